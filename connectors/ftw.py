@@ -1,0 +1,48 @@
+"""Folders in the layout of Fields of The World (Kerner et al. 2025)."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from pyarrow import ArrowException
+
+from connectors.errors import VectorError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FtwChip:
+    window_a: Path
+    window_b: Path
+    mask: Path | None
+    split: str
+
+
+def find_indexes(folder: Path) -> list[Path]:
+    """The chip index of a country's folder, or those of a folder of countries."""
+    found = sorted(folder.glob("chips_*.parquet")) or sorted(folder.glob("*/chips_*.parquet"))
+    return [index for index in found if (index.parent / "s2_images").is_dir()]
+
+
+def read_index(index: Path) -> list[FtwChip]:
+    """The chips that an index lists. Those whose imagery is missing are counted in a warning."""
+    try:
+        table = pd.read_parquet(index, columns=["aoi_id", "split"])
+    except (ArrowException, OSError) as error:
+        raise VectorError(
+            f"{index} is not an FTW index with the columns aoi_id and split. Download it again."
+        ) from error
+    images = index.parent / "s2_images"
+    masks = index.parent / "label_masks" / "semantic_3class"
+    chips = []
+    for name, split in zip(table["aoi_id"], table["split"], strict=True):
+        window_a, window_b = (images / f"window_{window}" / f"{name}.tif" for window in "ab")
+        mask = masks / f"{name}.tif"
+        if window_a.exists() and window_b.exists():
+            split = split if split in ("val", "test") else "train"
+            chips.append(FtwChip(window_a, window_b, mask if mask.exists() else None, split))
+    if missing := len(table) - len(chips):
+        log.warning("%s lists %d chips with a window missing; they are left out.", index, missing)
+    return chips

@@ -1,0 +1,202 @@
+"""A Label Studio server, through its SDK, and through plain HTTP where the SDK has no method.
+
+Nothing is retried here. A request that timed out may still have been carried out, so callers
+look at what the server holds before they send anything again.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import httpx
+from label_studio_sdk import LabelStudio
+from label_studio_sdk.core.api_error import ApiError
+
+from connectors.errors import LabelStudioError, ProjectGoneError
+from connectors.label_studio.address import Address
+from connectors.label_studio.tasks import Json, Task, parse_task
+
+TIMEOUT = 120.0
+TASKS_PER_PAGE = 100
+UPLOAD_CONFIG = "<View></View>"
+"""The server refuses image uploads to a project whose config has more than one data key."""
+
+
+@dataclass(frozen=True)
+class TaskState:
+    """A task without its contents."""
+
+    id: int
+    chip_id: str
+    annotations: int
+    skips: int
+    overlap: int
+    seconds: float | None
+
+
+class Client:
+    def __init__(self, address: Address, timeout: float = TIMEOUT) -> None:
+        self.url = address.url
+        with self._explained():
+            self._http = httpx.Client(
+                base_url=self.url,
+                timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+                follow_redirects=True,
+            )
+            self._sdk = LabelStudio(
+                base_url=self.url,
+                api_key=address.token,
+                httpx_client=self._http,
+                timeout=timeout,
+                max_retries=0,
+            )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def find_project(self, key: str, last_id: int | None) -> int | None:
+        """The project whose title or description holds `key`. An id alone may be another server's."""
+        if last_id is not None:
+            try:
+                with self._explained(last_id):
+                    project = self._sdk.projects.get(id=last_id)
+                if key in f"{project.title} {project.description}":
+                    return last_id
+            except ProjectGoneError:
+                pass
+        with self._explained():
+            found = [p.id for p in self._sdk.projects.list(title=key) if key in (p.title or "")]
+        return min(found, default=None)
+
+    def create_project(self, title: str, description: str) -> int:
+        with self._explained():
+            created = self._sdk.projects.create(
+                title=title, description=description, label_config=UPLOAD_CONFIG
+            )
+            return int(str(created.id))
+
+    def configure(self, project: int, **settings: Any) -> None:
+        with self._explained(project):
+            self._sdk.projects.update(id=project, **settings)
+
+    def uploads(self, project: int) -> dict[str, str]:
+        """The URL of each uploaded file, by the name that it was given."""
+        with self._explained(project):
+            files = self._request("GET", f"/api/projects/{project}/file-uploads", all="true").json()
+        # The server stores a file as upload/PROJECT/<8 hex digits>-NAME.
+        stored = ("upload/" + each["file"].partition("upload/")[2] for each in files)
+        return {path.partition("-")[2]: f"/data/{path}" for path in stored}
+
+    def upload(self, project: int, pictures: Mapping[str, bytes]) -> None:
+        """At most 100 PNG files, each under a form field of its own, or only one would be kept."""
+        files = {name: (name, content, "image/png") for name, content in pictures.items()}
+        with self._explained(project):
+            path = f"/api/projects/{project}/import"
+            self._request("POST", path, files=files, commit_to_project="false")
+
+    def check_image(self, url: str) -> None:
+        with self._explained():
+            self._request("GET", url)
+
+    def add_tasks(self, project: int, tasks: Sequence[Json]) -> None:
+        with self._explained(project):
+            self._sdk.projects.import_tasks(id=project, request=tasks)  # type: ignore[arg-type]
+
+    def set_overlap(self, task: int, annotators: int) -> None:
+        with self._explained():
+            self._sdk.tasks.update(id=str(task), overlap=annotators)
+
+    def delete_task(self, task: int) -> None:
+        with self._explained():
+            self._sdk.tasks.delete(id=str(task))
+
+    def task_states(self, project: int) -> list[TaskState]:
+        fields = "id,data,total_annotations,cancelled_annotations,overlap,avg_lead_time"
+        return [
+            TaskState(
+                task["id"],
+                str(task["data"].get("chip_id")),
+                task["total_annotations"],
+                task["cancelled_annotations"],
+                task["overlap"],
+                task.get("avg_lead_time"),
+            )
+            for task in self._pages(project, 10 * TASKS_PER_PAGE, include=fields, fields="all")
+        ]
+
+    def tasks(self, project: int) -> list[Task]:
+        """Every annotated task: in one export, or page by page if a gateway gives up on that."""
+        with self._explained(project):
+            try:
+                path = f"/api/projects/{project}/export"
+                exported = self._request("GET", path, exportType="JSON").json()
+            except (httpx.TimeoutException, httpx.RemoteProtocolError, ApiError) as error:
+                if isinstance(error, ApiError) and (error.status_code or 0) < 500:
+                    raise
+                exported = self._pages(project, TASKS_PER_PAGE, fields="all")
+            return [parse_task(task) for task in exported]
+
+    def invite_path(self) -> str:
+        with self._explained():
+            return str(self._request("GET", "/api/invite").json()["invite_url"])
+
+    def _pages(self, project: int, size: int, **query: str) -> Iterator[Json]:
+        for page in count(1):
+            with self._explained(project):
+                answer = self._request(
+                    "GET", "/api/tasks/", project=project, page=page, page_size=size, **query
+                ).json()
+            yield from answer["tasks"]
+            if page * size >= answer["total"]:
+                return
+
+    def _request(self, method: str, path: str, files: Any = None, **query: Any) -> httpx.Response:
+        headers = self._sdk.get_auth_headers()
+        response = self._http.request(method, path, params=query, files=files, headers=headers)
+        if response.is_error:
+            raise ApiError(status_code=response.status_code, body=response.text)
+        return response
+
+    @contextmanager
+    def _explained(self, project: int | None = None) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            raise self._refusal(error, project) from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise LabelStudioError(
+                f"Label Studio at {self.url} does not answer ({error or type(error).__name__}). "
+                "Start it (`alearn studio`) or correct LABEL_STUDIO_URL, then try again."
+            ) from None
+        except json.JSONDecodeError:
+            raise self._not_label_studio() from None
+
+    def _refusal(self, error: ApiError, project: int | None) -> LabelStudioError:
+        status, server = error.status_code or 0, f"Label Studio at {self.url}"
+        if status == 401 and "legacy token authentication has been disabled" in str(error.body):
+            return LabelStudioError(
+                f"{server} has legacy tokens switched off. Set LABEL_STUDIO_API_KEY to a personal "
+                "access token, from Account & Settings."
+            )
+        if status in (401, 403):
+            return LabelStudioError(
+                f"{server} refused the token: it is wrong, cut short or revoked. Copy it again "
+                "from Account & Settings into LABEL_STUDIO_API_KEY."
+            )
+        if status == 404 and project is not None:
+            return ProjectGoneError(f"{server} has no project {project}. `alearn push` remakes it.")
+        if status == 404 or status < 400:
+            return self._not_label_studio()
+        detail = f": {str(error.body)[:300]}" if status < 500 else ""
+        return LabelStudioError(
+            f"{server} answered with error {status}{detail}. It is safe to try again."
+        )
+
+    def _not_label_studio(self) -> LabelStudioError:
+        return LabelStudioError(
+            f"What answers at {self.url} is not Label Studio's API. Set LABEL_STUDIO_URL to the "
+            "server's address alone, without the path of a page."
+        )

@@ -1,0 +1,167 @@
+"""Installs and runs a private Label Studio. Its pinned dependencies need an environment apart."""
+
+import json
+import logging
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from connectors.errors import LabelStudioError
+from connectors.label_studio.address import LOGIN_FILE, Address
+
+log = logging.getLogger(__name__)
+
+VERSION = "1.23.2"
+PROGRAM = "ALEARN_LABEL_STUDIO"
+"""Names a `label-studio` program to run, in place of installing one."""
+
+START_SECONDS = 600
+QUIET = {
+    "COLLECT_ANALYTICS": "false",
+    "SENTRY_DSN": "",
+    "FRONTEND_SENTRY_DSN": "",
+    "LATEST_VERSION_CHECK": "false",
+    "FEATURE_FLAGS_OFFLINE": "true",
+    "DISABLE_SIGNUP_WITHOUT_LINK": "true",
+    # The server fetches its tips from GitHub, with no switch. A proxy address without a host
+    # makes that request fail before it opens a socket.
+    "https_proxy": "http://",
+}
+
+
+@dataclass(frozen=True)
+class Server:
+    address: Address
+    login_file: Path
+    log_file: Path
+    process: subprocess.Popen[bytes]
+
+
+@contextmanager
+def serve(folder: Path, host: str, port: int) -> Iterator[Server]:
+    """Run a server, with its data and secrets in `folder`, until the block ends."""
+    _require_free(host, port)
+    program = os.environ.get(PROGRAM) or _installed()
+    folder.mkdir(mode=0o700, exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock", timeout=0).acquire()
+    except Timeout:
+        raise LabelStudioError(
+            f"This workspace's Label Studio is running already; {folder / LOGIN_FILE} has its "
+            "address. Stop it with Ctrl-C before you start another."
+        ) from None
+    with lock:
+        login = _login(folder, f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}")
+        process = _start(program, folder, login, host, port)
+        address = Address(login["url"], login["token"])
+        server = Server(address, folder / LOGIN_FILE, folder / "server.log", process)
+        try:
+            _await_health(server)
+            yield server
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _require_free(host: str, port: int) -> None:
+    """Label Studio would move to the next port in silence, and we would talk to a stranger."""
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        raise LabelStudioError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Stop what is using the "
+            "port, or choose another with --port."
+        ) from None
+
+
+def _installed() -> str:
+    environment = user_data_path("alearn") / f"label-studio-{VERSION}"
+    scripts = environment / ("Scripts" if sys.platform == "win32" else "bin")
+    finished = environment / "installed"
+    if not finished.exists():
+        log.info(
+            "Installing Label Studio %s in an environment of its own, %s. This downloads about "
+            "1 GB and takes a few minutes, once.",
+            VERSION,
+            environment,
+        )
+        for command in (
+            [sys.executable, "-m", "venv", "--clear", str(environment)],
+            [str(scripts / "python"), "-m", "pip", "install", f"label-studio=={VERSION}"],
+        ):
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode:
+                cause = (done.stderr or done.stdout).strip().rpartition("\n")[2]
+                raise LabelStudioError(
+                    f"Label Studio could not be installed ({cause}). Check the connection and try "
+                    f"again, or install it yourself and set {PROGRAM} to its program."
+                )
+        finished.touch()
+    return str(scripts / "label-studio")
+
+
+def _login(folder: Path, url: str) -> dict[str, str]:
+    """The admin's login, made on first use, in a file that only its owner can read."""
+    path = folder / LOGIN_FILE
+    login = {
+        "email": "admin@example.com",
+        "password": secrets.token_urlsafe(15),
+        "token": secrets.token_hex(20),
+    }
+    login |= (json.loads(path.read_bytes()) if path.exists() else {}) | {"url": url}
+    with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as private:
+        json.dump(login, private, indent=2)
+    Path(private.name).replace(path)
+    return login
+
+
+def _start(
+    program: str, folder: Path, login: dict[str, str], host: str, port: int
+) -> subprocess.Popen[bytes]:
+    if not shutil.which(program):
+        raise LabelStudioError(f"{program} is not a program. Correct or unset {PROGRAM}.")
+    # The server reads each setting with this prefix before it reads the bare name.
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("LABEL_STUDIO_")}
+    admin = {
+        "LABEL_STUDIO_USERNAME": login["email"],
+        "LABEL_STUDIO_PASSWORD": login["password"],
+        "LABEL_STUDIO_USER_TOKEN": login["token"],
+        "LABEL_STUDIO_BASE_DATA_DIR": str(folder / "data"),
+    }
+    command = [program, "start", "--no-browser", "--enable-legacy-api-token"]
+    command += ["--internal-host", host, "--port", str(port), "--log-level", "ERROR"]
+    descriptor = os.open(folder / "server.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with os.fdopen(descriptor, "wb") as output:
+        return subprocess.Popen(
+            command,
+            env=inherited | QUIET | admin,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            umask=-1 if sys.platform == "win32" else 0o077,
+        )
+
+
+def _await_health(server: Server) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while server.process.poll() is None and time.monotonic() < deadline:
+        try:
+            httpx.get(f"{server.address.url}/health", follow_redirects=True).raise_for_status()
+        except httpx.HTTPError:
+            time.sleep(0.5)
+        else:
+            return
+    raise LabelStudioError(f"Label Studio did not start. {server.log_file} says why.")

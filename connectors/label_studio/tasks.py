@@ -1,0 +1,116 @@
+"""Tasks as Label Studio takes them in, and as it gives them back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from connectors.errors import LabelStudioError
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Region:
+    """One ring, in percent of the image from its top left corner, its first point not repeated."""
+
+    id: str
+    label: str
+    points: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One person's submitted answer. A skip has no regions, whatever was on the screen."""
+
+    id: int
+    annotator: str
+    updated_at: datetime
+    seconds: float | None
+    skipped: bool
+    statuses: frozenset[str]
+    regions: list[Region]
+    raw: Json
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task with its submitted annotations. Drafts are not among them."""
+
+    id: int
+    project: int | None
+    chip_id: str
+    meta: Json
+    annotations: list[Annotation]
+
+
+def prediction(regions: Sequence[Region], size: int, model_version: str) -> Json:
+    """All of a task's pre-annotations in one prediction, since the editor shows only one."""
+    result = [
+        {
+            "id": region.id,
+            "from_name": "fields",
+            "to_name": "image",
+            "type": "polygonlabels",
+            "original_width": size,
+            "original_height": size,
+            "image_rotation": 0,
+            "value": {"points": region.points, "closed": True, "polygonlabels": [region.label]},
+        }
+        for region in regions
+    ]
+    return {"model_version": model_version, "result": result}
+
+
+def read_export(path: Path) -> list[Task]:
+    """The tasks of a file made with Export > JSON in Label Studio's own interface."""
+    advice = "In Label Studio, open the round's project and choose Export, then JSON."
+    try:
+        content = json.loads(path.read_bytes())
+        return [parse_task(task) for task in (content if isinstance(content, list) else [content])]
+    except OSError as error:
+        raise LabelStudioError(f"{path} cannot be read: {error.strerror}. {advice}") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise LabelStudioError(
+            f"{path} is not a whole JSON export (JSON-MIN and CSV leave too much out). {advice}"
+        ) from error
+
+
+def parse_task(task: Mapping[str, Any]) -> Task:
+    return Task(
+        id=task["id"],
+        project=task.get("project"),
+        chip_id=str(task["data"].get("chip_id")),
+        meta=task.get("meta") or {},
+        annotations=[_annotation(each) for each in task["annotations"]],
+    )
+
+
+def _annotation(raw: Json) -> Annotation:
+    skipped = bool(raw.get("was_cancelled"))
+    results = [] if skipped else raw["result"] or []
+    author = raw.get("completed_by")
+    return Annotation(
+        id=raw["id"],
+        annotator=str(author["id"] if isinstance(author, dict) else author),
+        updated_at=datetime.fromisoformat(raw["updated_at"]),
+        seconds=raw.get("lead_time"),
+        skipped=skipped,
+        statuses=frozenset(
+            choice
+            for result in results
+            if result.get("from_name") == "status"
+            for choice in result["value"]["choices"]
+        ),
+        regions=[_region(result) for result in results if result.get("type") == "polygonlabels"],
+        raw={key: value for key, value in raw.items() if key != "prediction"},
+    )
+
+
+def _region(result: Json) -> Region:
+    value = result["value"]
+    # The editor lets a label be toggled off. The ring was drawn all the same, as a field.
+    label = (value.get("polygonlabels") or ["field"])[0]
+    return Region(result.get("id", ""), label, [[float(x), float(y)] for x, y in value["points"]])
