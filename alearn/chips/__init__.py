@@ -1,0 +1,1 @@
+"""Imagery cut into chips: their grids, their pixels, and which of them are held out."""

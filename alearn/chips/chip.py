@@ -1,0 +1,90 @@
+"""The values that the rest of alearn passes around: a grid, a chip, a labelled chip."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from pyproj import CRS, Transformer
+from shapely import Geometry, Polygon
+from shapely.affinity import affine_transform
+
+BACKGROUND, INTERIOR, BOUNDARY, UNKNOWN = 0, 1, 2, 3
+
+EQUAL_AREA = "EPSG:6933"
+DEGREES = "EPSG:4326"
+
+MAX_MISSING = 0.15
+"""A chip with more of its imagery missing than this is set aside."""
+
+Classes = NDArray[np.uint8]
+"""A class for each pixel: a truth mask, or a prediction."""
+
+
+@lru_cache(maxsize=64)
+def transformer(source: str, target: str) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+def reproject(shapes: Geometry, source: str, target: str) -> Geometry:
+    """A geometry, or an array of them, in another CRS."""
+    if source == target:
+        return shapes
+    return shapely.transform(shapes, transformer(source, target).transform, interleaved=False)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where a square of `size` pixels lies on the ground."""
+
+    crs: str
+    transform: Affine
+    size: int
+
+    @property
+    def footprint(self) -> Polygon:
+        return self.to_ground(shapely.box(0, 0, self.size, self.size))
+
+    @cached_property
+    def pixel_area(self) -> float:
+        """Square metres in a pixel: the nominal figure, unless the CRS distorts it or is angular."""
+        measured = reproject(self.footprint, self.crs, EQUAL_AREA).area / self.size**2
+        nominal = abs(self.transform.determinant)
+        is_true = CRS(self.crs).is_projected and abs(nominal / measured - 1) < 0.01
+        return float(nominal if is_true else measured)
+
+    def to_ground(self, shape: Geometry) -> Geometry:
+        """From pixels, counted from the top left corner, to the CRS."""
+        return affine_transform(shape, self.transform.to_shapely())
+
+    def to_pixels(self, shape: Geometry) -> Geometry:
+        return affine_transform(shape, (~self.transform).to_shapely())
+
+
+@dataclass(frozen=True)
+class Chip:
+    """Two seasonal windows of R, G, B and NIR as the file holds them, with 0 where not `valid`.
+
+    `agriculture` is the land cover, if it was asked for: 1, 0, or NaN where the map has no data.
+    """
+
+    id: int
+    grid: Grid
+    window_a: NDArray[np.float32]
+    window_b: NDArray[np.float32]
+    valid: NDArray[np.bool_]
+    agriculture: NDArray[np.float32] | None = None
+
+    @property
+    def usable(self) -> bool:
+        return bool(np.mean(~self.valid) <= MAX_MISSING)
+
+
+@dataclass(frozen=True)
+class Example:
+    """A chip and its truth, in which missing imagery is unknown ground."""
+
+    chip: Chip
+    truth: Classes

@@ -1,0 +1,76 @@
+"""Decides which chips are held out, from where they lie and nothing else."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from alearn.chips.chip import EQUAL_AREA, reproject, transformer
+from alearn.chips.scenes import Scene
+from alearn.errors import ImageryError
+from connectors.vectors import read_polygons, words
+
+CHIPS_PER_BLOCK = 3
+SPLIT_BY_TENTH = ("val", "test", *["train"] * 8)
+
+Points = NDArray[np.float64]
+"""Positions in the equal-area CRS, one (x, y) to a row."""
+
+
+def centres(scene: Scene, size: int) -> Points:
+    rows, cols = scene.origins(size)
+    ground = np.reshape(scene.transform, (3, 3))[:2] @ [
+        cols + size / 2,
+        rows + size / 2,
+        np.ones(len(rows)),
+    ]
+    return np.column_stack(transformer(scene.crs, EQUAL_AREA).transform(*ground))
+
+
+def block_width(scene: Scene, size: int) -> float:
+    """Metres across a held-out block, rounded so that scenes of one resolution agree on it."""
+    pixel = scene.grid(0, 0, size).pixel_area ** 0.5
+    return float(f"{pixel:.2g}") * size * CHIPS_PER_BLOCK
+
+
+def by_blocks(points: Points, width: float, seed: int) -> NDArray[np.str_]:
+    """A tenth of the blocks of one global grid are val, and a tenth test."""
+    blocks, block_of_point = np.unique(points // width, axis=0, return_inverse=True)
+    digests = (hashlib.sha256(f"{seed} {int(x)} {int(y)}".encode()).digest() for x, y in blocks)
+    splits = [SPLIT_BY_TENTH[int.from_bytes(digest) % 10] for digest in digests]
+    return np.array(splits, dtype="U5")[block_of_point]
+
+
+class SplitLayer:
+    """Polygons whose `split` column says `val` or `test`. Chips outside them are for training."""
+
+    def __init__(self, path: Path) -> None:
+        self._frame = read_polygons(path, layer="splits")
+        if "split" not in self._frame:
+            raise ImageryError(
+                f"{path} has no column `split`. Add one that says val or test for each polygon."
+            )
+        self._splits = np.array(words(self._frame, "split"), dtype=str)
+        if strange := sorted(set(self._splits) - {"val", "test", "train", "pool", "none", ""}):
+            raise ImageryError(
+                f"The column `split` of {path} holds '{strange[0]}'. Use val, test or train."
+            )
+
+    def at(self, points: Points) -> NDArray[np.str_]:
+        placed = reproject(shapely.points(points), EQUAL_AREA, self._frame.crs.to_wkt())
+        point, polygon = self._frame.sindex.query(placed, predicate="intersects")
+        splits = np.full(len(points), "train")
+        for split in ("val", "test"):
+            splits[point[self._splits[polygon] == split]] = split
+        return splits
+
+
+def footprints(scene: Scene, rows: NDArray[np.int64], cols: NDArray[np.int64], size: int) -> NDArray[np.object_]:
+    """Equal-area outlines, less a tenth of a pixel all round: chips that touch do not overlap."""
+    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (size - 0.2) + 0.1
+    pixels = np.column_stack([cols, rows])[:, None] + corners
+    matrix = np.reshape(scene.transform, (3, 3))
+    outlines = shapely.polygons(pixels @ matrix[:2, :2].T + matrix[:2, 2])
+    return np.asarray(reproject(outlines, scene.crs, EQUAL_AREA))

@@ -1,0 +1,1 @@
+"""Measures predictions against truth, and says how sure each figure is."""

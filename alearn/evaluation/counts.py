@@ -1,0 +1,67 @@
+"""Hits and misses on one chip. Counts add up over chips; ratios are taken only of the sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from alearn.chips.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes
+from alearn.chips.regions import regions
+
+MATCH_IOU = 0.5
+"""Objects match above this. No object can overlap two others so much: matches are one to one."""
+
+
+class Counts(NamedTuple):
+    """True positives, false positives and false negatives of interior, boundary and objects."""
+
+    pixel_tp: int
+    pixel_fp: int
+    pixel_fn: int
+    boundary_tp: int
+    boundary_fp: int
+    boundary_fn: int
+    object_tp: int
+    object_fp: int
+    object_fn: int
+    background: int
+    """Pixels known not to be field."""
+    unknown: int
+
+
+def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
+    """The published protocol: unknown ground counts for nothing, and both sides have one floor."""
+    known = truth != UNKNOWN
+    true_interior, interior = truth == INTERIOR, (predicted == INTERIOR) & known
+    return Counts(
+        *_pixels(true_interior, interior),
+        *_pixels(truth == BOUNDARY, (predicted == BOUNDARY) & known),
+        *_objects(regions(true_interior, min_pixels), regions(interior, min_pixels)),
+        background=int(np.sum(truth == BACKGROUND)),
+        unknown=int(np.sum(~known)),
+    )
+
+
+def count_as_ftw(truth: Classes, predicted: Classes) -> Counts:
+    """As `ftw model test` counts: no area floor, and an object on unknown ground is a false one."""
+    tp, fp, fn = _objects(regions(truth == INTERIOR, 0), regions(predicted == INTERIOR, 0))
+    # It also gives a precision on presence-only labels, so they must not be recognised as such.
+    return count(truth, predicted, 0)._replace(object_tp=tp, object_fp=fp, object_fn=fn, unknown=0)
+
+
+def _pixels(truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> tuple[int, int, int]:
+    hits = int(np.sum(truth & predicted))
+    return hits, int(predicted.sum()) - hits, int(truth.sum()) - hits
+
+
+def _objects(truth: NDArray[np.intp], predicted: NDArray[np.intp]) -> tuple[int, int, int]:
+    both = (truth > 0) & (predicted > 0)
+    true_sizes, sizes = np.bincount(truth.ravel()), np.bincount(predicted.ravel())
+    overlaps = sparse.coo_array(
+        (np.ones(both.sum()), (truth[both], predicted[both])), shape=(len(true_sizes), len(sizes))
+    )
+    overlaps.sum_duplicates()
+    unions = true_sizes[overlaps.row] + sizes[overlaps.col] - overlaps.data
+    hits = int(np.sum(overlaps.data > MATCH_IOU * unions))
+    return hits, int(predicted.max()) - hits, int(truth.max()) - hits

@@ -1,0 +1,1 @@
+"""Labels: polygons on the ground, and their conversions to and from masks and annotations."""

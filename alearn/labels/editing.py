@@ -1,0 +1,157 @@
+"""What an annotator meant. Label Studio has only single rings, so gestures stand for the rest.
+
+- A `field` drawn over another carves itself out of it.
+- A `not_field` cuts a hole, and spares any field that lies within it.
+- A `join` across several fields makes them one.
+- `unsure` is unknown ground.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import shapely
+from shapely import Geometry, Polygon
+
+from alearn.chips.chip import Grid
+from alearn.labels.outlines import Outlines, polygons_of
+from connectors.label_studio.tasks import Region
+
+SNAP = 0.006
+"""A vertex placed within this share of the chip's width from the frame was meant to be on it."""
+
+SLIVER = 1.5
+"""What a carving leaves is dropped if it is nowhere wider than this many pixels."""
+
+GAP = 3
+"""A join closes gaps up to this many pixels wide along their whole length."""
+
+
+class Handling(IntEnum):
+    """Where fields overlap, the one that the annotator did most to keeps the ground."""
+
+    UNTOUCHED = 0
+    EDITED = 1
+    DRAWN = 2
+
+
+@dataclass(frozen=True)
+class _Shape:
+    label: str
+    handling: Handling
+    geometry: Geometry
+
+
+def to_regions(fields: Sequence[Polygon], size: int) -> list[Region]:
+    """Fields in pixels as rings to offer. A hole that no field fills becomes a `not_field`."""
+    rings = [("field", field.exterior) for field in fields]
+    holes = [Polygon(ring) for field in fields for ring in field.interiors]
+    farmed = shapely.union_all(fields) if holes else None
+    rings += [("not_field", hole.exterior) for hole in holes if (hole - farmed).area > 0.5]
+    return [
+        Region(f"p{number}", label, (np.array(ring.coords[:-1]) / size * 100).round(4).tolist())
+        for number, (label, ring) in enumerate(rings)
+    ]
+
+
+def handling(region: Region, offered: Sequence[Region]) -> Handling:
+    """Judged by geometry: Label Studio's `origin` stays "prediction" after vertices are moved."""
+    original = next((each for each in offered if each.id == region.id), None)
+    if original is None:
+        return Handling.DRAWN
+    same = (
+        original.label == region.label
+        and len(original.points) == len(region.points)
+        and np.allclose(original.points, region.points, rtol=0, atol=1e-3)
+    )
+    return Handling.UNTOUCHED if same else Handling.EDITED
+
+
+def resolve(
+    regions: Sequence[Region], offered: Sequence[Region], grid: Grid, min_pixels: float
+) -> Outlines:
+    """The fields and unknown ground that an annotation's regions stand for."""
+    ours = {tuple(np.round(point, 3)) for region in offered for point in region.points}
+    shapes = [
+        _Shape(region.label, handling(region, offered), _geometry(region, ours, grid.size))
+        for region in regions
+        if len(region.points) >= 3
+    ]
+    by_label = {
+        label: [shape for shape in shapes if shape.label == label and shape.geometry.area > 0]
+        for label in ("field", "not_field", "join", "unsure")
+    }
+    fields = _carve(by_label["field"], by_label["not_field"], min_pixels)
+    for join in by_label["join"]:
+        fields = _join(fields, join.geometry)
+    unknown = polygons_of(shape.geometry for shape in by_label["unsure"])
+    return Outlines(tuple(map(grid.to_ground, fields)), tuple(map(grid.to_ground, unknown)))
+
+
+def _geometry(region: Region, ours: set[tuple[float, ...]], size: int) -> Geometry:
+    """The region in pixels, repaired. Only vertices that the annotator placed are snapped."""
+    points = np.array(region.points) / 100
+    placed = np.array([[tuple(np.round(point, 3)) not in ours] for point in region.points])
+    points[placed & (points < SNAP)] = 0
+    points[placed & (points > 1 - SNAP)] = 1
+    return shapely.make_valid(Polygon(points * size), method="structure", keep_collapsed=False)
+
+
+def _carve(fields: list[_Shape], holes: list[_Shape], min_pixels: float) -> list[Polygon]:
+    tree = shapely.STRtree([field.geometry for field in fields])
+    carved = []
+    for index, field in enumerate(fields):
+        near = tree.query(field.geometry, predicate="intersects")
+        cuts = [fields[i] for i in near if i != index and _wins(fields[i], field, i > index)]
+        cuts += [hole for hole in holes if _cuts(hole, field)]
+        taken = shapely.union_all([cut.geometry for cut in cuts]) & field.geometry
+        if taken.area < 1e-3:
+            carved += polygons_of([field.geometry])
+            continue
+        # Opening the rest takes off the thin rim that an inexact tracing leaves along old edges.
+        rest = field.geometry - taken
+        body = rest.buffer(-SLIVER / 2, join_style="mitre").buffer(SLIVER / 2, join_style="mitre")
+        rims = [part for part in polygons_of([rest - body.buffer(1e-6)]) if part.dwithin(taken, 0.1)]
+        parts = polygons_of([rest - shapely.union_all(rims).buffer(1e-5, join_style="mitre")])
+        floor = min(min_pixels, field.geometry.area / 2)
+        carved += [part for part in parts if part.area >= floor and (part & body).area > 0]
+    return carved
+
+
+def _wins(other: _Shape, field: _Shape, is_later: bool) -> bool:
+    """Whether `other` keeps the ground that it shares with `field`."""
+    offered = Handling.DRAWN not in (other.handling, field.handling)
+    enclave = offered and (_within(other, field) or _within(field, other))
+    if other.handling != field.handling and not enclave:
+        return other.handling > field.handling
+    if other.geometry.area == field.geometry.area:
+        return is_later
+    return bool(other.geometry.area < field.geometry.area)
+
+
+def _cuts(hole: _Shape, field: _Shape) -> bool:
+    """A hole spares islands; one that the model offered also yields to a field drawn over it."""
+    if not hole.geometry.intersects(field.geometry):
+        return False
+    if hole.handling == Handling.UNTOUCHED and field.handling == Handling.DRAWN:
+        return False
+    rubbed_out = hole.handling == Handling.DRAWN and field.handling == Handling.UNTOUCHED
+    return rubbed_out or not _within(field, hole)
+
+
+def _within(inner: _Shape, outer: _Shape) -> bool:
+    return bool((inner.geometry & outer.geometry).area > 0.95 * inner.geometry.area)
+
+
+def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
+    crossed = [(field & join).area > 1e-3 for field in fields]
+    if sum(crossed) < 2:
+        return fields
+    others = [field for field, hit in zip(fields, crossed, strict=True) if not hit]
+    parts = shapely.union_all([field for field, hit in zip(fields, crossed, strict=True) if hit])
+    whole = parts | parts.buffer(GAP / 2, join_style="mitre").buffer(-GAP / 2, join_style="mitre")
+    if len(polygons_of([whole])) > 1:  # a wider gap is bridged only where the join was drawn
+        whole |= join & parts.convex_hull
+    whole = (whole - shapely.union_all(others)).simplify(1e-3)
+    return others + [part for part in polygons_of([whole]) if (part & parts).area > 1e-3]

@@ -1,0 +1,44 @@
+"""From polygons to the three-class masks that models learn from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from shapely import Geometry
+
+from alearn.chips.chip import BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
+from alearn.labels.outlines import Outlines
+
+ON_FRAME = 0.02
+"""An edge within this many pixels of the frame lies on it."""
+
+
+def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
+    """Burn fields by pixel centre, and their outlines over them.
+
+    A `boundary_width` of 1 is FTW's recipe: every pixel that an outline touches. A wider band is
+    Trazo's: the outline, buffered. Where a polygon was cut along the chip's frame, the field goes
+    on beyond it, so that edge is no boundary. Unknown ground covers everything.
+    """
+    fields = [grid.to_pixels(field) for field in outlines.fields]
+    frame = shapely.box(0, 0, grid.size, grid.size).boundary.buffer(ON_FRAME, join_style="mitre")
+    edges = [field.boundary - frame for field in fields]
+    if boundary_width > 1:
+        band = _burn([edge.buffer(boundary_width / 2) for edge in edges], grid.size)
+    else:
+        band = _burn(edges, grid.size, all_touched=True)
+    mask = np.zeros((grid.size, grid.size), np.uint8)
+    mask[_burn(fields, grid.size)] = INTERIOR
+    mask[band] = BOUNDARY
+    mask[_burn([grid.to_pixels(area) for area in outlines.unknown], grid.size)] = UNKNOWN
+    return mask
+
+
+def _burn(shapes: Sequence[Geometry], size: int, all_touched: bool = False) -> NDArray[np.bool_]:
+    drawn = [shape for shape in shapes if not shape.is_empty]
+    if not drawn:
+        return np.zeros((size, size), bool)
+    burnt = rasterize(drawn, out_shape=(size, size), all_touched=all_touched, dtype="uint8")
+    return np.asarray(burnt, dtype=bool)

@@ -1,0 +1,60 @@
+"""Pictures of a chip for people to trace on."""
+
+import io
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from alearn.chips.chip import Chip
+
+Picture = NDArray[np.uint8]
+"""Rows, columns, and red, green and blue."""
+
+CLIPPED = 1.0
+"""The percent of pixels given up to pure black, and as many to pure white."""
+
+EQUALISED = 0.5
+"""How far a straight stretch is bent toward giving every tone an equal number of pixels."""
+
+MISSING = np.array([(255, 0, 255), (40, 0, 40)], np.uint8)
+NIR_RED_GREEN = [3, 0, 1]
+
+VIEWS: dict[str, Callable[[Chip], NDArray[np.float32]]] = {
+    "a": lambda chip: chip.window_a[:3],
+    "b": lambda chip: chip.window_b[:3],
+    "nir": lambda chip: _greener_window(chip)[NIR_RED_GREEN],
+    "change": lambda chip: (chip.window_b - chip.window_a)[NIR_RED_GREEN],
+}
+
+
+def render(chip: Chip, view: str) -> Picture:
+    """One view, stretched to this chip alone. Missing pixels are a magenta chequer."""
+    rows, cols = np.indices(chip.valid.shape) // 4
+    picture: Picture = MISSING[(rows + cols) % 2]
+    if chip.valid.any():
+        bands = [_stretch(band[chip.valid]) for band in VIEWS[view](chip)]
+        picture[chip.valid] = np.round(np.column_stack(bands) * 255)
+    return picture
+
+
+def to_png(picture: Picture) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def _stretch(values: NDArray[np.float32]) -> NDArray[np.float64]:
+    """To 0-1. Equalising spends tones on the fields even when a town or a cloud sets the range."""
+    levels = np.percentile(values, np.linspace(CLIPPED, 100 - CLIPPED, 33))
+    if levels[0] == levels[-1]:
+        return 0.5 + np.sign(values - levels[0]) / 2
+    straight = (levels - levels[0]) / (levels[-1] - levels[0])
+    tones = (1 - EQUALISED) * straight + EQUALISED * np.linspace(0, 1, len(levels))
+    return np.asarray(np.interp(values, levels, tones))
+
+
+def _greener_window(chip: Chip) -> NDArray[np.float32]:
+    """False colour tells crops apart, so it shows the window in which more is growing."""
+    return max(chip.window_a, chip.window_b, key=lambda bands: float((bands[3] - bands[0]).mean()))

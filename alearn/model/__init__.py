@@ -1,0 +1,1 @@
+"""Models: their checkpoints, their preprocessing, and running them on chips."""

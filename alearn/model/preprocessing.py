@@ -1,0 +1,41 @@
+"""How a chip becomes a model's input. Defined here once, and stored in every checkpoint."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from alearn.chips.chip import Chip
+
+
+class Preprocessing(BaseModel, frozen=True):
+    """The defaults are how FTW's and Trazo's models were trained, window B first included."""
+
+    bands: Literal["R,G,B,NIR"] = "R,G,B,NIR"
+    window_order: Literal["ab", "ba"] = "ba"
+    divisor: float = Field(3000.0, gt=0)
+    upsample: int = Field(1, ge=1)
+    boundary_width: float = Field(1.0, ge=1)
+
+    def inputs(self, chips: Sequence[Chip]) -> Tensor:
+        """A batch as the network takes it."""
+        stacks = []
+        for chip in chips:
+            windows = {"a": chip.window_a, "b": chip.window_b}
+            stacks.append(np.concatenate([windows[name] for name in self.window_order]))
+        batch = torch.from_numpy(np.stack(stacks)) / self.divisor
+        if self.upsample > 1:
+            batch = interpolate(batch, scale_factor=self.upsample, mode="bilinear")
+        return batch
+
+    def targets(self, masks: Tensor) -> Tensor:
+        """Masks at the size of the network's output."""
+        return masks.repeat_interleave(self.upsample, -1).repeat_interleave(self.upsample, -2)
+
+    def outputs(self, logits: Tensor) -> Tensor:
+        """The network's output on the chip's own grid, by nearest neighbour as in `ftw`."""
+        return logits[..., :: self.upsample, :: self.upsample]

@@ -1,0 +1,117 @@
+"""The settings of a workspace, as `alearn.toml` holds them."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from alearn.errors import WorkspaceError
+
+Share = Annotated[float, Field(ge=0, le=1)]
+LossName = Literal["cross-entropy", "log-cosh-dice", "tversky"]
+AugmentationName = Literal["flips", "turns", "window-swap", "brightness", "rotation", "resize"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class PerClass(Section):
+    background: Share = 0.5
+    interior: Share = 0.5
+    boundary: Share = 0.5
+
+    def values(self) -> list[float]:
+        return [self.background, self.interior, self.boundary]
+
+
+class LandCoverSettings(Section):
+    path: str | None = None
+    year: int | None = None
+    agriculture: list[int] = Field(min_length=1)
+    mask_predictions: bool = False
+
+
+class TrainingSettings(Section):
+    """`epochs` and `learning_rate` are chosen by the kind of start unless they are set."""
+
+    loss: list[LossName] = Field(["cross-entropy", "tversky"], min_length=1)
+    class_weights: PerClass = PerClass(background=0.2, interior=0.3, boundary=0.5)
+    false_positives: PerClass = PerClass()
+    false_negatives: PerClass = PerClass()
+    augment: list[AugmentationName] = ["flips", "turns", "window-swap", "brightness"]
+    epochs: int | None = Field(None, ge=1)
+    learning_rate: float | None = Field(None, gt=0)
+    batch_size: int = Field(4, ge=2)
+    replay: float = Field(0.25, ge=0, lt=1)
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+
+class AnnotationSettings(Section):
+    language: Literal["en", "es", "pt"] = "en"
+    instructions: str | None = None
+    layout: Literal["switch", "plain"] = "switch"
+    double_share: Share = 0.0
+
+
+class ModelSettings(Section):
+    """What `init` fixed. Chips, masks and checkpoints all depend on these."""
+
+    base: str
+    chip_size: int = Field(256, gt=0)
+    upsample: int = Field(1, ge=1, le=4)
+    boundary_width: float = Field(1.0, ge=1, le=8)
+
+
+class Settings(Section):
+    name: str
+    min_field_area: float = Field(4000.0, ge=0)
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    model: ModelSettings
+    landcover: LandCoverSettings
+    training: TrainingSettings = TrainingSettings()
+    annotation: AnnotationSettings = AnnotationSettings()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise WorkspaceError(
+                f"{path} is not valid TOML in UTF-8: {error}. Correct it; a Windows path goes in "
+                "'single quotes'."
+            ) from error
+        return cls.checked(values, f"Correct {path}")
+
+    @classmethod
+    def checked(cls, values: dict[str, Any], next_step: str) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = "; ".join(_explain(e["loc"], e["type"], e["msg"]) for e in error.errors())
+            raise WorkspaceError(f"{next_step}: {problems}.") from error
+
+
+def _explain(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    key = ".".join(part for part in location if isinstance(part, str))
+    if kind != "extra_forbidden":
+        return f"{key}: {message[0].lower()}{message[1:]}"
+    known = {name.rpartition(".")[2]: name for name in _keys(Settings)}
+    close = difflib.get_close_matches(str(location[-1]), known, n=1)
+    return f"there is no setting {key}" + (f" (did you mean {known[close[0]]}?)" if close else "")
+
+
+def _keys(section: type[Section]) -> list[str]:
+    keys = []
+    for name, field in section.model_fields.items():
+        keys.append(name)
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            keys += [f"{name}.{key}" for key in _keys(field.annotation)]
+    return keys

@@ -1,0 +1,1 @@
+"""Fine-tuning, and the choice of how much of it to merge into the base."""

@@ -1,0 +1,128 @@
+"""The training loop: all weights, seeded, and resumable after any epoch."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alearn.errors import TrainingError
+from alearn.files import atomic
+from alearn.model.checkpoint import Checkpoint, weights_of
+from alearn.model.predictor import Predictor
+from alearn.progress import track
+from alearn.training.batches import Batches
+from alearn.training.judge import Judge
+from alearn.training.losses import total_loss
+from alearn.training.schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+MAX_GRADIENT_NORM = 1.0
+
+
+class Epoch(TypedDict):
+    loss: float
+    quality: float | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The weights of the best epoch on val, or of the last if nothing judged them."""
+
+    checkpoint: Checkpoint
+    history: list[Epoch]
+    best_epoch: int
+
+
+class Trainer:
+    def __init__(
+        self, start: Checkpoint, batches: Batches, schedule: Schedule, device: torch.device
+    ) -> None:
+        self._start, self._batches, self._schedule, self._device = start, batches, schedule, device
+        self._predictor = Predictor.of(start, device)
+        self._network = self._predictor.network
+        self._optimizer = torch.optim.AdamW(self._network.parameters(), fused=True)
+        self._mixed_precision = device.type == "cuda"
+        self._scaler = torch.GradScaler("cuda", enabled=self._mixed_precision)
+        self._history: list[Epoch] = []
+        self._best_epoch = 0
+        self._best_weights: dict[str, Tensor] = {}
+
+    def run(self, judge: Judge | None, seed: int, progress_file: Path) -> Trained:
+        """Train, going on from `progress_file` if an earlier run left one."""
+        if progress_file.exists():
+            self._restore(torch.load(progress_file, map_location="cpu", weights_only=True))
+            log.info("Resuming after epoch %d.", len(self._history))
+        for epoch in track(range(len(self._history), self._schedule.epochs), "Training, epoch"):
+            if self._schedule.should_stop(epoch, self._best_epoch):
+                break
+            loss = self._train_epoch(epoch, seed)
+            self._record(Epoch(loss=loss, quality=judge and judge(self._predictor).quality.value))
+            with atomic(progress_file) as scratch:
+                torch.save(self._progress(), scratch)
+        best = replace(self._start, weights=self._best_weights)
+        return Trained(best, self._history, self._best_epoch)
+
+    def _train_epoch(self, epoch: int, seed: int) -> float:
+        # Seeding each epoch afresh makes a resumed run equal to an undisturbed one.
+        rng = np.random.default_rng([seed, epoch])
+        torch.manual_seed(int(rng.integers(2**32)))
+        self._network.train()
+        count = self._schedule.batches
+        losses = []
+        for step, batch in enumerate(self._batches.draw(count, rng), start=epoch * count):
+            for group in self._optimizer.param_groups:
+                group["lr"] = self._schedule.rate(step)
+            losses.append(self._step(*batch))
+            _require_finite(losses[-1], epoch)
+        for tensor in self._network.state_dict().values():
+            _require_finite(tensor, epoch)
+        return float(torch.stack(losses).mean())
+
+    def _step(self, images: Tensor, truth: Tensor) -> Tensor:
+        with torch.autocast("cuda", torch.float16, enabled=self._mixed_precision):
+            logits = self._network(images.to(self._device, memory_format=torch.channels_last))
+        loss = total_loss(logits.float(), truth.to(self._device), self._batches.settings)
+        self._optimizer.zero_grad()
+        torch.autograd.backward(self._scaler.scale(loss))
+        self._scaler.unscale_(self._optimizer)
+        torch.nn.utils.clip_grad_norm_(self._network.parameters(), MAX_GRADIENT_NORM)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        return loss.detach()
+
+    def _record(self, result: Epoch) -> None:
+        best = max((epoch["quality"] or 0 for epoch in self._history), default=0)
+        self._history.append(result)
+        if result["quality"] is None or result["quality"] >= best:
+            self._best_epoch, self._best_weights = len(self._history), weights_of(self._network)
+
+    def _progress(self) -> dict[str, Any]:
+        return {
+            "network": self._network.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "scaler": self._scaler.state_dict(),
+            "history": self._history,
+            "best": (self._best_epoch, self._best_weights),
+        }
+
+    def _restore(self, progress: dict[str, Any]) -> None:
+        self._network.load_state_dict(progress["network"])
+        self._optimizer.load_state_dict(progress["optimizer"])
+        if progress["scaler"]:  # empty if the run began on a CPU
+            self._scaler.load_state_dict(progress["scaler"])
+        self._history = progress["history"]
+        self._best_epoch, self._best_weights = progress["best"]
+
+
+def _require_finite(tensor: Tensor, epoch: int) -> None:
+    if not tensor.isfinite().all():
+        raise TrainingError(
+            f"Training stopped in epoch {epoch + 1}: the loss is no longer a finite number. No "
+            "model was kept, and the labels are safe. Lower learning_rate under [training] in "
+            "alearn.toml, and check that the imagery is reflectance x 10000."
+        )

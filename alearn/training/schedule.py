@@ -1,0 +1,50 @@
+"""How long and how fast to train."""
+
+import math
+from dataclasses import dataclass
+
+from alearn.training.batches import Batches
+
+MIN_BATCHES = 20
+"""An epoch repeats a small set of chips until it has this many batches."""
+
+WARM_UP, COOL_DOWN = 0.1, 0.5
+"""The shares of a run over which the rate rises from nothing, and falls back to it."""
+
+
+@dataclass(frozen=True)
+class Defaults:
+    passes: int
+    learning_rate: float
+
+
+FROM_IMAGENET = Defaults(passes=36, learning_rate=1.5e-3)
+FROM_TRAINED = Defaults(passes=20, learning_rate=5e-4)
+MIN_EPOCHS = 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batches: int
+    peak_rate: float
+
+    @classmethod
+    def plan(cls, batches: Batches, from_imagenet: bool) -> "Schedule":
+        """The settings' values, or else those that suit the start and the number of chips."""
+        defaults = FROM_IMAGENET if from_imagenet else FROM_TRAINED
+        per_epoch = max(batches.per_pass, MIN_BATCHES)
+        epochs = max(math.ceil(defaults.passes * batches.per_pass / per_epoch), MIN_EPOCHS)
+        settings = batches.settings
+        return cls(
+            settings.epochs or epochs, per_epoch, settings.learning_rate or defaults.learning_rate
+        )
+
+    def rate(self, step: int) -> float:
+        steps = self.epochs * self.batches
+        rising, falling = (step + 1) / (WARM_UP * steps), (1 - step / steps) / COOL_DOWN
+        return self.peak_rate * min(rising, 1, falling)
+
+    def should_stop(self, epoch: int, best_epoch: int) -> bool:
+        """Give up late: most of the gain on val comes only as the rate falls."""
+        return epoch - best_epoch >= max(5, self.epochs // 2)
