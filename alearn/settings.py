@@ -71,6 +71,7 @@ class ModelSettings(Section):
 
 class Settings(Section):
     name: str
+    note: str = ""
     min_field_area: float = Field(4000.0, ge=0)
     seed: int = Field(0, ge=0, lt=2**32)
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")

@@ -67,7 +67,9 @@ class SplitLayer:
         return splits
 
 
-def footprints(scene: Scene, rows: NDArray[np.int64], cols: NDArray[np.int64], size: int) -> NDArray[np.object_]:
+def footprints(
+    scene: Scene, rows: NDArray[np.int64], cols: NDArray[np.int64], size: int
+) -> NDArray[np.object_]:
     """Equal-area outlines, less a tenth of a pixel all round: chips that touch do not overlap."""
     corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (size - 0.2) + 0.1
     pixels = np.column_stack([cols, rows])[:, None] + corners

@@ -112,7 +112,9 @@ def _carve(fields: list[_Shape], holes: list[_Shape], min_pixels: float) -> list
         # Opening the rest takes off the thin rim that an inexact tracing leaves along old edges.
         rest = field.geometry - taken
         body = rest.buffer(-SLIVER / 2, join_style="mitre").buffer(SLIVER / 2, join_style="mitre")
-        rims = [part for part in polygons_of([rest - body.buffer(1e-6)]) if part.dwithin(taken, 0.1)]
+        rims = [
+            part for part in polygons_of([rest - body.buffer(1e-6)]) if part.dwithin(taken, 0.1)
+        ]
         parts = polygons_of([rest - shapely.union_all(rims).buffer(1e-5, join_style="mitre")])
         floor = min(min_pixels, field.geometry.area / 2)
         carved += [part for part in parts if part.area >= floor and (part & body).area > 0]

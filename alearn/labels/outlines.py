@@ -22,6 +22,10 @@ class Outlines:
     fields: tuple[Polygon, ...] = ()
     unknown: tuple[Polygon, ...] = ()
 
+    @classmethod
+    def cut(cls, grid: Grid, fields: "Layer", unknown: "Layer | None") -> "Outlines":
+        return cls(fields.around(grid), unknown.around(grid) if unknown else ())
+
 
 def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
     """The valid polygons in any shapes: bow-ties repaired, parts separated, lines dropped."""

@@ -123,11 +123,15 @@ def _weights(content: Mapping[str, Any], path: Path) -> dict[str, Tensor]:
     if not weights:
         raise ModelError(f"{path} holds no model weights. Give an FTW or Trazo checkpoint.")
     if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise ModelError(f"{path} is damaged: some weights are not numbers. Use another checkpoint.")
+        raise ModelError(
+            f"{path} is damaged: some weights are not numbers. Use another checkpoint."
+        )
     return {name: tensor.detach() for name, tensor in weights.items()}
 
 
-def _architecture(stated: Mapping[str, Any], weights: dict[str, Tensor], path: Path) -> Architecture:
+def _architecture(
+    stated: Mapping[str, Any], weights: dict[str, Tensor], path: Path
+) -> Architecture:
     """What the file says it is, or else the published architecture that its weights fit."""
     shape = stated.get("in_channels", IN_CHANNELS), stated.get("num_classes", CLASSES)
     if shape != (IN_CHANNELS, CLASSES):
@@ -139,7 +143,9 @@ def _architecture(stated: Mapping[str, Any], weights: dict[str, Tensor], path: P
     if "backbone" in stated:
         candidates = [Architecture(str(stated["backbone"]), str(stated.get("model", "unet")))]
         if not candidates[0].is_known:
-            raise ModelError(f"{path} is a {candidates[0]}, which alearn cannot build. Use a U-Net.")
+            raise ModelError(
+                f"{path} is a {candidates[0]}, which alearn cannot build. Use a U-Net."
+            )
     misfits = []
     for candidate in candidates:
         try:

@@ -7,7 +7,6 @@ look at what the server holds before they send anything again.
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -17,7 +16,7 @@ from label_studio_sdk.core.api_error import ApiError
 
 from connectors.errors import LabelStudioError, ProjectGoneError
 from connectors.label_studio.address import Address
-from connectors.label_studio.tasks import Json, Task, parse_task
+from connectors.label_studio.tasks import Json, Task, TaskState, parse_task
 
 TIMEOUT = 120.0
 TASKS_PER_PAGE = 100
@@ -25,21 +24,10 @@ UPLOAD_CONFIG = "<View></View>"
 """The server refuses image uploads to a project whose config has more than one data key."""
 
 
-@dataclass(frozen=True)
-class TaskState:
-    """A task without its contents."""
-
-    id: int
-    chip_id: str
-    annotations: int
-    skips: int
-    overlap: int
-    seconds: float | None
-
-
 class Client:
-    def __init__(self, address: Address, timeout: float = TIMEOUT) -> None:
+    def __init__(self, address: Address, timeout: float | None = None) -> None:
         self.url = address.url
+        timeout = timeout or TIMEOUT
         with self._explained():
             self._http = httpx.Client(
                 base_url=self.url,
@@ -81,6 +69,12 @@ class Client:
     def configure(self, project: int, **settings: Any) -> None:
         with self._explained(project):
             self._sdk.projects.update(id=project, **settings)
+
+    def show_predictions(self, project: int, model_version: str) -> None:
+        """The editor shows only predictions of the project's version, which must exist to be set."""
+        with self._explained(project):
+            if self._sdk.projects.get(id=project).total_predictions_number:
+                self.configure(project, model_version=model_version, show_collab_predictions=True)
 
     def uploads(self, project: int) -> dict[str, str]:
         """The URL of each uploaded file, by the name that it was given."""

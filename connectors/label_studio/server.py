@@ -49,6 +49,11 @@ class Server:
     log_file: Path
     process: subprocess.Popen[bytes]
 
+    def wait(self) -> None:
+        """Block until interrupted. A server that ends by itself has failed."""
+        self.process.wait()
+        raise LabelStudioError(f"Label Studio has stopped. {self.log_file} says why.")
+
 
 @contextmanager
 def serve(folder: Path, host: str, port: int) -> Iterator[Server]:

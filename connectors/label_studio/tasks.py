@@ -46,6 +46,18 @@ class Task:
     annotations: list[Annotation]
 
 
+@dataclass(frozen=True)
+class TaskState:
+    """A task without its contents."""
+
+    id: int
+    chip_id: str
+    annotations: int
+    skips: int
+    overlap: int
+    seconds: float | None
+
+
 def prediction(regions: Sequence[Region], size: int, model_version: str) -> Json:
     """All of a task's pre-annotations in one prediction, since the editor shows only one."""
     result = [
@@ -84,11 +96,11 @@ def parse_task(task: Mapping[str, Any]) -> Task:
         project=task.get("project"),
         chip_id=str(task["data"].get("chip_id")),
         meta=task.get("meta") or {},
-        annotations=[_annotation(each) for each in task["annotations"]],
+        annotations=[parse_annotation(each) for each in task["annotations"]],
     )
 
 
-def _annotation(raw: Json) -> Annotation:
+def parse_annotation(raw: Json) -> Annotation:
     skipped = bool(raw.get("was_cancelled"))
     results = [] if skipped else raw["result"] or []
     author = raw.get("completed_by")

@@ -1,0 +1,3 @@
+from alearn.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""The command line. Commands parse, call `Workspace` and print; they hold no logic."""
+
+import logging
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from alearn.cli import labelling, models, setup
+from alearn.cli.output import Notes
+from alearn.errors import AlearnError
+
+app = typer.Typer(
+    help="Active learning for field boundary models. A round is `select`, then `finetune`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+PANELS = {
+    "Set up": [setup.init, setup.add, setup.demo],
+    "Run a round": [labelling.select, models.finetune, setup.status, models.report],
+    "Label": [
+        labelling.studio,
+        labelling.push,
+        labelling.pull,
+        labelling.qgis,
+        labelling.import_,
+        labelling.cancel,
+    ],
+    "Single steps": [labelling.score, models.evaluate, models.merge],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"alearn {version('alearn')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    folder: Annotated[
+        Path, typer.Option("-C", metavar="DIR", help="The workspace, if you are not inside it.")
+    ] = Path(),
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    context.obj = folder
+
+
+def main() -> None:
+    for package in ("alearn", "connectors"):
+        logger = logging.getLogger(package)
+        logger.setLevel(logging.INFO)
+        logger.handlers, logger.propagate = [Notes()], False
+    try:
+        app(prog_name="alearn")
+    except AlearnError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,152 @@
+"""Commands that make a workspace and say how it stands."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Context, Option
+
+from alearn.cli.output import (
+    AsJson,
+    Unknown,
+    next_step,
+    say,
+    show_evaluation,
+    show_json,
+    show_table,
+)
+from alearn.results import RoundStatus, Status
+from alearn.workspace import Workspace
+
+
+def init(
+    context: Context,
+    base: Annotated[
+        str,
+        Option(
+            help="A checkpoint's path, a published name (trazo3, prue-b3), or imagenet:ENCODER."
+        ),
+    ],
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Made if it is missing.")] = Path(),
+    preset: Annotated[str, Option(help="soy, pasture or oil-palm.")] = "soy",
+    landcover: Annotated[Path | None, Option(help="A land-cover raster, as downloaded.")] = None,
+    year: Annotated[int | None, Option(help="Its year, if it is a stack of years.")] = None,
+    agriculture: Annotated[
+        str | None, Option(metavar="18,39", help="Its farming codes. Default: the preset's.")
+    ] = None,
+    chip_size: Annotated[int, Option(help="In pixels, a multiple of 32.")] = 256,
+    min_field_area: Annotated[float, Option(help="In square metres.")] = 4000,
+    upsample: Annotated[
+        int | None, Option(help="Enlarge imagery so many times. Default: the model's own.")
+    ] = None,
+    boundary_width: Annotated[
+        float | None, Option(help="Of masks, in pixels. Default: the model's own.")
+    ] = None,
+) -> None:
+    """Make a workspace."""
+    workspace = Workspace.init(
+        context.obj / folder,
+        base=base,
+        preset=preset,
+        landcover=landcover,
+        year=year,
+        agriculture=None if agriculture is None else _codes(agriculture),
+        chip_size=chip_size,
+        min_field_area=min_field_area,
+        upsample=upsample,
+        boundary_width=boundary_width,
+    )
+    say(f"Made a workspace. Its settings are in {workspace.root / 'alearn.toml'}.")
+    enter = (
+        ""
+        if workspace.root == Path.cwd()
+        else f"cd {shlex.quote(str(context.obj / folder))}, then "
+    )
+    next_step(f"{enter}alearn add IMAGERY")
+
+
+def add(
+    context: Context,
+    paths: Annotated[
+        list[Path] | None,
+        Argument(help="8-band stacks (window A first), folders of them, or FTW folders."),
+    ] = None,
+    window_a: Annotated[Path | None, Option(help="The earlier season: R, G, B, NIR.")] = None,
+    window_b: Annotated[Path | None, Option(help="The later season, on the same grid.")] = None,
+    splits: Annotated[
+        Path | None, Option(help="Polygons whose column `split` says val or test.")
+    ] = None,
+    fields: Annotated[Path | None, Option(help="Every field on this imagery.")] = None,
+    unknown: Unknown = None,
+    retain: Annotated[
+        bool, Option("--retain", help="Labelled chips of the base's own region, not to forget.")
+    ] = False,
+) -> None:
+    """Index imagery as chips. Nothing is copied."""
+    workspace = Workspace(context.obj)
+    added = workspace.add(
+        *paths or [],
+        window_a=window_a,
+        window_b=window_b,
+        splits=splits,
+        fields=fields,
+        unknown=unknown,
+        retain=retain,
+    )
+    splits_text = ", ".join(f"{count} {split}" for split, count in added.chips.items())
+    labelled = f" {added.labelled} are labelled." if added.labelled else ""
+    say(f"Added {sum(added.chips.values())} chips: {splits_text}.{labelled}")
+    next_step("alearn finetune" if added.labelled and not retain else _advice(workspace.status()))
+
+
+def status(context: Context, as_json: AsJson = False) -> None:
+    """Show the chips, the rounds, and how far the annotators are."""
+    result = Workspace(context.obj).status()
+    if as_json:
+        show_json(result)
+    else:
+        say(f"{result.chips} chips. Model: {result.model or 'none yet'}")
+        if result.rounds:
+            columns = ["round", "state", "selected", "labelled", "skipped", "waiting"]
+            show_table(columns, [[getattr(r, name) for name in columns] for r in result.rounds])
+            _show_pace(result.rounds[-1])
+    next_step(_advice(result), as_json)
+
+
+def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> None:
+    """Run two rounds on a synthetic landscape, with a simulated annotator and no downloads."""
+    from alearn.demo.run import run_demo
+
+    result = run_demo(folder)
+    show_evaluation(result.evaluation)
+    say("The data is synthetic: these figures say nothing about real fields.")
+    next_step(f"open {result.report}")
+
+
+def _codes(text: str) -> list[int]:
+    try:
+        return [int(code) for code in text.replace(",", " ").split()]
+    except ValueError:
+        raise BadParameter("give class codes, such as 18,39", param_hint="--agriculture") from None
+
+
+def _show_pace(round: RoundStatus) -> None:
+    if round.unpulled:
+        say(f"{round.unpulled} of the waiting chips are done in Label Studio, and not yet pulled.")
+    if round.minutes_per_chip and round.minutes_left is not None:
+        hours, minutes = divmod(int(round.minutes_left + 0.5), 60)
+        say(f"{round.minutes_per_chip:.1f} minutes a chip; {hours} h {minutes} min of work left.")
+    if round.project_url and round.state == "open":
+        say(f"Project: {round.project_url}")
+
+
+def _advice(status: Status) -> str:
+    if not status.chips:
+        return "alearn add IMAGERY"
+    if not status.rounds or (round := status.rounds[-1]).state != "open":
+        return f"alearn select --strategy {'confidence' if status.model else 'random'} --n 50"
+    if round.waiting == (round.unpulled or 0):
+        return "alearn finetune"
+    if round.project_url:
+        return "alearn finetune, when the annotators are done"
+    return "alearn push, or alearn import FIELDS"

@@ -1,0 +1,1 @@
+"""The whole loop on a synthetic landscape, with nothing to download."""

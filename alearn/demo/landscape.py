@@ -1,0 +1,109 @@
+"""Synthetic farmland: two-window imagery, its true fields, and a coarse land-cover map."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from numpy.random import Generator
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from scipy import ndimage
+from shapely.affinity import rotate, scale, translate
+
+CRS, PIXEL = "EPSG:32721", 10
+FOREST_CODE, SOY_CODE = 3, 39
+
+# Reflectance x 10000 in red, green, blue and NIR.
+SOIL, CROP = np.array([1900, 1400, 1000, 2500]), np.array([450, 850, 400, 4400])
+FOREST, TRACK = np.array([300, 520, 260, 3000]), np.array([2500, 2100, 1700, 2900])
+HEDGE = np.array([250, 450, 250, 1900])
+
+
+@dataclass(frozen=True)
+class Style:
+    """`field_size` is in pixels and `angle` in degrees. `edge` is what lies between fields."""
+
+    field_size: int
+    angle: float
+    edge: NDArray[np.int64]
+    wild: NDArray[np.int64]
+    origin: tuple[int, int]
+
+
+PLAINS = Style(26, angle=0, edge=TRACK, wild=FOREST, origin=(500_000, 8_600_000))
+"""Large fields between bright tracks, cut from forest."""
+
+VALLEY = Style(15, angle=25, edge=HEDGE, wild=(FOREST + SOIL) // 2, origin=(700_000, 8_300_000))
+"""Small, slanting fields between dark hedges, in scrub."""
+
+
+@dataclass(frozen=True)
+class Landscape:
+    imagery: Path
+    fields: Path
+    landcover: Path
+
+
+def generate(folder: Path, style: Style, size: int, seed: int) -> Landscape:
+    """Write a square of `size` pixels into `folder`."""
+    rng = np.random.default_rng(seed)
+    fields = _fields(style, size, rng)
+    numbered = rasterize(((field, n) for n, field in enumerate(fields, 1)), (size, size))
+    edges = rasterize([field.boundary for field in fields], (size, size)).astype(bool)
+    windows = [_window(numbered, edges, style, rng) for _ in "ab"]
+    classes = np.where(numbered[1::3, 1::3] > 0, SOY_CODE, FOREST_CODE).astype(np.uint8)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    made = Landscape(folder / "imagery.tif", folder / "fields.gpkg", folder / "landcover.tif")
+    transform = Affine(PIXEL, 0, style.origin[0], 0, -PIXEL, style.origin[1])
+    _write(made.imagery, np.concatenate(windows), transform)
+    _write(made.landcover, classes[None], transform @ Affine.scale(3))
+    placed = [translate(scale(f, PIXEL, -PIXEL, origin=(0, 0)), *style.origin) for f in fields]
+    gpd.GeoDataFrame(geometry=placed, crs=CRS).to_file(made.fields)
+    return made
+
+
+def _fields(style: Style, size: int, rng: Generator) -> list[shapely.Polygon]:
+    """Strips of uneven width, cut into uneven lengths, wherever a smooth noise allows farming."""
+
+    def cuts() -> NDArray[np.float64]:
+        steps = rng.uniform(0.6, 1.5, 2 * size // style.field_size + 4) * style.field_size
+        return np.cumsum(steps) - size / 2
+
+    farmable = ndimage.gaussian_filter(rng.normal(size=(size, size)), 20)
+    threshold, frame = np.quantile(farmable, 0.35), shapely.box(0, 0, size, size)
+    fields = []
+    for left, right in pairwise(cuts()):
+        for top, bottom in pairwise(cuts()):
+            field = rotate(shapely.box(left, top, right, bottom), style.angle, (size / 2, size / 2))
+            col, row = np.clip(field.centroid.coords[0], 0, size - 1).astype(int)
+            if field.intersects(frame) and farmable[row, col] > threshold:
+                fields.append(field)
+    return fields
+
+
+def _window(
+    numbered: NDArray[np.int64], edges: NDArray[np.bool_], style: Style, rng: Generator
+) -> NDArray[np.uint16]:
+    greenness = rng.random((numbered.max() + 1, 1))
+    colours = SOIL + greenness * (CROP - SOIL)
+    colours[0] = style.wild
+    image = colours[numbered]
+    image[edges] = (image[edges] + style.edge) / 2
+    texture = ndimage.gaussian_filter(rng.normal(size=numbered.shape), 1.2)
+    image *= (1 + texture * np.where(numbered, 0.12, 0.6))[..., None]
+    image = ndimage.gaussian_filter(image, (0.6, 0.6, 0)) + rng.normal(0, 40, image.shape)
+    return np.asarray(np.moveaxis(image, -1, 0).clip(1), dtype=np.uint16)
+
+
+def _write(path: Path, bands: NDArray[np.integer], transform: Affine) -> None:
+    count, height, width = bands.shape
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, CRS, transform, bands.dtype, tiled=True
+    ) as raster:
+        raster.write(bands)

@@ -1,0 +1,76 @@
+"""Trains a small base on one synthetic landscape, then runs two rounds on another."""
+
+import logging
+import shutil
+import tempfile
+from pathlib import Path
+
+import torch
+
+from alearn.demo.landscape import PLAINS, VALLEY, Landscape, generate
+from alearn.errors import WorkspaceError
+from alearn.files import write_text
+from alearn.model.checkpoint import Checkpoint, weights_of
+from alearn.model.network import Architecture
+from alearn.results import Finetuned
+from alearn.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+CHIP_SIZE, MIN_FIELD_AREA = 64, 2000
+SMALL = Architecture("tu-test_resnet")
+"""An encoder from timm's own tests: enough for drawn fields, and quick on a laptop."""
+
+MARKER = "SYNTHETIC.txt"
+NOTE = "The data is synthetic and the annotator simulated. Nothing here measures a real model."
+
+
+def run_demo(folder: Path, epochs: int = 8) -> Finetuned:
+    """A folder that an earlier demo made is replaced; any other must be empty."""
+    _clear(folder)
+    old = generate(folder / "data" / "plains", PLAINS, 10 * CHIP_SIZE, seed=1)
+    new = generate(folder / "data" / "valley", VALLEY, 16 * CHIP_SIZE, seed=2)
+    log.info("Training a base model on synthetic plains, to stand in for a published one.")
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = Workspace.init(
+            folder,
+            base=_train_base(Path(scratch), old, epochs),
+            landcover=new.landcover,
+            chip_size=CHIP_SIZE,
+            min_field_area=MIN_FIELD_AREA,
+        )
+    _edit(workspace, 'note = ""', f'note = "{NOTE}"')
+    workspace.add(new.imagery)
+    workspace.add(old.imagery, fields=old.fields, retain=True)
+    for number, n in enumerate((6, 24), start=1):
+        log.info("\nRound %d, in a valley unlike the plains: %d chips.", number, n)
+        workspace.select("trazo", n, holdout=40, push=False)
+        workspace.import_(new.fields)  # the simulated annotator, who traces the truth
+        result = workspace.finetune(epochs=number * epochs // 2 or 1)
+    return result
+
+
+def _clear(folder: Path) -> None:
+    if (folder / MARKER).exists():
+        shutil.rmtree(folder)
+    elif folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise WorkspaceError(f"{folder} is in use. Give the demo a new folder: `alearn demo DIR`.")
+    write_text(folder / MARKER, f"{NOTE}\n`alearn demo` deletes this folder when it runs again.\n")
+
+
+def _train_base(scratch: Path, landscape: Landscape, epochs: int) -> Path:
+    torch.manual_seed(0)
+    Checkpoint(SMALL, weights_of(SMALL.build())).save(scratch / "untrained.ckpt")
+    workspace = Workspace.init(
+        scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, min_field_area=MIN_FIELD_AREA
+    )
+    _edit(workspace, "# learning_rate = 0.0005", "learning_rate = 0.003")
+    workspace.add(landscape.imagery, fields=landscape.fields)
+    return workspace.finetune("none", epochs=epochs).model.replace(
+        scratch / "synthetic-plains.ckpt"
+    )
+
+
+def _edit(workspace: Workspace, old: str, new: str) -> None:
+    path = workspace.root / "alearn.toml"
+    write_text(path, path.read_text("utf-8").replace(old, new))

@@ -1,0 +1,133 @@
+"""The report's charts, in Okabe and Ito's colours and never told apart by colour alone."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from alearn.report.story import Chapter, Story
+from alearn.results import Row
+
+BLUE, ORANGE, GREEN, PINK, RED, SKY = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#d55e00",
+    "#56b4e9",
+)
+GREY, LIGHT = "#6b6b6b", "#d4d4d4"
+SERIES = tuple(zip((BLUE, ORANGE, GREEN, PINK, RED, SKY), "os^Dvp", strict=True))
+MODELS = {"base": (GREY, "D"), "finetuned": (ORANGE, "s"), "merged": (BLUE, "o")}
+
+Points = NDArray[np.float64]
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def learning_curve(story: Story, metric: str, name: str) -> str:
+    """Each kind of model against the chips that it was trained on, with 95% intervals."""
+    axes = _axes("Labelled training chips", f"{name} on {story.judged_on}")
+    chips = {0: 0} | {chapter.number: chapter.training["chips"] for chapter in story.chapters}
+    rows = [row for row in story.rows(story.judged_on) if getattr(row, metric) is not None]
+    if story.base_round:
+        rows = [row for row in rows if row.round]
+    in_use = [0, *(chapter.number for chapter in story.chapters if chapter.accepted)]
+    path = [
+        row for number in in_use if (row := story.result(number, story.judged_on)) in rows and row
+    ]
+    axes.plot([chips[r.round] for r in path], [getattr(r, metric) for r in path], color=LIGHT)
+    apart = max(chips.values()) * 0.02
+    for kind, (colour, marker) in MODELS.items():
+        if own := [row for row in rows if row.model == kind]:
+            x = [chips[row.round] - apart * (kind == "finetuned") for row in own]
+            axes.vlines(x, *zip(*(_span(row, metric) for row in own), strict=True), color=colour)
+            axes.plot(x, [getattr(row, metric) for row in own], marker, color=colour, label=kind)
+    axes.set_ylim(0, 1)
+    return _finish(axes)
+
+
+def by_scale(chapter: Chapter) -> str:
+    axes = _axes("Merge scale (0 is the base)", "Quality on val")
+    tried = chapter.training["scales"]
+    scales = [each["scale"] for each in tried]
+    axes.plot(scales, [each["region"] for each in tried], "o-", color=BLUE, label="new region")
+    if tried[0]["retain"] is not None:
+        axes.plot(
+            scales, [each["retain"] for each in tried], "s--", color=ORANGE, label="old region"
+        )
+    axes.axvline(chapter.training["scale"] or 0, color=GREY, linestyle=":", label="chosen")
+    axes.set_ylim(0, 1)
+    return _finish(axes)
+
+
+def training_curves(chapters: Sequence[Chapter], measure: str, name: str) -> str:
+    """A line for each round, with a mark on the epoch that was kept."""
+    axes = _axes("Epoch", name)
+    for chapter, (colour, marker) in zip(chapters, cycle(SERIES)):
+        values = np.array([epoch[measure] for epoch in chapter.training["history"]], np.float64)
+        axes.plot(
+            np.arange(len(values)) + 1,
+            values,
+            color=colour,
+            marker=marker,
+            markevery=[chapter.training["best_epoch"] - 1],
+            label=f"round {chapter.number}",
+        )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _finish(axes)
+
+
+def pool_map(pool: Points, held_out: Points, picks: Mapping[int, Points]) -> str:
+    """Chip centres, as rows of longitude and latitude."""
+    axes = _axes("Longitude", "Latitude", height=4.6)
+    size = float(np.clip(8000 / (len(pool) + len(held_out)), 1, 40))
+    axes.scatter(*pool.T, s=size, color=LIGHT, marker="s", linewidths=0, label="pool")
+    axes.scatter(*held_out.T, s=size, color=GREY, marker="x", linewidths=0.7, label="held out")
+    for (number, points), (colour, marker) in zip(picks.items(), cycle(SERIES)):
+        axes.scatter(
+            *points.T, s=max(size, 9), color=colour, marker=marker, label=f"round {number}"
+        )
+    latitude = np.concatenate([pool, held_out])[:, 1].mean()
+    axes.set_aspect(1 / np.cos(np.radians(latitude)), adjustable="datalim")
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(useOffset=False)
+    return _finish(axes)
+
+
+def distribution(pool: Points, picked: Points, name: str) -> str:
+    axes = _axes(name, "Chips", height=2.6)
+    bins = np.histogram_bin_edges(pool, 30).tolist()
+    axes.hist(pool, bins, color=LIGHT, label="pool")
+    axes.hist(picked, bins, color=BLUE, label="picked")
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return _finish(axes)
+
+
+def _span(row: Row, metric: str) -> tuple[float, float]:
+    return row.intervals[metric] or (getattr(row, metric), getattr(row, metric))
+
+
+def _axes(x: str, y: str, height: float = 3.2) -> Axes:
+    axes = Figure(figsize=(4.8, height), layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y, axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#eeeeee")
+    return axes
+
+
+def _finish(axes: Axes) -> str:
+    figure, buffer = axes.figure, io.BytesIO()
+    assert isinstance(figure, Figure)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper left", ncols=4, frameon=False, columnspacing=0.8)
+    figure.savefig(buffer, format="png", dpi=170, metadata={"Software": None})
+    return data_uri(buffer.getvalue(), "png")

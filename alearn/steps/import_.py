@@ -1,0 +1,108 @@
+"""Labels chips from vector files."""
+
+import logging
+from pathlib import Path
+
+import shapely
+
+from alearn.errors import LabelError
+from alearn.labels.outlines import Layer, Outlines
+from alearn.progress import track
+from alearn.results import Imported
+from alearn.store import layers
+from alearn.store.chips import Chips
+from alearn.store.labels import new_label, record_import
+from alearn.store.store import Store, portable
+from alearn.store.tables import Pick
+from connectors.vectors import words
+
+log = logging.getLogger(__name__)
+
+COVERED = 0.99
+TICKED = {"1", "1.0", "true", "t", "yes", "y", "x", "done", "sim", "si", "sí"}
+UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
+
+
+def import_(store: Store, fields: Path, unknown: Path | None, done: Path | None) -> Imported:
+    chips, reference = Chips(store), portable(fields, store.root)
+    field_layer, unknown_layer = Layer(fields, "fields"), unknown and Layer(unknown, "unknown")
+    picks = _finished(chips, done) if done else _waiting_or_corrected(store, reference)
+    outlines = {
+        pick.chip_id: Outlines.cut(chips.grid(pick.chip_id), field_layer, unknown_layer)
+        for pick in track(picks, "Cutting out fields")
+    }
+    empty = {id for id, each in outlines.items() if not _touch(chips, id, each.fields)}
+    if len(empty) == len(outlines) and not (done and _belongs_here(chips, field_layer)):
+        raise LabelError(
+            f"No polygon of {fields} touches a waiting chip. Lay it over the round's "
+            "selection.gpkg to check its area and CRS. For chips that truly hold no field, "
+            "name them with --done."
+        )
+    about = {"origin": "import", "reference": reference}
+    changed = [
+        pick
+        for pick in picks
+        if record_import(
+            store.session,
+            new_label(pick.chip_id, outlines[pick.chip_id], round=pick.round, **about),
+        )
+    ]
+    for number in {pick.round for pick in picks}:
+        layers.write_labels(chips, number)
+    store.session.commit()
+    return Imported(len(picks), len(empty), len(changed), len(store.waiting()))
+
+
+def _waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
+    """The waiting chips, and those of the latest round that this import corrects.
+
+    A file corrects what it labelled before. If nothing waits, it corrects the last import, under
+    any name. Other labels are left alone, since a file that omits them would wipe them out.
+    """
+    picks, waiting = store.picks(), store.waiting()
+    if not picks:
+        raise LabelError("No chips are waiting for labels. Open a round with `alearn select`.")
+    latest = picks[-1][0].round
+    earlier = [(p, label) for p, label in picks if p.round == latest and label is not None]
+    imported = [(p, label) for p, label in earlier if label.origin == "import"]
+    if not waiting and imported and all(label.reference != reference for _, label in imported):
+        reference = max(imported, key=lambda pair: pair[1].id)[1].reference
+    corrected = [pick for pick, label in imported if label.reference == reference]
+    if not waiting and not corrected:
+        raise LabelError("No chips are waiting. To correct labelled chips, name them with --done.")
+    if others := len(earlier) - len(corrected):
+        log.info("%d chips keep their earlier labels. To correct them, use --done.", others)
+    return waiting + corrected
+
+
+def _finished(chips: Chips, done: Path) -> list[Pick]:
+    """The chips, of any round, that the ticked polygons cover."""
+    layer = Layer(done, "selection")
+    if "done" in layer.table:
+        ticks = words(layer.table, "done")
+        if strange := sorted(set(ticks) - TICKED - UNTICKED):
+            raise LabelError(f"The column `done` of {done} holds {strange[0]!r}. Use yes or no.")
+        layer.table = layer.table.loc[[tick in TICKED for tick in ticks]]
+    finished = []
+    for pick in {pick.chip_id: pick for pick, _ in chips.store.picks()}.values():
+        grid = chips.grid(pick.chip_id)
+        covered = shapely.union_all(layer.around(grid)) & grid.footprint
+        if covered.area >= COVERED * grid.footprint.area:
+            finished.append(pick)
+    if not finished:
+        raise LabelError(
+            f"{done} marks no selected chip as done. Tick `done` for the finished chips and save "
+            "the layer, or draw polygons that hold them whole."
+        )
+    return finished
+
+
+def _touch(chips: Chips, id: int, fields: tuple[shapely.Polygon, ...]) -> bool:
+    inside = chips.grid(id).footprint
+    return any((field & inside).area > 1e-6 * inside.area for field in fields)
+
+
+def _belongs_here(chips: Chips, layer: Layer) -> bool:
+    """Whether a layer that misses the finished chips is still plausibly the right one."""
+    sent = (chips.grid(pick.chip_id) for pick, _ in chips.store.picks())
+    return layer.table.empty or any(layer.around(grid) for grid in sent)

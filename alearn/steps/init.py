@@ -1,0 +1,110 @@
+"""Makes a workspace."""
+
+import json
+import logging
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment
+from sqlmodel import Session
+
+import configs
+from alearn.errors import ModelError, WorkspaceError
+from alearn.files import atomic, write_text
+from alearn.model import catalogue
+from alearn.model.checkpoint import Checkpoint
+from alearn.model.network import STRIDE
+from alearn.settings import Settings
+from alearn.store import database
+from alearn.store.store import DATABASE_FILE, SETTINGS_FILE, portable
+from alearn.store.tables import Fact, Model
+from connectors.landcover import LandCover
+
+log = logging.getLogger(__name__)
+
+BASE_FILE = "base.ckpt"
+
+
+def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
+    """`options` holds the user's choices by table of the settings, with `general` for the top level."""
+    if (root / SETTINGS_FILE).exists() or (root / DATABASE_FILE).exists():
+        raise WorkspaceError(f"{root} is a workspace already. Use it, or choose another folder.")
+    values = _values(root, base, preset, options)
+    settings = Settings.checked(values, "Correct the options of init")
+    _check(root, settings)
+    checkpoint = None
+    if base.startswith(catalogue.IMAGENET):
+        catalogue.imagenet_architecture(base)
+    else:
+        checkpoint = catalogue.load_base(base)
+    own = checkpoint.preprocessing if checkpoint else catalogue.UPSAMPLED
+    values["model"] = own.model_dump(include={"upsample", "boundary_width"}) | values["model"]
+    settings = Settings.model_validate(values)
+    with atomic(root / DATABASE_FILE) as scratch:
+        _write_database(scratch, settings, checkpoint and _keep(checkpoint, root, settings))
+        write_text(scratch.with_name(SETTINGS_FILE), _as_toml(settings, preset))
+    (root / ".lock").touch()
+
+
+def _values(
+    root: Path, base: str, preset: str, options: dict[str, dict[str, Any]]
+) -> dict[str, Any]:
+    if preset not in configs.preset_names():
+        raise WorkspaceError(
+            f"There is no preset {preset!r}. Use one of: {', '.join(configs.preset_names())}."
+        )
+    tables = configs.preset(preset) | {"general": {"name": root.name}, "model": {"base": base}}
+    for table, chosen in options.items():
+        tables[table] |= {key: value for key, value in chosen.items() if value is not None}
+    if "path" in tables["landcover"]:
+        tables["landcover"]["path"] = portable(Path(tables["landcover"]["path"]), root)
+    return tables.pop("general") | tables
+
+
+def _check(root: Path, settings: Settings) -> None:
+    size, landcover = settings.model.chip_size, settings.landcover
+    if size % STRIDE:
+        raise ModelError(
+            f"The model cannot take chips of {size} px: it halves them five times. Choose a "
+            f"multiple of {STRIDE}, such as --chip-size {max(round(size / STRIDE), 1) * STRIDE}."
+        )
+    if landcover.path:
+        LandCover(root / landcover.path, landcover.agriculture, landcover.year).close()
+        log.info("Agriculture is land-cover class %s.", ", ".join(map(str, landcover.agriculture)))
+    elif landcover.mask_predictions:
+        log.warning(
+            "This preset masks predictions to land cover, but has none without --landcover."
+        )
+
+
+def _keep(checkpoint: Checkpoint, root: Path, settings: Settings) -> Model:
+    """Copy the base in, so that it stays fixed and moves with the workspace."""
+    chosen = settings.model.model_dump(include={"upsample", "boundary_width"})
+    base = replace(checkpoint, preprocessing=checkpoint.preprocessing.model_copy(update=chosen))
+    path = root / "rounds" / "000" / BASE_FILE
+    base.save(path)
+    return Model(round=0, kind="base", path=portable(path, root), digest=base.digest)
+
+
+def _write_database(path: Path, settings: Settings, base: Model | None) -> None:
+    database.migrate(path)
+    with Session(database.connect(path)) as session:
+        session.add(Fact(name="model", value=settings.model.model_dump()))
+        if base:
+            session.add(base)
+        session.commit()
+
+
+def _as_toml(settings: Settings, preset: str) -> str:
+    templates = Environment(trim_blocks=True)
+    templates.filters["toml"] = _toml_value
+    template = templates.from_string((files(__package__) / "alearn.toml.jinja").read_text("utf-8"))
+    return template.render(preset=preset, **settings.model_dump())
+
+
+def _toml_value(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {each}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's

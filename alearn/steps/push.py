@@ -1,0 +1,162 @@
+"""Sends a round to Label Studio.
+
+Each stage first asks the server what it holds, so a push that broke off anywhere is finished by
+running it again.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from alearn.errors import RoundError, WorkspaceError
+from alearn.labels.editing import to_regions
+from alearn.labels.views import VIEWS, render, to_png
+from alearn.progress import track
+from alearn.results import Pushed
+from alearn.steps.offer import pre_annotations
+from alearn.steps.server import connect
+from alearn.store.chips import Chips
+from alearn.store.review import offered_regions
+from alearn.store.store import Store
+from alearn.store.tables import Pick, Round
+from connectors.label_studio import screen, tasks
+from connectors.label_studio.address import project_link
+from connectors.label_studio.client import UPLOAD_CONFIG, Client
+from strategies import shuffled
+
+log = logging.getLogger(__name__)
+
+CHIPS_PER_REQUEST = 25
+"""Four views each make the 100 files that the server takes at once."""
+
+
+def push(store: Store) -> Pushed:
+    """Push the open round; with none, the latest that has chips waiting."""
+    waiting = {pick.round for pick in store.waiting()}
+    rounds = [each for each in store.rounds() if each.state == "open" or each.number in waiting]
+    if not rounds:
+        raise RoundError("No chips are waiting for labels. Open a round with `alearn select`.")
+    round, chips, instructions = rounds[-1], Chips(store), _instructions(store)
+    client = store.resources.enter_context(connect(store))
+    project = client.find_project(round.key, round.project_id) or _create(store, client, round)
+    round.server, round.project_id = client.url, project
+    store.session.commit()
+
+    present = {task.chip_id for task in client.task_states(project)}
+    picks = [pick for pick in store.waiting(round.number) if str(pick.chip_id) not in present]
+    _prepare(chips, picks)
+    urls = _upload(chips, client, project, picks)
+    client.configure(
+        project,
+        label_config=screen.label_config(store.settings.annotation.layout),
+        expert_instruction=instructions,
+        show_instruction=True,
+        skip_queue="IGNORE_SKIPPED",
+    )
+    for batch in track(_batches(picks), "Creating tasks"):
+        client.add_tasks(project, [_task(chips, round, pick, urls) for pick in batch])
+    _settle(store, client, round, project)
+    if urls:
+        client.check_image(next(iter(urls.values())))
+    return Pushed(round.number, len(picks), project_link(client.url, project))
+
+
+def _instructions(store: Store) -> str:
+    settings = store.settings.annotation
+    if settings.instructions is None:
+        return screen.instructions(settings.language, settings.layout)
+    path = store.root / settings.instructions
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise WorkspaceError(
+            f"The instructions {path} are missing, or not text in UTF-8. Save them so, or correct "
+            "`instructions` in alearn.toml."
+        ) from error
+
+
+def _create(store: Store, client: Client, round: Round) -> int:
+    if round.project_id is not None:
+        log.warning("The project of round %d is gone. Making a new one.", round.number)
+    title = (
+        f"{store.settings.name[:26]} round {round.number} [{round.key}]"  # 50 characters at most
+    )
+    return client.create_project(title, f"Field outlines for alearn, round key {round.key}.")
+
+
+def _prepare(chips: Chips, picks: Sequence[Pick]) -> None:
+    """Fix, before anything is sent, what each chip is offered with and to how many people."""
+    fresh = [pick for pick in picks if pick.offered is None]
+    fields = dict(pre_annotations(chips, fresh))
+    settings = chips.store.settings
+    order = shuffled(np.array([pick.chip_id for pick in fresh], np.int64), settings.seed + 1)
+    for index in order[: round(len(fresh) * settings.annotation.double_share)]:
+        fresh[index].annotators = 2
+    for pick in fresh:
+        regions = to_regions(fields.get(pick.chip_id, []), chips.size)
+        pick.offered = [asdict(region) for region in regions]
+    chips.store.session.commit()
+
+
+def _upload(chips: Chips, client: Client, project: int, picks: Sequence[Pick]) -> dict[str, str]:
+    """Upload the views that the server lacks, and return the URLs of all by name."""
+    urls = client.uploads(project)
+    lacking = [pick for pick in picks if any(_name(pick, view) not in urls for view in VIEWS)]
+    if not lacking:
+        return urls
+    client.configure(project, label_config=UPLOAD_CONFIG)
+    for batch in track(_batches(lacking), "Uploading images"):
+        images = [(pick, chips.read(pick.chip_id)) for pick in batch]
+        client.upload(
+            project,
+            {
+                _name(pick, view): to_png(render(chip, view))
+                for pick, chip in images
+                for view in VIEWS
+            },
+        )
+    return client.uploads(project)
+
+
+def _task(chips: Chips, round: Round, pick: Pick, urls: dict[str, str]) -> tasks.Json:
+    grid, regions = chips.grid(pick.chip_id), offered_regions(pick)
+    return {
+        "data": screen.task_data(pick.chip_id, {view: urls[_name(pick, view)] for view in VIEWS}),
+        "meta": {
+            "workspace": chips.store.settings.name,
+            "round": round.number,
+            "round_key": round.key,
+            "crs": grid.crs,
+            "transform": list(grid.transform[:6]),
+        },
+        "predictions": [tasks.prediction(regions, grid.size, _version(round))] if regions else [],
+    }
+
+
+def _settle(store: Store, client: Client, round: Round, project: int) -> None:
+    """Leave one task to a chip, each with its number of annotators, and the outlines showing."""
+    picks = {str(pick.chip_id): pick for pick, _ in store.picks(round.number)}
+    seen = set()
+    # An import that timed out can land after its repeat. The twin that nobody has worked on goes.
+    for task in sorted(client.task_states(project), key=lambda t: (-t.annotations - t.skips, t.id)):
+        pick = picks.get(task.chip_id)
+        if pick and task.chip_id in seen and not task.annotations + task.skips:
+            client.delete_task(task.id)
+        elif pick and task.overlap < pick.annotators:
+            client.set_overlap(task.id, pick.annotators)
+        seen.add(task.chip_id)
+    client.show_predictions(project, _version(round))
+
+
+def _version(round: Round) -> str:
+    return f"round-{round.number}"
+
+
+def _name(pick: Pick, view: str) -> str:
+    return f"chip{pick.chip_id}_{view}.png"
+
+
+def _batches(picks: Sequence[Pick]) -> list[Sequence[Pick]]:
+    return [picks[i : i + CHIPS_PER_REQUEST] for i in range(0, len(picks), CHIPS_PER_REQUEST)]

@@ -1,0 +1,50 @@
+"""Follows the annotators' progress on the server, without pulling."""
+
+import logging
+import time
+
+from alearn.store.store import Store
+from alearn.store.tables import Round
+from connectors.errors import LabelStudioError, ProjectGoneError
+from connectors.label_studio.tasks import TaskState
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LOOKS = 10
+
+
+def task_states(store: Store, round: Round, timeout: float | None = None) -> dict[str, TaskState]:
+    """The round's tasks, by chip id."""
+    from alearn.steps.server import connect, project_of  # the SDK is slow to import
+
+    with connect(store, timeout) as client:
+        return {task.chip_id: task for task in client.task_states(project_of(client, round))}
+
+
+def outstanding(store: Store, round: Round, tasks: dict[str, TaskState]) -> int:
+    """How many annotations the tasks still lack. A skip is an answer, and so is an import."""
+    return sum(
+        max(pick.annotators - task.annotations, 0)
+        for pick, label in store.picks(round.number)
+        if (task := tasks.get(str(pick.chip_id))) and not task.skips
+        if label is None or label.origin == "label-studio"
+    )
+
+
+def wait_for_annotators(store: Store) -> None:
+    """Return when the open round lacks no annotation. Once under way, it sits out outages."""
+    round = store.open_round()
+    if round is None or round.project_id is None:
+        return
+    left, said = outstanding(store, round, task_states(store, round)), None
+    while left:
+        if left != said:
+            log.info("Waiting for %d more annotations. Ctrl-C stops waiting.", said := left)
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+        store.session.expire_all()
+        try:
+            left = outstanding(store, round, task_states(store, round))
+        except ProjectGoneError:
+            raise
+        except LabelStudioError as error:
+            log.warning("Still waiting. %s", error)

@@ -1,0 +1,1 @@
+"""Alembic's scripts. Revisions are numbered in order, with four digits."""

@@ -1,0 +1,264 @@
+"""The public API. Each method is a command, and imports its step only when it is called."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from alearn import results
+from alearn.errors import AlearnError, RoundError, WorkspaceError
+from connectors.errors import ConnectorError
+
+if TYPE_CHECKING:
+    from alearn.store.store import Store
+
+File = str | Path
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Give callers one kind of error to catch."""
+    try:
+        yield
+    except ConnectorError as error:
+        raise AlearnError(str(error)) from error
+    except OSError as error:
+        raise AlearnError(
+            f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Check the "
+            "path, its permissions and the free space, then run the command again."
+        ) from error
+
+
+def _path(file: File | None) -> Path | None:
+    return None if file is None else Path(file)
+
+
+class Workspace:
+    """A folder with `alearn.toml` and `alearn.db`, found upward from `folder` as git finds its own.
+
+    Refusals raise `AlearnError`. Notes and warnings go to the `alearn` and `connectors` loggers.
+    """
+
+    def __init__(self, folder: File = ".") -> None:
+        start = Path(folder).resolve()
+        if not start.is_dir():
+            raise WorkspaceError(f"There is no workspace at {start}. Make one with `alearn init`.")
+        for candidate in (start, *start.parents):
+            if (candidate / "alearn.toml").is_file():
+                self.root = candidate
+                return
+        raise WorkspaceError(
+            f"There is no workspace in {start} or above it. Change to one, name it with "
+            "`alearn -C DIR`, or make one with `alearn init`."
+        )
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.root)!r})"
+
+    @classmethod
+    def init(
+        cls,
+        folder: File = ".",
+        *,
+        base: File,
+        preset: str = "soy",
+        landcover: File | None = None,
+        year: int | None = None,
+        agriculture: Sequence[int] | None = None,
+        chip_size: int = 256,
+        min_field_area: float = 4000,
+        upsample: int | None = None,
+        boundary_width: float | None = None,
+    ) -> Self:
+        """Make a workspace. `base` is a checkpoint, a published name, or `imagenet:ENCODER`."""
+        from alearn.steps.init import init
+
+        with _refusals():
+            init(
+                Path(folder).resolve(),
+                str(base),
+                preset,
+                general={"min_field_area": min_field_area},
+                model={
+                    "chip_size": chip_size,
+                    "upsample": upsample,
+                    "boundary_width": boundary_width,
+                },
+                landcover={"path": landcover, "year": year, "agriculture": agriculture},
+            )
+        return cls(folder)
+
+    def add(
+        self,
+        *paths: File,
+        window_a: File | None = None,
+        window_b: File | None = None,
+        splits: File | None = None,
+        fields: File | None = None,
+        unknown: File | None = None,
+        retain: bool = False,
+    ) -> results.Added:
+        """Index 8-band stacks, folders of them, FTW folders, or a pair of windows, as chips."""
+        from alearn.steps.add import add, gather
+
+        with self._open() as store:
+            scenes = gather([Path(path) for path in paths], _path(window_a), _path(window_b))
+            return add(store, scenes, _path(splits), _path(fields), _path(unknown), retain)
+
+    def score(self, out: File | None = None) -> results.Scored:
+        """Score the pool for all strategies, and write the scores to `out` if it is given."""
+        from alearn.steps.score import score
+
+        with self._open() as store:
+            return score(store, _path(out))
+
+    def select(
+        self,
+        strategy: str | Sequence[str],
+        n: int,
+        *,
+        holdout: int | None = None,
+        seed: int | None = None,
+        dry_run: bool = False,
+        push: bool = True,
+    ) -> results.Selection:
+        """Pick `n` chips, open a round, and push it if Label Studio is configured.
+
+        Held-out chips are added until the workspace has `holdout` of them: by default 60, in the
+        first round only.
+        """
+        from alearn.steps.select import Request, select
+        from connectors.label_studio.address import find_address
+
+        names = [strategy] if isinstance(strategy, str) else strategy
+        with self._open() as store:
+            push = push and not dry_run and find_address(store.studio_folder) is not None
+            selection = select(store, Request(names, n, holdout, seed, dry_run))
+        if not push:
+            return selection
+        try:
+            return replace(selection, project_url=self.push().project_url)
+        except AlearnError as error:
+            raise RoundError(
+                f"Round {selection.round} is open, but was not sent. {error} `alearn push` will "
+                "finish it."
+            ) from error
+
+    def push(self) -> results.Pushed:
+        """Send the waiting chips to Label Studio. Safe to repeat."""
+        from alearn.steps.push import push
+
+        with self._open() as store:
+            return push(store)
+
+    def pull(self, file: File | None = None, *, wait: bool = False) -> results.Pulled:
+        """Take annotations from Label Studio, once the round is done if `wait`, or from an export."""
+        from alearn.steps.pull import pull, pull_file
+
+        if file is not None:
+            with self._open() as store:
+                return pull_file(store, Path(file))
+        if wait:
+            from alearn.steps.watch import wait_for_annotators
+
+            with self._open(writing=False) as store:
+                wait_for_annotators(store)
+        with self._open() as store:
+            return pull(store)
+
+    def import_(
+        self, fields: File, *, unknown: File | None = None, done: File | None = None
+    ) -> results.Imported:
+        """Label the waiting chips, or those that `done` marks, from a vector file."""
+        from alearn.steps.import_ import import_
+
+        with self._open() as store:
+            return import_(store, Path(fields), _path(unknown), _path(done))
+
+    def qgis(self, folder: File | None = None) -> Path:
+        """Write the waiting chips' imagery and pre-annotations for a GIS, and return the folder."""
+        from alearn.steps.qgis import qgis
+
+        with self._open() as store:
+            return qgis(store, _path(folder))
+
+    def cancel(self, *, pull: bool = True) -> int:
+        """Give the open round's unlabelled chips back to the pool, and return how many."""
+        from alearn.steps.cancel import cancel
+
+        with self._open() as store:
+            return cancel(store, pull)
+
+    def finetune(
+        self,
+        merge: str = "magmax",
+        *,
+        scale: float | None = None,
+        epochs: int | None = None,
+        pull: bool = True,
+    ) -> results.Finetuned:
+        """Pull, train on all labels so far, merge, evaluate, close the round, write the report."""
+        from alearn.report.page import write_report
+        from alearn.steps.evaluate import evaluate
+        from alearn.steps.finetune import Options, finetune
+
+        with self._open() as store:
+            round = finetune(store, Options(merge, scale, epochs, pull))
+            evaluation, model = evaluate(store), self.root / store.accepted_models()[-1].path
+            report = write_report(store, evaluation)
+            return results.Finetuned(
+                round.number, round.state == "closed", model, evaluation, report
+            )
+
+    @staticmethod
+    def merge(
+        base: File, *tuned: File, out: File, method: str = "magmax", scale: float = 0.75
+    ) -> Path:
+        """Merge checkpoints, given in the order of training. This needs no workspace."""
+        from alearn.steps.merge import merge
+
+        with _refusals():
+            merge(str(base), [Path(path) for path in tuned], Path(out), method, scale)
+        return Path(out).resolve()
+
+    def evaluate(
+        self, protocol: str = "default", *, robustness: bool = False
+    ) -> results.Evaluation:
+        """Score every model on the held-out chips, by the protocol default, polygons or ftw."""
+        from alearn.steps.evaluate import evaluate
+
+        with self._open() as store:
+            return evaluate(store, protocol, robustness)
+
+    def report(self) -> Path:
+        """Write `report.html`, and `metrics.csv` beside it."""
+        from alearn.report.page import write_report
+        from alearn.steps.evaluate import evaluate
+
+        with self._open() as store:
+            return write_report(store, evaluate(store))
+
+    def status(self) -> results.Status:
+        """The chips and rounds, with the open round's progress from Label Studio if it answers."""
+        from alearn.steps.status import status
+
+        with self._open(writing=False) as store:
+            return status(store)
+
+    @contextmanager
+    def studio(self, host: str = "127.0.0.1", port: int = 8080) -> Iterator[results.Studio]:
+        """Run the workspace's own Label Studio for the length of a `with` block."""
+        from alearn.steps.studio import studio
+
+        with self._open(writing=False) as store:
+            folder = store.studio_folder
+        with _refusals(), studio(folder, host, port) as running:
+            yield running
+
+    @contextmanager
+    def _open(self, writing: bool = True) -> Iterator["Store"]:
+        from alearn.store.store import open_store
+
+        with _refusals(), open_store(self.root, writing) as store:
+            yield store

@@ -1,0 +1,21 @@
+"""Presets. Each TOML file here is a crop's starting values, which `init` copies into a workspace."""
+
+import tomllib
+from importlib.resources import files
+from typing import Any
+
+DEFAULT = "soy"
+
+
+def preset_names() -> list[str]:
+    names = (file.name for file in files(__name__).iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def preset(name: str) -> dict[str, dict[str, Any]]:
+    """A preset's tables, laid over the default's."""
+    tables, own = (
+        tomllib.loads((files(__name__) / f"{each}.toml").read_text("utf-8"))
+        for each in (DEFAULT, name)
+    )
+    return {table: values | own.get(table, {}) for table, values in tables.items()}
