@@ -38,14 +38,14 @@ class TrainingSettings(Section):
     """`epochs` and `learning_rate` are chosen by the kind of start unless they are set."""
 
     loss: list[LossName] = Field(["cross-entropy", "tversky"], min_length=1)
-    class_weights: PerClass = PerClass(background=0.2, interior=0.3, boundary=0.5)
+    class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
     augment: list[AugmentationName] = ["flips", "turns", "window-swap", "brightness"]
     epochs: int | None = Field(None, ge=1)
     learning_rate: float | None = Field(None, gt=0)
     batch_size: int = Field(4, ge=2)
-    replay: float = Field(0.25, ge=0, lt=1)
+    replay: float = Field(0.5, ge=0, lt=1)
 
     @field_validator("loss", mode="before")
     @classmethod

@@ -35,10 +35,10 @@ class Style:
     origin: tuple[int, int]
 
 
-PLAINS = Style(26, angle=0, edge=TRACK, wild=FOREST, origin=(500_000, 8_600_000))
+PLAINS = Style(30, angle=0, edge=TRACK, wild=FOREST, origin=(500_000, 8_600_000))
 """Large fields between bright tracks, cut from forest."""
 
-VALLEY = Style(15, angle=25, edge=HEDGE, wild=(FOREST + SOIL) // 2, origin=(700_000, 8_300_000))
+VALLEY = Style(20, angle=25, edge=HEDGE, wild=(FOREST + SOIL) // 2, origin=(700_000, 8_300_000))
 """Small, slanting fields between dark hedges, in scrub."""
 
 
@@ -54,7 +54,7 @@ def generate(folder: Path, style: Style, size: int, seed: int) -> Landscape:
     rng = np.random.default_rng(seed)
     fields = _fields(style, size, rng)
     numbered = rasterize(((field, n) for n, field in enumerate(fields, 1)), (size, size))
-    edges = rasterize([field.boundary for field in fields], (size, size)).astype(bool)
+    edges = rasterize([field.boundary.buffer(0.8) for field in fields], (size, size)).astype(bool)
     windows = [_window(numbered, edges, style, rng) for _ in "ab"]
     classes = np.where(numbered[1::3, 1::3] > 0, SOY_CODE, FOREST_CODE).astype(np.uint8)
 
@@ -94,7 +94,7 @@ def _window(
     colours = SOIL + greenness * (CROP - SOIL)
     colours[0] = style.wild
     image = colours[numbered]
-    image[edges] = (image[edges] + style.edge) / 2
+    image[edges] = style.edge
     texture = ndimage.gaussian_filter(rng.normal(size=numbered.shape), 1.2)
     image *= (1 + texture * np.where(numbered, 0.12, 0.6))[..., None]
     image = ndimage.gaussian_filter(image, (0.6, 0.6, 0)) + rng.normal(0, 40, image.shape)

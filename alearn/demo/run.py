@@ -17,7 +17,7 @@ from alearn.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-CHIP_SIZE, MIN_FIELD_AREA = 64, 2000
+CHIP_SIZE = 64
 SMALL = Architecture("tu-test_resnet")
 """An encoder from timm's own tests: enough for drawn fields, and quick on a laptop."""
 
@@ -25,7 +25,7 @@ MARKER = "SYNTHETIC.txt"
 NOTE = "The data is synthetic and the annotator simulated. Nothing here measures a real model."
 
 
-def run_demo(folder: Path, epochs: int = 8) -> Finetuned:
+def run_demo(folder: Path, epochs: int = 10) -> Finetuned:
     """A folder that an earlier demo made is replaced; any other must be empty."""
     _clear(folder)
     old = generate(folder / "data" / "plains", PLAINS, 10 * CHIP_SIZE, seed=1)
@@ -37,16 +37,16 @@ def run_demo(folder: Path, epochs: int = 8) -> Finetuned:
             base=_train_base(Path(scratch), old, epochs),
             landcover=new.landcover,
             chip_size=CHIP_SIZE,
-            min_field_area=MIN_FIELD_AREA,
         )
-    _edit(workspace, 'note = ""', f'note = "{NOTE}"')
+    settings = workspace.root / "alearn.toml"
+    write_text(settings, settings.read_text("utf-8").replace('note = ""', f'note = "{NOTE}"'))
     workspace.add(new.imagery)
     workspace.add(old.imagery, fields=old.fields, retain=True)
     for number, n in enumerate((6, 24), start=1):
         log.info("\nRound %d, in a valley unlike the plains: %d chips.", number, n)
         workspace.select("trazo", n, holdout=40, push=False)
         workspace.import_(new.fields)  # the simulated annotator, who traces the truth
-        result = workspace.finetune(epochs=number * epochs // 2 or 1)
+        result = workspace.finetune(epochs=epochs)
     return result
 
 
@@ -62,15 +62,9 @@ def _train_base(scratch: Path, landscape: Landscape, epochs: int) -> Path:
     torch.manual_seed(0)
     Checkpoint(SMALL, weights_of(SMALL.build())).save(scratch / "untrained.ckpt")
     workspace = Workspace.init(
-        scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, min_field_area=MIN_FIELD_AREA
+        scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, boundary_width=2
     )
-    _edit(workspace, "# learning_rate = 0.0005", "learning_rate = 0.003")
     workspace.add(landscape.imagery, fields=landscape.fields)
     return workspace.finetune("none", epochs=epochs).model.replace(
         scratch / "synthetic-plains.ckpt"
     )
-
-
-def _edit(workspace: Workspace, old: str, new: str) -> None:
-    path = workspace.root / "alearn.toml"
-    write_text(path, path.read_text("utf-8").replace(old, new))

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import tee
+from typing import TYPE_CHECKING
 
 from alearn.chips.chip import Classes, Example
 from alearn.evaluation.counts import Counts, count
-from alearn.model.predictor import Predictor
+
+if TYPE_CHECKING:  # torch takes seconds to import, and commands that only handle labels need none
+    from alearn.model.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Protocol:
     masked: bool = False
 
     def predictions(
-        self, predictor: Predictor, examples: Iterable[Example]
+        self, predictor: "Predictor", examples: Iterable[Example]
     ) -> Iterator[tuple[Example, Classes]]:
         behind, ahead = tee(examples)
         predictions = predictor.predict(example.chip for example in ahead)
@@ -27,5 +30,5 @@ class Protocol:
     def count(self, example: Example, predicted: Classes) -> Counts:
         return count(example.truth, predicted, self.min_field_area / example.chip.grid.pixel_area)
 
-    def counts(self, predictor: Predictor, examples: Iterable[Example]) -> list[Counts]:
+    def counts(self, predictor: "Predictor", examples: Iterable[Example]) -> list[Counts]:
         return [self.count(*pair) for pair in self.predictions(predictor, examples)]

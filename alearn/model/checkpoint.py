@@ -47,6 +47,14 @@ class Checkpoint:
             digest.update(self.weights[name].numpy().tobytes())
         return digest.hexdigest()[:16]
 
+    @property
+    def is_trained(self) -> bool:
+        """False while the decoder has seen no image: its BatchNorm variances are all still 1."""
+        return any(
+            name.startswith("decoder.") and name.endswith("running_var") and (tensor != 1).any()
+            for name, tensor in self.weights.items()
+        )
+
     def save(self, path: Path) -> None:
         """Write what both of `ftw`'s loaders accept, with our own facts under a key they ignore."""
         state = {f"model.{name}": tensor for name, tensor in self.weights.items()}

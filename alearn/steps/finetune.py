@@ -98,17 +98,14 @@ class _Job:
         store = self.store
         parents = [model for model in store.accepted_models() if model.kind != "merged"]
         start = load_model(store, parents[-1]) if parents else self._imagenet_start()
-        batches = Batches(
-            self.sets["train"], self.sets["retain_train"], start.preprocessing, self.settings
-        )
-        trained = self._train(round, start, batches, from_imagenet=not parents)
+        trained = self._train(round, start)
         tuned = replace(trained.checkpoint, lineage=self._lineage(round, parents, trained))
         results, merged = {"finetuned": tuned}, None
         if not parents:
             log.info("This model becomes the base, so there is nothing to merge it with yet.")
             results |= {"merged": tuned} if self.options.merge != "none" else {}
         elif self.options.merge != "none":
-            merged = self._merge(parents, tuned, batches)
+            merged = self._merge(parents, tuned)
             how = {"method": self.options.merge, "scale": merged.scale}
             results["merged"] = replace(merged.checkpoint, lineage={**tuned.lineage, "merge": how})
         round.state = "rejected" if self._is_worse(results.get("merged", tuned)) else "closed"
@@ -130,10 +127,11 @@ class _Job:
         preprocessing = Preprocessing(upsample=model.upsample, boundary_width=model.boundary_width)
         return catalogue.imagenet_start(model.base, preprocessing, self.store.settings.seed)
 
-    def _train(
-        self, round: Round, start: Checkpoint, batches: Batches, from_imagenet: bool
-    ) -> Trained:
-        schedule = Schedule.plan(batches, from_imagenet)
+    def _train(self, round: Round, start: Checkpoint) -> Trained:
+        batches = Batches(
+            self.sets["train"], self.sets["retain_train"], start.preprocessing, self.settings
+        )
+        schedule = Schedule.plan(batches, start.is_trained)
         log.info(
             "Training on %d chips%s, for up to %d epochs, on %s.",
             len(batches.region),
@@ -151,13 +149,13 @@ class _Job:
         trainer = Trainer(start, batches, schedule, self.device)
         return trainer.run(self.judge, self.store.settings.seed + round.number, progress)
 
-    def _merge(self, parents: list[Model], tuned: Checkpoint, batches: Batches) -> Merged:
+    def _merge(self, parents: list[Model], tuned: Checkpoint) -> Merged:
         base, *earlier = (
             load_model(self.store, model)
             for model in parents
             if model.kind == "base" or model.round != base_round(self.store)
         )
-        merger = Merger(base, [*earlier, tuned], self.options.merge, batches, self.device)
+        merger = Merger(base, [*earlier, tuned], self.options.merge, self.device)
         merged = merger.best(self.judge, self.options.scale)
         log.info("Merged at scale %g, because %s.", merged.scale, merged.reason)
         if not earlier:

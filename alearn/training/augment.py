@@ -1,6 +1,6 @@
-"""Augmentations by name, with the ranges and odds of PRUE (arXiv 2603.27101).
+"""Augmentations by name, with the ranges of PRUE (arXiv 2603.27101).
 
-Each takes one model input (bands, rows, columns) and its truth, and returns both.
+Each applies half the time. It takes one model input (bands, rows, columns) and its truth, and returns both.
 """
 
 import math
@@ -34,7 +34,7 @@ def window_swap(image: Tensor, truth: Tensor, rng: Generator) -> Sample:
 
 def brightness(image: Tensor, truth: Tensor, rng: Generator) -> Sample:
     """Half to one and a half times the divisor: 1500 to 4500 in place of 3000."""
-    return image / rng.uniform(0.5, 1.5), truth
+    return (image / rng.uniform(0.5, 1.5) if rng.random() < 0.5 else image), truth
 
 
 def rotation(image: Tensor, truth: Tensor, rng: Generator) -> Sample:

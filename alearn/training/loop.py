@@ -71,7 +71,9 @@ class Trainer:
         # Seeding each epoch afresh makes a resumed run equal to an undisturbed one.
         rng = np.random.default_rng([seed, epoch])
         torch.manual_seed(int(rng.integers(2**32)))
-        self._network.train()
+        for module in self._network.train().modules():
+            if isinstance(module, torch.nn.BatchNorm2d) and self._schedule.frozen_statistics:
+                module.eval()
         count = self._schedule.batches
         losses = []
         for step, batch in enumerate(self._batches.draw(count, rng), start=epoch * count):

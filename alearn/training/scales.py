@@ -3,22 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
-from torch.optim.swa_utils import update_bn
 
 import merging
-from alearn.model.checkpoint import Checkpoint, weights_of
+from alearn.model.checkpoint import Checkpoint
 from alearn.model.predictor import Predictor
 from alearn.progress import track
-from alearn.training.batches import Batches
 from alearn.training.judge import Judge, Verdict
 
 SCALES = (0.25, 0.5, 0.75, 0.9, 1.0)
 BLIND_SCALE = 0.75
 """WRI's suggestion, for when there are no val chips to ask."""
-
-STATISTICS_BATCHES = 24
 
 
 @dataclass(frozen=True)
@@ -36,21 +31,12 @@ class Merger:
     base: Checkpoint
     tuned: Sequence[Checkpoint]
     method: str
-    batches: Batches
     device: torch.device
 
     def at(self, scale: float) -> Checkpoint:
-        """The merged model, with BatchNorm's statistics measured afresh on training batches."""
         states = [each.weights for each in self.tuned]
         weights = merging.merge(self.base.weights, states, scale, self.method)
-        merged = replace(self.base, weights=weights)
-        if scale == 0 or (scale == 1 and len(states) == 1):  # a parent, whose statistics are right
-            return merged
-        network = Predictor.of(merged, self.device).network
-        torch.manual_seed(0)
-        batches = self.batches.draw(STATISTICS_BATCHES, np.random.default_rng(0))
-        update_bn(batches, network, self.device)
-        return replace(merged, weights=weights_of(network))
+        return replace(self.base, weights=weights)
 
     def best(self, judge: Judge | None, given: float | None) -> Merged:
         """The merge at the `given` scale, or else at the one that val supports."""

@@ -18,27 +18,33 @@ class Defaults:
     learning_rate: float
 
 
-FROM_IMAGENET = Defaults(passes=36, learning_rate=1.5e-3)
-FROM_TRAINED = Defaults(passes=20, learning_rate=5e-4)
+FROM_SCRATCH = Defaults(passes=32, learning_rate=1.5e-3)
+FROM_TRAINED = Defaults(passes=20, learning_rate=3e-4)
 MIN_EPOCHS = 20
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A trained model's BatchNorm statistics are frozen, so that a round changes weights alone.
+
+    Every merge then runs under the statistics that its parents were trained with. Of the three
+    policies compared in docs/methods.md, this one forgets least.
+    """
+
     epochs: int
     batches: int
     peak_rate: float
+    frozen_statistics: bool
 
     @classmethod
-    def plan(cls, batches: Batches, from_imagenet: bool) -> "Schedule":
+    def plan(cls, batches: Batches, from_trained: bool) -> "Schedule":
         """The settings' values, or else those that suit the start and the number of chips."""
-        defaults = FROM_IMAGENET if from_imagenet else FROM_TRAINED
+        defaults = FROM_TRAINED if from_trained else FROM_SCRATCH
         per_epoch = max(batches.per_pass, MIN_BATCHES)
         epochs = max(math.ceil(defaults.passes * batches.per_pass / per_epoch), MIN_EPOCHS)
         settings = batches.settings
-        return cls(
-            settings.epochs or epochs, per_epoch, settings.learning_rate or defaults.learning_rate
-        )
+        rate = settings.learning_rate or defaults.learning_rate
+        return cls(settings.epochs or epochs, per_epoch, rate, frozen_statistics=from_trained)
 
     def rate(self, step: int) -> float:
         steps = self.epochs * self.batches
