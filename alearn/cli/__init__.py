@@ -60,7 +60,7 @@ def main() -> None:
     for package in ("alearn", "connectors"):
         logger = logging.getLogger(package)
         logger.setLevel(logging.INFO)
-        logger.handlers, logger.propagate = [Notes()], False
+        logger.handlers = [Notes()]
     try:
         app(prog_name="alearn")
     except AlearnError as error:

@@ -1,0 +1,90 @@
+"""Gestures on a chip of 100 px, where a percent is a pixel."""
+
+import numpy as np
+import pytest
+import shapely
+
+from alearn.labels.editing import resolve, to_regions
+from connectors.label_studio.tasks import Region
+from tests.helpers import grid
+
+GRID = grid(100)
+
+
+def ring(id, left, top, right, bottom, label="field"):
+    return Region(id, label, [[left, top], [right, top], [right, bottom], [left, bottom]])
+
+
+def fields(regions, offered=()):
+    return [GRID.to_pixels(field) for field in resolve(regions, offered, GRID, 40).fields]
+
+
+def areas(regions, offered=()):
+    return sorted(round(field.area, 2) for field in fields(regions, offered))
+
+
+LEFT, RIGHT = ring("p0", 10, 10, 50, 50), ring("p1", 50, 10, 80, 50)
+
+
+def test_a_drawn_field_carves_itself_out():
+    assert areas([LEFT, ring("new", 10, 10, 20, 50)], [LEFT]) == [400, 1200]
+
+
+def test_a_cut_through_the_middle_leaves_two_fields():
+    assert areas([LEFT, ring("new", 20, 10, 30, 50)], [LEFT]) == [400, 400, 800]
+
+
+def test_the_rim_of_an_inexact_tracing_is_dropped():
+    assert areas([LEFT, ring("new", 10.5, 10.5, 20, 49.5)], [LEFT]) == [370.5, 1200]
+
+
+def test_a_field_drawn_around_an_offered_one_replaces_it():
+    assert areas([LEFT, ring("new", 5, 5, 55, 55)], [LEFT]) == [2500]
+
+
+def test_a_dragged_edge_takes_ground_from_an_untouched_neighbour():
+    assert areas([ring("p0", 10, 10, 60, 50), RIGHT], [LEFT, RIGHT]) == [800, 2000]
+
+
+def test_a_join_makes_one_field_and_adds_no_ground():
+    assert areas([LEFT, RIGHT, ring("j", 45, 2, 55, 30, "join")], [LEFT, RIGHT]) == [2800]
+
+
+@pytest.mark.parametrize(("left", "area"), [(52, 2800), (60, 1600 + 800 + 100)])
+def test_a_join_closes_a_narrow_gap_and_bridges_a_wide_one(left, area):
+    apart = ring("p1", left, 10, 80, 50)
+    assert areas([LEFT, apart, ring("j", 45, 20, 65, 30, "join")], [LEFT, apart]) == [area]
+
+
+def test_holes_and_unsure_ground():
+    drawn = [LEFT, ring("h", 20, 20, 30, 30, "not_field"), ring("u", 60, 60, 70, 80, "unsure")]
+    outlines = resolve(drawn, [LEFT], GRID, 40)
+    assert [field.area for field in outlines.fields] == pytest.approx([150_000])
+    assert [area.area for area in outlines.unknown] == [20_000]
+
+
+def test_a_bow_tie_becomes_two_triangles():
+    assert areas([Region("b", "field", [[10, 10], [30, 30], [30, 10], [10, 30]])]) == [100, 100]
+
+
+def test_only_placed_vertices_snap_to_the_frame():
+    near = ring("p0", 0.5, 10, 99.6, 20)
+    assert fields([near])[0].bounds == pytest.approx((0, 10, 100, 20))
+    assert fields([near], [near])[0].bounds == pytest.approx((0.5, 10, 99.6, 20))
+
+
+@pytest.mark.parametrize("island", [(30, 30, 60, 60), (40, 40, 50, 50)])
+def test_holes_and_islands_come_back_as_they_were_offered(island):
+    sent = [shapely.box(10, 10, 90, 90) - shapely.box(30, 30, 60, 60), shapely.box(*island)]
+    offered = to_regions(sent, 100)
+    assert areas(offered, offered) == sorted(field.area for field in sent)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_scribble_gives_valid_fields_that_do_not_overlap(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(["field", "field", "not_field", "join"], 7)
+    drawn = [Region(str(n), x, rng.uniform(0, 100, (5, 2)).tolist()) for n, x in enumerate(labels)]
+    result = fields([LEFT, RIGHT, *drawn], [LEFT, RIGHT])
+    assert shapely.is_valid(result).all()
+    assert shapely.union_all(result).area == pytest.approx(sum(shapely.area(result)), abs=0.2)

@@ -1,0 +1,184 @@
+import shutil
+
+import pytest
+import shapely
+import timm
+import torch
+
+from alearn import AlearnError, Workspace
+from alearn.demo.landscape import VALLEY, generate
+from alearn.model import checkpoint
+from alearn.training import loop
+from merging import merge
+from tests.helpers import contents, edit_settings, ground, query, write_layer
+
+
+def load(workspace, round, kind):
+    return checkpoint.load(workspace.root / f"rounds/{round:03}/{kind}.ckpt")
+
+
+def labelled(workspace, land, n=6, **options):
+    chips = workspace.select("random", n, **options).chips
+    workspace.import_(land.fields)
+    return chips
+
+
+def test_rule_5_every_round_merges_onto_the_fixed_base(two_rounds, base):
+    start = checkpoint.load(base)
+    tuned = [load(two_rounds, number, "finetuned").weights for number in (1, 2)]
+    merged = load(two_rounds, 2, "merged")
+    assert all(t.equal(merged.weights[n]) for n, t in merge(start.weights, tuned, 0.5).items())
+    assert load(two_rounds, 0, "base").digest == start.digest
+    scored_by = query(two_rounds, "select model_digest from round join scoring on id = scoring_id")
+    assert scored_by == [(start.digest,), (load(two_rounds, 1, "merged").digest,)]
+
+
+def test_rule_5_a_round_trains_on_from_the_unmerged_weights(two_rounds, tmp_path):
+    workspace = Workspace(shutil.copytree(two_rounds.root, tmp_path / "moved"))
+    edit_settings(workspace, "# learning_rate = 0.0003", "learning_rate = 1e-12")
+    workspace.finetune("none", epochs=1)
+    torch.testing.assert_close(*(load(workspace, n, "finetuned").weights for n in (2, 3)))
+
+
+def test_rule_5_an_imagenet_start_becomes_the_base(land, splits, tmp_path, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(
+        timm, "create_model", lambda *a, **k: create(*a, **k | {"pretrained": False})
+    )
+    workspace = Workspace.init(tmp_path, base="imagenet:test_resnet", chip_size=32)
+    workspace.add(land.imagery, splits=splits)
+    with pytest.raises(AlearnError, match="--strategy random"):
+        workspace.select("confidence", 4)
+    labelled(workspace, land, holdout=5)
+    first = checkpoint.load(workspace.finetune(epochs=1).model)
+    assert first.preprocessing.upsample == 2
+    labelled(workspace, land)
+    workspace.finetune(epochs=1, scale=0)
+    assert load(workspace, 2, "merged").digest == first.digest
+
+
+def test_lineage(two_rounds):
+    lineage = load(two_rounds, 2, "merged").lineage
+    assert (lineage["rounds"], lineage["seed"], lineage["settings"]["epochs"]) == ([1, 2], 0, 2)
+    assert lineage["base"]["digest"] == load(two_rounds, 0, "base").digest
+    assert lineage["merge"] == {"method": "magmax", "scale": 0.5}
+    trained_on = query(
+        two_rounds, "select id from chip where label_id and split = 'train' order by 1"
+    )
+    assert [(label["chip"],) for label in lineage["labels"]["train"]] == trained_on
+
+
+def test_rule_1_test_labels_change_every_rounds_figures_and_no_model(two_rounds, tmp_path):
+    workspace = Workspace(shutil.copytree(two_rounds.root, tmp_path / "copy"))
+    before = workspace.evaluate().rows
+    test_row = write_layer(tmp_path / "all.gpkg", [ground(0, 32, 256, 64)])
+    assert workspace.import_(test_row, done=test_row).chips == 8
+    result = workspace.finetune(epochs=2, scale=0.5)
+    assert result.round == 2
+    for old, new in zip(before, result.evaluation.rows, strict=True):
+        assert (old.pixel_iou == new.pixel_iou) == (old.set == "val")
+
+
+def test_rule_8_an_interrupted_run_ends_as_an_undisturbed_one(
+    workspace, land, tmp_path, monkeypatch
+):
+    labelled(workspace, land, holdout=5)
+    twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
+    train, epochs = loop.Trainer._train_epoch, []
+
+    def interrupted_once(self, epoch, seed):
+        epochs.append(epoch)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return train(self, epoch, seed)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Trainer, "_train_epoch", interrupted_once)
+        with pytest.raises(KeyboardInterrupt):
+            workspace.finetune(epochs=4)
+        workspace.finetune(epochs=4)
+        workspace.finetune(epochs=4)
+    twin.finetune(epochs=4)
+    assert epochs == [0, 1, 2, 2, 3]
+    assert query(workspace, "select * from model") == query(twin, "select * from model")
+    assert query(workspace, "select training from round") == query(
+        twin, "select training from round"
+    )
+    assert not list(workspace.root.rglob("*.pt"))
+
+
+def test_a_loss_that_is_not_finite_keeps_no_model(workspace, land):
+    labelled(workspace, land)
+    edit_settings(workspace, "# learning_rate = 0.0003", "learning_rate = 1e30")
+    with pytest.raises(AlearnError, match="no longer a finite number"):
+        workspace.finetune(epochs=2)
+    assert not list(workspace.root.glob("rounds/001/*.ckpt"))
+    assert workspace.status().rounds[0].state == "open"
+
+
+def test_rule_5_a_worse_round_is_kept_aside(workspace, land, tmp_path, cli):
+    chips = labelled(workspace, land, n=20)
+    done = write_layer(tmp_path / "d.gpkg", [shapely.box(*c.bounds) for c in chips[:20]])
+    workspace.import_(write_layer(tmp_path / "nothing.gpkg", []), done=done)
+    edit_settings(workspace, "# learning_rate = 0.0003", "learning_rate = 0.002")
+    _, out, _ = cli("-C", workspace.root, "finetune", "--merge", "none", "--epochs", 1)
+    assert "does not replace it" in out
+    status = workspace.status()
+    assert (status.rounds[0].state, status.model.name) == ("rejected", "base.ckpt")
+    assert status.rounds[0].checkpoints["finetuned"].exists()
+    workspace.import_(land.fields, done=done)
+    workspace.finetune(epochs=1)
+    assert load(workspace, 2, "merged").lineage["rounds"] == [2]
+
+
+def test_without_val_chips_the_scale_is_fixed(workspace, land, caplog):
+    caplog.set_level("INFO", "alearn")
+    labelled(workspace, land, holdout=0)
+    assert workspace.finetune(epochs=1).evaluation.rows == []
+    assert "scale 0.75, because there are no labelled val chips" in caplog.text
+
+
+def test_chips_left_waiting_count_in_a_later_round(workspace, land, tmp_path):
+    chips = workspace.select("random", 5, holdout=0).chips
+    done = write_layer(tmp_path / "d.gpkg", [shapely.box(*chip.bounds) for chip in chips[:2]])
+    workspace.import_(land.fields, done=done)
+    workspace.finetune("none", epochs=1)
+    labelled(workspace, land, n=1)
+    workspace.finetune(epochs=1)
+    lineage = load(workspace, 2, "merged").lineage
+    assert (len(lineage["labels"]["train"]), lineage["rounds"]) == (6, [1, 2])
+
+
+def test_a_round_without_labels_is_refused(workspace, land):
+    for cause in ("no labels to train on", "Round 2 has no new labels"):
+        workspace.select("random", 2, holdout=0)
+        before = contents(workspace)
+        with pytest.raises(AlearnError, match=cause):
+            workspace.finetune(epochs=1)
+        assert contents(workspace) == before
+        workspace.import_(land.fields)
+        workspace.finetune(epochs=1)
+
+
+def test_retain_chips_are_replayed_judged_and_measured(workspace, land, tmp_path):
+    old = generate(tmp_path / "old", VALLEY, 96, seed=1)
+    west, north = VALLEY.origin
+    rows = [shapely.box(west, north - y - 320, west + 960, north - y) for y in (0, 320)]
+    splits = write_layer(tmp_path / "s.gpkg", rows, split=["val", "test"])
+    workspace.add(old.imagery, fields=old.fields, splits=splits, retain=True)
+    labelled(workspace, land, holdout=5)
+    result = workspace.finetune(epochs=1)
+    used = {
+        name: len(each) for name, each in load(workspace, 1, "merged").lineage["labels"].items()
+    }
+    assert used == {"train": 6, "val": 2, "retain_train": 3, "retain_val": 3}
+    assert [row.chips for row in result.evaluation.rows if row.set == "retain"] == [3] * 3
+    assert "of the base&#39;s IoU there" in result.report.read_text("utf-8")
+
+
+def test_masking_to_land_cover_drops_predictions_off_it(two_rounds, tmp_path):
+    workspace = Workspace(shutil.copytree(two_rounds.root, tmp_path / "copy"))
+    assert workspace.evaluate().rows[0].pixel_recall > 0.5
+    edit_settings(workspace, "mask_predictions = false", "mask_predictions = true")
+    edit_settings(workspace, " 39,", "")
+    assert workspace.evaluate().rows[0].pixel_recall < 0.02

@@ -1,0 +1,86 @@
+import geopandas as gpd
+import numpy as np
+import pytest
+import rasterio
+import shapely
+
+from alearn import AlearnError
+from tests.helpers import contents, ground, labels_of, query, write_layer
+
+
+@pytest.fixture
+def boxes(workspace):
+    """The footprints of an open round's three chips."""
+    return [shapely.box(*chip.bounds) for chip in workspace.select("random", 3, holdout=0).chips]
+
+
+def inner(box, inset=60):
+    return box.buffer(-inset)
+
+
+def test_without_done_the_file_is_complete_for_every_waiting_chip(workspace, boxes, tmp_path):
+    in_degrees = gpd.GeoSeries([inner(boxes[0])] * 2, crs=32721).to_crs(4326)
+    result = workspace.import_(write_layer(tmp_path / "f.geojson", in_degrees, 4326))
+    assert (result.chips, result.empty, result.waiting) == (3, 2, 0)
+    assert labels_of(workspace).area.tolist() == pytest.approx([200**2])
+
+
+def test_a_repeat_changes_nothing_and_a_correction_is_a_revision(workspace, boxes, tmp_path):
+    first = write_layer(tmp_path / "first.gpkg", [inner(boxes[0])])
+    assert [workspace.import_(first).changed for _ in "12"] == [3, 0]
+    workspace.import_(write_layer(tmp_path / "better.gpkg", [inner(boxes[0], 110)]))
+    assert labels_of(workspace).area.tolist() == [100**2]
+    assert query(workspace, "select count(*) from label") == [(6,)]
+
+
+@pytest.mark.parametrize("ticks", [[True, False, False], [1, 0, None], ["Yes", "", "no"]])
+def test_done_labels_only_the_ticked_chips(workspace, boxes, land, tmp_path, ticks):
+    result = workspace.import_(
+        land.fields, done=write_layer(tmp_path / "d.gpkg", boxes, done=ticks)
+    )
+    assert (result.chips, result.waiting) == (1, 2)
+
+
+def test_a_colleagues_file_does_not_wipe_out_mine(workspace, boxes, tmp_path):
+    mine = write_layer(tmp_path / "mine.gpkg", [inner(boxes[0])])
+    workspace.import_(mine, done=write_layer(tmp_path / "d.gpkg", [boxes[0].buffer(5)]))
+    theirs = write_layer(tmp_path / "theirs.gpkg", map(inner, boxes[1:]))
+    assert [workspace.import_(theirs).changed for _ in "12"] == [2, 0]
+    assert len(labels_of(workspace)) == 3
+
+
+def test_a_later_rounds_file_leaves_earlier_rounds_alone(workspace, boxes, tmp_path):
+    workspace.import_(write_layer(tmp_path / "f.geojson", map(inner, boxes)))
+    workspace.cancel()
+    (chip,) = workspace.select("random", 1).chips
+    result = workspace.import_(
+        write_layer(tmp_path / "f.geojson", [inner(shapely.box(*chip.bounds))])
+    )
+    assert (result.chips, query(workspace, "select count(*) from label")) == (1, [(4,)])
+
+
+def test_refusals_change_nothing(workspace, boxes, land, tmp_path):
+    before = contents(workspace)
+    with pytest.raises(AlearnError, match="touches a waiting chip"):
+        workspace.import_(write_layer(tmp_path / "far.gpkg", [ground(900, 0, 910, 9)]))
+    with pytest.raises(AlearnError, match="marks no selected chip"):
+        workspace.import_(land.fields, done=workspace.root / "rounds/001/selection.gpkg")
+    assert contents(workspace) == before
+
+
+def test_to_qgis_and_back(workspace, land, tmp_path):
+    chips = workspace.select("random-agriculture", 4, holdout=5).chips
+    folder = workspace.qgis()
+    with rasterio.open(folder / "imagery-1.tif") as copy, rasterio.open(land.imagery) as original:
+        window = copy.window(*chips[0].bounds)
+        np.testing.assert_array_equal(copy.read(window=window), original.read(window=window))
+        assert np.isfinite(copy.read(1)).sum() == 9 * 32**2
+    offered = gpd.read_file(folder / "fields.gpkg")
+    assert set(offered["chip_id"]) == {chip.id for chip in chips if chip.split == "train"}
+    selection = gpd.read_file(folder / "selection.gpkg")
+    selection.assign(done=selection["split"] == "train").to_file(folder / "selection.gpkg")
+    files = {"unknown": folder / "unknown.gpkg", "done": folder / "selection.gpkg"}
+    assert workspace.import_(folder / "fields.gpkg", **files).waiting == 5
+    assert sorted(labels_of(workspace).area) == pytest.approx(sorted(offered.area))
+    with pytest.raises(AlearnError, match="may hold edits"):
+        workspace.qgis()

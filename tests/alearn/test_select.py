@@ -1,0 +1,115 @@
+import shutil
+from collections import Counter
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from affine import Affine
+
+from alearn import AlearnError, Workspace
+from alearn.model.predictor import Predictor
+from strategies import STRATEGIES
+from tests.helpers import (
+    TRANSFORM,
+    contents,
+    edit_settings,
+    ground,
+    noise,
+    query,
+    write_layer,
+    write_raster,
+)
+
+
+def test_rule_1_strategies_never_choose_held_out_chips(workspace):
+    for name in STRATEGIES:
+        chosen = workspace.select(name, 999, holdout=0, dry_run=True).chips
+        assert {chip.split for chip in chosen} == {"train"}
+
+
+def test_rule_1_held_out_chips_go_with_the_first_round(workspace, land):
+    def splits(**options):
+        chips = workspace.select("confidence", 3, **options).chips
+        workspace.import_(land.fields)
+        workspace.cancel()
+        return Counter(chip.split for chip in chips)
+
+    assert splits(holdout=5) == {"train": 3, "val": 2, "test": 3}
+    assert splits() == splits(holdout=5) == {"train": 3}
+    assert splits(holdout=10) == {"train": 3, "val": 2, "test": 3}
+
+
+def test_rule_8_the_same_seed_gives_the_same_round(workspace, tmp_path):
+    twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
+    other = workspace.select("random", 9, seed=2, dry_run=True)
+    assert workspace.select("random", 9, seed=1) == twin.select("random", 9, seed=1) != other
+
+
+def test_one_pass_serves_every_strategy_and_the_score_file(workspace, tmp_path, monkeypatch):
+    assert workspace.score(tmp_path / "scores.gpkg").new == 48
+    monkeypatch.delattr(Predictor, "predict")
+    assert workspace.score(tmp_path / "scores.csv").new == 0
+    table = pd.read_csv(tmp_path / "scores.csv").sort_values("confidence")
+    assert workspace.select("trazo", 8, dry_run=True).chips
+    chosen = workspace.select("confidence", 5, holdout=0).chips
+    assert [chip.id for chip in chosen] == table["id"][:5].tolist()
+    assert [chip.score for chip in chosen] == pytest.approx(table["confidence"][:5].tolist())
+    for path in (tmp_path / "scores.gpkg", workspace.root / "rounds/001/selection.gpkg"):
+        assert gpd.read_file(path).set_index("id").geometry[chosen[0].id].bounds == chosen[0].bounds
+
+
+def test_other_agriculture_codes_make_the_scores_stale(workspace):
+    workspace.score()
+    edit_settings(workspace, "agriculture = [", "agriculture = [3, ")
+    assert workspace.score().new == 48
+
+
+@pytest.mark.parametrize("strategy", ["random", "confidence"])
+def test_rule_3_gaps_set_a_chip_aside_but_a_nan_does_not(empty, tmp_path, caplog, strategy):
+    pixels = noise(8, 32, 96).astype("float32")
+    pixels[:, :5, :32], pixels[:, :4, 32:64], pixels[0, 9, 70] = 0, 0, np.nan
+    no_holdout = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 1, 1)], split=["val"])
+    empty.add(write_raster(tmp_path / "s.tif", pixels), splits=no_holdout)
+    assert sorted(chip.id for chip in empty.select(strategy, 3, holdout=0).chips) == [2, 3]
+    assert query(empty, "select id from chip where aside is not null") == [(1,)]
+    assert "Only 2 chips qualify" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("code", "shift", "cause"),
+    [(39, 9000, "does not cover"), (3, 0, "none of the agriculture codes"), (None, 0, "needs a")],
+)
+def test_land_cover_that_cannot_serve(base, land, tmp_path, code, shift, cause):
+    transform = TRANSFORM @ Affine.translation(shift, 0)
+    path = code and write_raster(
+        tmp_path / "m.tif", np.full((1, 256, 256), code, "uint8"), transform
+    )
+    workspace = Workspace.init(tmp_path / "w", base=base, landcover=path, chip_size=32)
+    workspace.add(land.imagery)
+    before = contents(workspace)
+    with pytest.raises(AlearnError, match=cause):
+        workspace.select("discrepancy", 5)
+    assert contents(workspace) == before
+
+
+def test_an_open_round_blocks_another_until_it_is_cancelled(workspace, land, tmp_path):
+    first, *_ = workspace.select("confidence", 4, holdout=0).chips
+    with pytest.raises(AlearnError, match="Round 1 is still open"):
+        workspace.select("confidence", 4)
+    done = write_layer(tmp_path / "done.gpkg", [shapely.box(*first.bounds)])
+    workspace.import_(land.fields, done=done)
+    assert workspace.cancel() == 3
+    again = workspace.select("random", 999, holdout=0)
+    assert (again.round, len(again.chips)) == (2, 47)
+    assert [(r.state, r.labelled, r.waiting) for r in workspace.status().rounds] == [
+        ("cancelled", 1, 0),
+        ("open", 0, 47),
+    ]
+
+
+def test_retain_chips_are_never_selected(empty, land):
+    empty.add(land.imagery, fields=land.fields, retain=True)
+    with pytest.raises(AlearnError, match="pool is empty"):
+        empty.select("random", 1)

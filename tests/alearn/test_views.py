@@ -1,0 +1,26 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from alearn.labels.views import MISSING, VIEWS, render
+from tests.helpers import chip_of, noise
+
+
+def test_a_faint_edge_shows_beside_a_bright_cloud():
+    pixels = np.full((8, 32, 32), 1000.0) + noise() / 400
+    pixels[:, :, 16:] += 30
+    pixels[:, :3] = 9000
+    picture = render(chip_of(pixels), "a").astype(float)
+    assert picture[3:, 16:].mean() - picture[3:, :16].mean() > 50
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_missing_pixels_are_a_chequer(view):
+    chip = chip_of(noise())
+    picture = render(replace(chip, valid=np.indices((32, 32))[0] >= 4), view)
+    np.testing.assert_array_equal(picture[0, [0, 4]], MISSING)
+
+
+def test_no_change_is_grey():
+    assert (render(chip_of(np.tile(noise(4), (2, 1, 1))), "change") == 128).all()

@@ -1,0 +1,100 @@
+"""The real download code, against a hub and a release page served on loopback."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from alearn.model import checkpoint
+from connectors import downloads
+from connectors.errors import DownloadError
+
+COMMIT = "1" * 40
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def do_HEAD(self):
+        files, path = self.server.files, self.path.partition("?")[0]
+        self.server.requests.append(path)
+        body = files.get(path.rpartition("/")[2])
+        if "/tree/" in path:
+            listing = [
+                {"type": "file", "path": name, "size": len(content), "oid": COMMIT}
+                for name, content in files.items()
+            ]
+            body = json.dumps(listing).encode()
+        elif path.startswith("/api/models/"):
+            siblings = [{"rfilename": name} for name in files]
+            body = json.dumps({"id": "a/b", "sha": COMMIT, "siblings": siblings}).encode()
+        self.send_response(404 if body is None else 200)
+        body = body or b""
+        self.send_header("Content-Length", str(len(body) + ("cut-off" in path)))
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.end_headers()
+        return body
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "user_cache_path", lambda name: tmp_path / "cache")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.files, server.requests = {}, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def python(hub, tmp_path, code):
+    """huggingface_hub reads its address when it is imported, so this takes a new process."""
+    env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf")}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+
+
+def test_a_published_model_is_its_repositorys_one_checkpoint(hub, tmp_path, base):
+    hub.files = {"README.md": b"card", "any_name.ckpt": base.read_bytes()}
+    init = (
+        "import alearn, huggingface_hub.constants as c; alearn.Workspace.init('w', base='trazo2')"
+    )
+    first = python(hub, tmp_path, f"{init}; assert c.HF_HUB_DISABLE_TELEMETRY")
+    assert first.returncode == 0, first.stderr
+    kept = checkpoint.load(tmp_path / "w/rounds/000/base.ckpt")
+    assert (kept.preprocessing.upsample, kept.preprocessing.boundary_width) == (1, 2)
+    hub.requests.clear()
+    again = (
+        "from connectors.downloads import *; from_hugging_face('worldresourcesinstitute/Trazo2')"
+    )
+    assert (python(hub, tmp_path, again).returncode, hub.requests) == (0, [])
+
+
+def test_two_checkpoints_are_not_guessed_between(hub, tmp_path):
+    hub.files = {"a.ckpt": b"1", "b.ckpt": b"2"}
+    result = python(hub, tmp_path, "from connectors.downloads import *; from_hugging_face('a/b')")
+    assert "found: a.ckpt, b.ckpt" in result.stderr
+
+
+def test_a_url_is_fetched_once(hub):
+    hub.files = {"m.ckpt": b"weights"}
+    assert [downloads.from_url(f"{hub.url}/m.ckpt").read_bytes() for _ in "12"] == [b"weights"] * 2
+    assert len(hub.requests) == 1
+
+
+@pytest.mark.parametrize("name", ["absent.ckpt", "cut-off.ckpt"])
+def test_a_failed_download_leaves_nothing(hub, tmp_path, name):
+    hub.files = {"cut-off.ckpt": b"wei"}
+    with pytest.raises(DownloadError, match=name):
+        downloads.from_url(f"{hub.url}/{name}")
+    assert not list(tmp_path.rglob("*.ckpt"))

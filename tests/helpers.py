@@ -1,0 +1,79 @@
+"""Small rasters, layers and databases whose answers can be worked out on paper."""
+
+import sqlite3
+from contextlib import closing
+
+import geopandas as gpd
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+
+from alearn.chips.chip import Chip, Grid
+
+CRS = "EPSG:32721"
+WEST, NORTH = 500_000, 8_600_000
+TRANSFORM = Affine(10, 0, WEST, 0, -10, NORTH)
+SIZE = 32
+
+
+def grid(size=8):
+    return Grid(CRS, TRANSFORM, size)
+
+
+def ground(left, top, right, bottom):
+    """A box given in pixels of the test grid, in metres."""
+    return grid().to_ground(shapely.box(left, top, right, bottom))
+
+
+def drawing(text):
+    """Classes from a picture: . background, # interior, + boundary, ? unknown."""
+    return np.array([[".#+?".index(mark) for mark in row] for row in text.split()], np.uint8)
+
+
+def chip_of(pixels, id=1):
+    pixels = np.asarray(pixels, np.float32)
+    return Chip(id, grid(pixels.shape[-1]), pixels[:4], pixels[4:], np.ones(pixels.shape[1:], bool))
+
+
+def noise(bands=8, height=SIZE, width=SIZE, seed=0):
+    return np.random.default_rng(seed).integers(100, 4000, (bands, height, width)).astype("uint16")
+
+
+def write_raster(path, bands, transform=TRANSFORM, crs=CRS, names=None, **profile):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    count, height, width = bands.shape
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, crs, transform, bands.dtype, **profile
+    ) as raster:
+        raster.write(bands)
+        if names:
+            raster.descriptions = names
+    return path
+
+
+def write_layer(path, shapes, crs=CRS, **columns):
+    gpd.GeoDataFrame(columns, geometry=list(shapes), crs=crs).to_file(path)
+    return path
+
+
+def query(workspace, sql, *values):
+    with closing(sqlite3.connect(workspace.root / "alearn.db")) as database:
+        return database.execute(sql, values).fetchall()
+
+
+def contents(workspace):
+    """All that a workspace holds, to show that a refusal changed nothing."""
+    with closing(sqlite3.connect(workspace.root / "alearn.db")) as database:
+        return list(database.iterdump()), sorted(workspace.root.rglob("*"))
+
+
+def edit_settings(workspace, old, new):
+    path = workspace.root / "alearn.toml"
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
+
+
+def labels_of(workspace, round=1, layer="fields"):
+    return gpd.read_file(workspace.root / f"rounds/{round:03}/labels.gpkg", layer=layer)

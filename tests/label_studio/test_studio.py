@@ -1,0 +1,54 @@
+import socket
+import stat
+
+import httpx
+import pytest
+
+from alearn import AlearnError
+from tests.label_studio.conftest import free_port
+
+
+def test_other_commands_find_the_workspaces_own_server(running, land):
+    running.workspace.add(land.imagery)
+    assert running.workspace.select("random", 1, holdout=0).project_url.startswith(running.url)
+
+
+def test_secrets_are_the_owners_alone(running):
+    folder = running.workspace.root / "studio"
+    assert [stat.S_IMODE(p.stat().st_mode) for p in (folder, folder / "login.json")] == [
+        0o700,
+        0o600,
+    ]
+    invite = running.call("GET", "/api/invite")
+    httpx.get(running.url + invite["invite_url"]).raise_for_status()
+    secrets = [running.login["token"], running.login["password"], invite["token"]]
+    for path in (folder / "server.log", folder.parent / "alearn.toml", folder.parent / "alearn.db"):
+        assert not [secret for secret in secrets if secret.encode() in path.read_bytes()]
+
+
+def test_sign_up_needs_the_invite(running):
+    def sign_up(path, email):
+        with httpx.Client(base_url=running.url) as browser:
+            browser.get(path)
+            form = {"email": email, "password": "a long password"}
+            form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
+            return browser.post(path, data=form).status_code
+
+    assert sign_up("/user/signup/", "stranger@example.com") == 403
+    assert sign_up(running.call("GET", "/api/invite")["invite_url"], "guest@example.com") == 302
+
+
+def test_a_busy_port_is_an_error(empty):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        with pytest.raises(AlearnError, match=f"port {port}.*--port"), empty.studio(port=port):
+            pass
+    assert not (empty.root / "studio").exists()
+
+
+def test_a_second_server_on_the_same_data_is_refused(running):
+    with (
+        pytest.raises(AlearnError, match="running already"),
+        running.workspace.studio(port=free_port()),
+    ):
+        pass
