@@ -163,7 +163,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Studio:
-    """A running Label Studio. `invite_url` is set if other machines can reach it. `wait` blocks while it runs."""
+    """`invite_url` is set if other machines can reach the server. `wait` blocks while it runs."""
 
     url: str
     login_file: Path

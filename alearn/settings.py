@@ -37,15 +37,15 @@ class LandCoverSettings(Section):
 class TrainingSettings(Section):
     """`epochs` and `learning_rate` are chosen by the kind of start unless they are set."""
 
-    loss: list[LossName] = Field(["cross-entropy", "tversky"], min_length=1)
+    loss: list[LossName] = Field(default=["cross-entropy", "tversky"], min_length=1)
     class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
     augment: list[AugmentationName] = ["flips", "turns", "window-swap", "brightness"]
-    epochs: int | None = Field(None, ge=1)
-    learning_rate: float | None = Field(None, gt=0)
-    batch_size: int = Field(4, ge=2)
-    replay: float = Field(0.5, ge=0, lt=1)
+    epochs: int | None = Field(default=None, ge=1)
+    learning_rate: float | None = Field(default=None, gt=0)
+    batch_size: int = Field(default=4, ge=2)
+    replay: float = Field(default=0.5, ge=0, lt=1)
 
     @field_validator("loss", mode="before")
     @classmethod
@@ -64,17 +64,17 @@ class ModelSettings(Section):
     """What `init` fixed. Chips, masks and checkpoints all depend on these."""
 
     base: str
-    chip_size: int = Field(256, gt=0)
-    upsample: int = Field(1, ge=1, le=4)
-    boundary_width: float = Field(1.0, ge=1, le=8)
+    chip_size: int = Field(default=256, gt=0)
+    upsample: int = Field(default=1, ge=1, le=4)
+    boundary_width: float = Field(default=1.0, ge=1, le=8)
 
 
 class Settings(Section):
     name: str
     note: str = ""
-    min_field_area: float = Field(4000.0, ge=0)
-    seed: int = Field(0, ge=0, lt=2**32)
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    min_field_area: float = Field(default=4000.0, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     model: ModelSettings
     landcover: LandCoverSettings
     training: TrainingSettings = TrainingSettings()

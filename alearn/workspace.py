@@ -153,7 +153,7 @@ class Workspace:
             return push(store)
 
     def pull(self, file: File | None = None, *, wait: bool = False) -> results.Pulled:
-        """Take annotations from Label Studio, once the round is done if `wait`, or from an export."""
+        """Take annotations from an export, or from the server: if `wait`, once all are done."""
         from alearn.steps.pull import pull, pull_file
 
         if file is not None:

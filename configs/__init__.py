@@ -1,4 +1,4 @@
-"""Presets. Each TOML file here is a crop's starting values, which `init` copies into a workspace."""
+"""Presets. Each TOML file here is a crop's starting values, which `init` copies."""
 
 import tomllib
 from importlib.resources import files

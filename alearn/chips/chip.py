@@ -49,7 +49,7 @@ class Grid:
 
     @cached_property
     def pixel_area(self) -> float:
-        """Square metres in a pixel: the nominal figure, unless the CRS distorts it or is angular."""
+        """Square metres in a pixel: the nominal figure, unless the CRS distorts it."""
         measured = reproject(self.footprint, self.crs, EQUAL_AREA).area / self.size**2
         nominal = abs(self.transform.determinant)
         is_true = CRS(self.crs).is_projected and abs(nominal / measured - 1) < 0.01

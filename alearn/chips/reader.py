@@ -28,14 +28,14 @@ class ChipReader:
 
     def chip(self, id: int, scene: Scene, row: int, col: int) -> Chip:
         files = [scene.window_a, scene.window_b] if scene.window_b else [scene.window_a]
-        bands = np.ma.concatenate([self._read(file, row, col) for file in files])
+        bands = np.ma.concatenate([self._read(file, row, col) for file in files])  # type: ignore[no-untyped-call]
         valid = _observed(bands[:4]) & _observed(bands[4:])
         pixels = np.where(valid, bands.data, 0).astype(np.float32)
         return Chip(id, scene.grid(row, col, self.size), pixels[:4], pixels[4:], valid)
 
     def mask(self, path: Path, row: int, col: int) -> Classes:
         """A three-class mask. Its no-data tag is ignored: Trazo's masks tag the background."""
-        return np.minimum(self._read(path, row, col).data[0], UNKNOWN).astype(np.uint8)
+        return np.asarray(np.minimum(self._read(path, row, col).data[0], UNKNOWN), np.uint8)
 
     def _read(self, path: Path, row: int, col: int) -> np.ma.MaskedArray:
         dataset = self._open[path] = self._open.pop(path, None) or open_raster(path)

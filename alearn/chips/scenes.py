@@ -18,7 +18,7 @@ RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
 
 @dataclass(frozen=True)
 class Scene:
-    """`window_b` is None for a stack. A scene of an FTW folder has a `split`, and often a `mask`."""
+    """`window_b` is None for a stack. An FTW chip has a `split`, and often a `mask`."""
 
     window_a: Path
     window_b: Path | None

@@ -21,12 +21,8 @@ Points = NDArray[np.float64]
 
 def centres(scene: Scene, size: int) -> Points:
     rows, cols = scene.origins(size)
-    ground = np.reshape(scene.transform, (3, 3))[:2] @ [
-        cols + size / 2,
-        rows + size / 2,
-        np.ones(len(rows)),
-    ]
-    return np.column_stack(transformer(scene.crs, EQUAL_AREA).transform(*ground))
+    x, y = _on_ground(scene, np.column_stack([cols, rows]) + size / 2).T
+    return np.column_stack(transformer(scene.crs, EQUAL_AREA).transform(x, y))
 
 
 def block_width(scene: Scene, size: int) -> float:
@@ -73,6 +69,9 @@ def footprints(
     """Equal-area outlines, less a tenth of a pixel all round: chips that touch do not overlap."""
     corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (size - 0.2) + 0.1
     pixels = np.column_stack([cols, rows])[:, None] + corners
-    matrix = np.reshape(scene.transform, (3, 3))
-    outlines = shapely.polygons(pixels @ matrix[:2, :2].T + matrix[:2, 2])
-    return np.asarray(reproject(outlines, scene.crs, EQUAL_AREA))
+    return np.asarray(reproject(shapely.polygons(_on_ground(scene, pixels)), scene.crs, EQUAL_AREA))
+
+
+def _on_ground(scene: Scene, pixels: NDArray[np.float64]) -> NDArray[np.float64]:
+    matrix = np.array(scene.transform).reshape(3, 3)
+    return np.asarray(pixels @ matrix[:2, :2].T + matrix[:2, 2])

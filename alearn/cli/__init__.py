@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-PANELS = {
+PANELS: dict[str, list[Callable[..., None]]] = {
     "Set up": [setup.init, setup.add, setup.demo],
     "Run a round": [labelling.select, models.finetune, setup.status, models.report],
     "Label": [

@@ -24,6 +24,9 @@ SNAP = 0.006
 SLIVER = 1.5
 """What a carving leaves is dropped if it is nowhere wider than this many pixels."""
 
+PRECISION = 2**-12
+"""Shapes are rounded to this share of a pixel, which keeps overlays of any scribble valid."""
+
 GAP = 3
 """A join closes gaps up to this many pixels wide along their whole length."""
 
@@ -95,7 +98,20 @@ def _geometry(region: Region, ours: set[tuple[float, ...]], size: int) -> Geomet
     placed = np.array([[tuple(np.round(point, 3)) not in ours] for point in region.points])
     points[placed & (points < SNAP)] = 0
     points[placed & (points > 1 - SNAP)] = 1
-    return shapely.make_valid(Polygon(points * size), method="structure", keep_collapsed=False)
+    return _rounded(Polygon(points * size))
+
+
+def _rounded(shape: Geometry) -> Geometry:
+    valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
+    return shapely.set_precision(valid, PRECISION)
+
+
+def _grown(shape: Geometry, *distances: float) -> Geometry:
+    """Buffered by each distance in turn, with its corners kept square."""
+    shape = shapely.set_precision(shape, 0)
+    for distance in distances:
+        shape = shape.buffer(distance, join_style="mitre")
+    return _rounded(shape)
 
 
 def _carve(fields: list[_Shape], holes: list[_Shape], min_pixels: float) -> list[Polygon]:
@@ -105,20 +121,25 @@ def _carve(fields: list[_Shape], holes: list[_Shape], min_pixels: float) -> list
         near = tree.query(field.geometry, predicate="intersects")
         cuts = [fields[i] for i in near if i != index and _wins(fields[i], field, i > index)]
         cuts += [hole for hole in holes if _cuts(hole, field)]
-        taken = shapely.union_all([cut.geometry for cut in cuts]) & field.geometry
-        if taken.area < 1e-3:
-            carved += polygons_of([field.geometry])
-            continue
-        # Opening the rest takes off the thin rim that an inexact tracing leaves along old edges.
-        rest = field.geometry - taken
-        body = rest.buffer(-SLIVER / 2, join_style="mitre").buffer(SLIVER / 2, join_style="mitre")
-        rims = [
-            part for part in polygons_of([rest - body.buffer(1e-6)]) if part.dwithin(taken, 0.1)
-        ]
-        parts = polygons_of([rest - shapely.union_all(rims).buffer(1e-5, join_style="mitre")])
-        floor = min(min_pixels, field.geometry.area / 2)
-        carved += [part for part in parts if part.area >= floor and (part & body).area > 0]
+        carved += _remainder(field.geometry, cuts, min_pixels)
     return carved
+
+
+def _remainder(field: Geometry, cuts: list[_Shape], min_pixels: float) -> list[Polygon]:
+    """What the cuts leave, less the thin rim that an inexact tracing leaves along old edges."""
+    cuts = [cut for cut in cuts if (cut.geometry & field).area > 0.05]
+    if not cuts:
+        return polygons_of([field])
+    taken = shapely.union_all([cut.geometry for cut in cuts])
+    rest = field - taken
+    if all(cut.label == "not_field" and field.contains(cut.geometry) for cut in cuts):
+        return polygons_of([rest])
+    body = _grown(rest, -SLIVER / 2, SLIVER / 2)
+    thin = polygons_of([rest - _grown(body, 2 * PRECISION)])
+    rims = shapely.MultiPolygon([part for part in thin if part.dwithin(taken, 0.1)])
+    parts = polygons_of([rest - _grown(rims, 2 * PRECISION)])
+    floor = min(min_pixels, field.area / 2)
+    return [part for part in parts if part.area >= floor and (part & body).area > 0]
 
 
 def _wins(other: _Shape, field: _Shape, is_later: bool) -> bool:
@@ -152,8 +173,8 @@ def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
         return fields
     others = [field for field, hit in zip(fields, crossed, strict=True) if not hit]
     parts = shapely.union_all([field for field, hit in zip(fields, crossed, strict=True) if hit])
-    whole = parts | parts.buffer(GAP / 2, join_style="mitre").buffer(-GAP / 2, join_style="mitre")
+    whole = parts | _grown(parts, GAP / 2, -GAP / 2)
     if len(polygons_of([whole])) > 1:  # a wider gap is bridged only where the join was drawn
         whole |= join & parts.convex_hull
-    whole = (whole - shapely.union_all(others)).simplify(1e-3)
+    whole = _rounded(whole.simplify(1e-3)) - shapely.union_all(others)
     return others + [part for part in polygons_of([whole]) if (part & parts).area > 1e-3]

@@ -22,10 +22,6 @@ class Outlines:
     fields: tuple[Polygon, ...] = ()
     unknown: tuple[Polygon, ...] = ()
 
-    @classmethod
-    def cut(cls, grid: Grid, fields: "Layer", unknown: "Layer | None") -> "Outlines":
-        return cls(fields.around(grid), unknown.around(grid) if unknown else ())
-
 
 def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
     """The valid polygons in any shapes: bow-ties repaired, parts separated, lines dropped."""
@@ -50,3 +46,18 @@ class Layer:
         cut = polygons_of(polygon & area for polygon in polygons_of(placed))
         distinct = {polygon.wkb: polygon for polygon in map(shapely.normalize, cut)}
         return tuple(distinct[key] for key in sorted(distinct))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A file of fields and, if it has gaps, a file of the ground that it leaves unknown."""
+
+    fields: Layer
+    unknown: Layer | None
+
+    @classmethod
+    def read(cls, fields: Path, unknown: Path | None) -> "Survey":
+        return cls(Layer(fields, "fields"), Layer(unknown, "unknown") if unknown else None)
+
+    def on(self, grid: Grid) -> Outlines:
+        return Outlines(self.fields.around(grid), self.unknown.around(grid) if self.unknown else ())

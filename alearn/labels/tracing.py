@@ -34,7 +34,7 @@ def trace_lightly(classes: Classes, min_pixels: float) -> list[Polygon]:
         fits = np.cumsum(rings) <= MAX_POLYGONS
         if (vertices[fits] <= MAX_VERTICES).all():
             break
-    return polygons[: np.sum(fits & (vertices <= MAX_VERTICES))]
+    return polygons[: int(np.sum(fits & (vertices <= MAX_VERTICES)))]
 
 
 def _grown(classes: Classes, min_pixels: float) -> NDArray[np.int32]:

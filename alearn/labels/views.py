@@ -49,7 +49,7 @@ def _stretch(values: NDArray[np.float32]) -> NDArray[np.float64]:
     """To 0-1. Equalising spends tones on the fields even when a town or a cloud sets the range."""
     levels = np.percentile(values, np.linspace(CLIPPED, 100 - CLIPPED, 33))
     if levels[0] == levels[-1]:
-        return 0.5 + np.sign(values - levels[0]) / 2
+        return np.asarray(0.5 + np.sign(values - levels[0]) / 2)
     straight = (levels - levels[0]) / (levels[-1] - levels[0])
     tones = (1 - EQUALISED) * straight + EQUALISED * np.linspace(0, 1, len(levels))
     return np.asarray(np.interp(values, levels, tones))

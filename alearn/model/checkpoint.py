@@ -26,7 +26,7 @@ PUBLISHED_ARCHITECTURES = [Architecture(f"efficientnet-b{size}") for size in ran
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Weights, and all that is needed to use them. `lineage` says, in primitives, how they arose."""
+    """Weights, and all that is needed to use them. `lineage` is their history, in primitives."""
 
     architecture: Architecture
     weights: Mapping[str, Tensor]

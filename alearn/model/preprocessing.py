@@ -17,9 +17,9 @@ class Preprocessing(BaseModel, frozen=True):
 
     bands: Literal["R,G,B,NIR"] = "R,G,B,NIR"
     window_order: Literal["ab", "ba"] = "ba"
-    divisor: float = Field(3000.0, gt=0)
-    upsample: int = Field(1, ge=1)
-    boundary_width: float = Field(1.0, ge=1)
+    divisor: float = Field(default=3000.0, gt=0)
+    upsample: int = Field(default=1, ge=1)
+    boundary_width: float = Field(default=1.0, ge=1)
 
     def inputs(self, chips: Sequence[Chip]) -> Tensor:
         """A batch as the network takes it."""

@@ -10,7 +10,7 @@ HEADLINE_METRICS = {"pixel_iou": "pixel IoU", "object_f1": "object F1"}
 ADVICE = {
     "helped": "The model is still learning, so another round is likely to pay: `alearn select`.",
     "was within noise": "Label a larger batch, or more held-out chips (`alearn select --holdout`) "
-    "to see smaller changes. If the next round is flat too, more labels of this kind will not help.",
+    "to see smaller changes. If the next round is flat too, more such labels will not help.",
     "had mixed results": "Look at the worst chips below, and at any flagged labels, before you "
     "pay for another round.",
     "made the model worse": "Check this round's labels, and the held-out ones, before you go on.",
@@ -102,7 +102,8 @@ def _figure(name: str, value: float | None, change: Change | None) -> str:
 def _cost(story: Story, chapter: Chapter) -> str:
     seconds = sum(each.seconds for each in story.reviews if each.round == chapter.number)
     time = f" Annotators spent {duration(seconds)} on the round." if seconds else ""
-    return f"{chapter.new_chips} newly labelled training chips, {chapter.training['chips']} in all.{time}"
+    total = chapter.training["chips"]
+    return f"{chapter.new_chips} newly labelled training chips, {total} in all.{time}"
 
 
 def _forgetting(story: Story, chapter: Chapter) -> str:

@@ -90,12 +90,12 @@ def pool_map(pool: Points, held_out: Points, picks: Mapping[int, Points]) -> str
     """Chip centres, as rows of longitude and latitude."""
     axes = _axes("Longitude", "Latitude", height=4.6)
     size = float(np.clip(8000 / (len(pool) + len(held_out)), 1, 40))
-    axes.scatter(*pool.T, s=size, color=LIGHT, marker="s", linewidths=0, label="pool")
-    axes.scatter(*held_out.T, s=size, color=GREY, marker="x", linewidths=0.7, label="held out")
+    axes.scatter(pool[:, 0], pool[:, 1], size, color=LIGHT, marker="s", linewidths=0, label="pool")
+    x, y = held_out.T
+    axes.scatter(x, y, size, color=GREY, marker="x", linewidths=0.7, label="held out")
     for (number, points), (colour, marker) in zip(picks.items(), cycle(SERIES)):
-        axes.scatter(
-            *points.T, s=max(size, 9), color=colour, marker=marker, label=f"round {number}"
-        )
+        x, y = points.T
+        axes.scatter(x, y, max(size, 9), color=colour, marker=marker, label=f"round {number}")
     latitude = np.concatenate([pool, held_out])[:, 1].mean()
     axes.set_aspect(1 / np.cos(np.radians(latitude)), adjustable="datalim")
     axes.xaxis.set_major_locator(MaxNLocator(4))

@@ -46,7 +46,8 @@ class Story:
                 before = round.training["chips"]
         reviews = [each for round in store.rounds() if (each := review(chips, round)).annotations]
         current = store.open_round()
-        return cls(evaluation, chapters, reviews, current and current.number, base_round(store))
+        open_round = current.number if current else None
+        return cls(evaluation, chapters, reviews, open_round, base_round(store))
 
     @property
     def judged_on(self) -> str | None:

@@ -13,7 +13,7 @@ from sqlmodel import col, select
 from alearn.chips import splits
 from alearn.chips.scenes import Scene, find_scenes, open_scene
 from alearn.errors import ImageryError, LabelError
-from alearn.labels.outlines import Layer, Outlines
+from alearn.labels.outlines import Survey
 from alearn.progress import track
 from alearn.results import Added
 from alearn.store.chips import Chips
@@ -86,8 +86,8 @@ def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
 def _source(store: Store, scene: Scene, retain: bool) -> Source:
     return Source(
         window_a=portable(scene.window_a, store.root),
-        window_b=scene.window_b and portable(scene.window_b, store.root),
-        mask=scene.mask and portable(scene.mask, store.root),
+        window_b=portable(scene.window_b, store.root) if scene.window_b else None,
+        mask=portable(scene.mask, store.root) if scene.mask else None,
         crs=scene.crs,
         transform=list(scene.transform[:6]),
         width=scene.width,
@@ -150,11 +150,11 @@ def _chip_ids(chips: Chips, sources: Sequence[Source]) -> list[int]:
 def _label_from_layers(
     chips: Chips, sources: Sequence[Source], fields: Path, unknown: Path | None
 ) -> int:
-    field_layer, unknown_layer = Layer(fields, "fields"), unknown and Layer(unknown, "unknown")
+    survey = Survey.read(fields, unknown)
     ids, reference = _chip_ids(chips, sources), portable(fields, chips.store.root)
     touched = False
     for id in track(ids, "Labelling"):
-        outlines = Outlines.cut(chips.grid(id), field_layer, unknown_layer)
+        outlines = survey.on(chips.grid(id))
         touched |= bool(outlines.fields)
         label = new_label(id, outlines, origin="import", reference=reference)
         record_import(chips.store.session, label)

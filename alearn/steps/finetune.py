@@ -211,8 +211,8 @@ class _Job:
             chips=len(self.sets["train"]),
             history=[dict(epoch) for epoch in trained.history],
             best_epoch=trained.best_epoch,
-            scale=merged and merged.scale,
-            scale_reason=merged and merged.reason,
+            scale=merged.scale if merged else None,
+            scale_reason=merged.reason if merged else None,
             scales=scales,
         )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import shapely
 
 from alearn.errors import LabelError
-from alearn.labels.outlines import Layer, Outlines
+from alearn.labels.outlines import Layer, Survey
 from alearn.progress import track
 from alearn.results import Imported
 from alearn.store import layers
@@ -25,14 +25,14 @@ UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
 
 def import_(store: Store, fields: Path, unknown: Path | None, done: Path | None) -> Imported:
     chips, reference = Chips(store), portable(fields, store.root)
-    field_layer, unknown_layer = Layer(fields, "fields"), unknown and Layer(unknown, "unknown")
+    survey = Survey.read(fields, unknown)
     picks = _finished(chips, done) if done else _waiting_or_corrected(store, reference)
     outlines = {
-        pick.chip_id: Outlines.cut(chips.grid(pick.chip_id), field_layer, unknown_layer)
+        pick.chip_id: survey.on(chips.grid(pick.chip_id))
         for pick in track(picks, "Cutting out fields")
     }
     empty = {id for id, each in outlines.items() if not _touch(chips, id, each.fields)}
-    if len(empty) == len(outlines) and not (done and _belongs_here(chips, field_layer)):
+    if len(empty) == len(outlines) and not (done and _belongs_here(chips, survey.fields)):
         raise LabelError(
             f"No polygon of {fields} touches a waiting chip. Lay it over the round's "
             "selection.gpkg to check its area and CRS. For chips that truly hold no field, "

@@ -28,7 +28,7 @@ BASE_FILE = "base.ckpt"
 
 
 def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
-    """`options` holds the user's choices by table of the settings, with `general` for the top level."""
+    """`options` holds the user's choices by table of the settings; `general` is the top level."""
     if (root / SETTINGS_FILE).exists() or (root / DATABASE_FILE).exists():
         raise WorkspaceError(f"{root} is a workspace already. Use it, or choose another folder.")
     values = _values(root, base, preset, options)
@@ -43,7 +43,8 @@ def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
     values["model"] = own.model_dump(include={"upsample", "boundary_width"}) | values["model"]
     settings = Settings.model_validate(values)
     with atomic(root / DATABASE_FILE) as scratch:
-        _write_database(scratch, settings, checkpoint and _keep(checkpoint, root, settings))
+        kept = _keep(checkpoint, root, settings) if checkpoint else None
+        _write_database(scratch, settings, kept)
         write_text(scratch.with_name(SETTINGS_FILE), _as_toml(settings, preset))
     (root / ".lock").touch()
 

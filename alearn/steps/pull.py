@@ -57,7 +57,7 @@ def pull_file(store: Store, path: Path) -> Pulled:
             )
         raise LabelError(
             f"{path} is an export of {origin}. It belongs to no round of this workspace, "
-            f"{store.settings.name!r} in {store.root}. Export the project that `alearn status` names."
+            f"{store.settings.name!r} in {store.root}. Export the one that `alearn status` names."
         )
     by_key = {key: [task for task in tasks if task.meta["round_key"] == key] for key in rounds}
     new = {rounds[key].number: _take(chips, rounds[key], own) for key, own in by_key.items() if own}

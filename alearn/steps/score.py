@@ -54,7 +54,7 @@ def require_pool(chips: Chips) -> NDArray[np.int64]:
 
 
 def update_scores(chips: Chips, model: Model | None) -> tuple[Scoring, int]:
-    """Measure the pool's chips that lack a score, and count them. With no model, only land cover."""
+    """Measure the pool's chips that lack a score, and count them. With no model: land cover."""
     session = chips.store.session
     scoring = scores.scoring_for(session, model.digest if model else "", chips.landcover_key)
     stale = np.setdiff1d(chips.available("train"), scores.load(session, scoring.id).ids).tolist()

@@ -22,7 +22,7 @@ def status(store: Store) -> Status:
     chips = store.session.exec(select(func.count()).select_from(ChipRow)).one()
     model = store.current_model()
     rounds = [_round(store, each, _live(store, each)) for each in store.rounds()]
-    return Status(chips, rounds, model and store.root / model.path)
+    return Status(chips, rounds, store.root / model.path if model else None)
 
 
 def _live(store: Store, round: Round) -> dict[str, TaskState] | None:

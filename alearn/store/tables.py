@@ -139,7 +139,7 @@ class Model(SQLModel, table=True):
 
 
 class Metric(SQLModel, table=True):
-    """A model's counts on a held-out chip. `basis` names the label and settings that they rest on."""
+    """A model's counts on a held-out chip. `basis` names the label and settings behind them."""
 
     model_digest: str = Field(primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)

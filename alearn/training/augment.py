@@ -1,6 +1,6 @@
 """Augmentations by name, with the ranges of PRUE (arXiv 2603.27101).
 
-Each applies half the time. It takes one model input (bands, rows, columns) and its truth, and returns both.
+Each takes one model input (bands, rows, columns) and its truth, and returns both.
 """
 
 import math

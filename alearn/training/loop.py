@@ -61,7 +61,8 @@ class Trainer:
             if self._schedule.should_stop(epoch, self._best_epoch):
                 break
             loss = self._train_epoch(epoch, seed)
-            self._record(Epoch(loss=loss, quality=judge and judge(self._predictor).quality.value))
+            quality = judge(self._predictor).quality.value if judge else None
+            self._record(Epoch(loss=loss, quality=quality))
             with atomic(progress_file) as scratch:
                 torch.save(self._progress(), scratch)
         best = replace(self._start, weights=self._best_weights)

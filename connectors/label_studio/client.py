@@ -34,7 +34,7 @@ class Client:
                 timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
                 follow_redirects=True,
             )
-            self._sdk = LabelStudio(
+            self._sdk = LabelStudio(  # type: ignore[no-untyped-call]
                 base_url=self.url,
                 api_key=address.token,
                 httpx_client=self._http,
@@ -46,7 +46,7 @@ class Client:
         self._http.close()
 
     def find_project(self, key: str, last_id: int | None) -> int | None:
-        """The project whose title or description holds `key`. An id alone may be another server's."""
+        """The project whose title or description holds `key`. An id may be another server's."""
         if last_id is not None:
             try:
                 with self._explained(last_id):
@@ -56,7 +56,8 @@ class Client:
             except ProjectGoneError:
                 pass
         with self._explained():
-            found = [p.id for p in self._sdk.projects.list(title=key) if key in (p.title or "")]
+            listed: list[Any] = list(self._sdk.projects.list(title=key))
+        found: list[int] = [project.id for project in listed if key in project.title]
         return min(found, default=None)
 
     def create_project(self, title: str, description: str) -> int:
@@ -71,7 +72,7 @@ class Client:
             self._sdk.projects.update(id=project, **settings)
 
     def show_predictions(self, project: int, model_version: str) -> None:
-        """The editor shows only predictions of the project's version, which must exist to be set."""
+        """The editor shows only predictions of the project's version, which must exist first."""
         with self._explained(project):
             if self._sdk.projects.get(id=project).total_predictions_number:
                 self.configure(project, model_version=model_version, show_collab_predictions=True)

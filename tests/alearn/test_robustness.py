@@ -40,6 +40,7 @@ def test_translation():
 
 def test_order_divisor_and_scale():
     changes = sensitivities(predictor(lambda x: x[:, 0] > 1), examples(), Protocol(0))
+    # At twice the scale, interpolation dims the field's last column of 16 below the threshold.
     assert {name: each["pixel_iou"] for name, each in changes.items()} == pytest.approx(
-        {"window_order": 1, "preprocessing": 0.5, "scale": 0}
+        {"window_order": 1, "preprocessing": 0.5, "scale": (0 + 1 / 16) / 2}
     )

@@ -27,8 +27,8 @@ def examples(count, truth):
     ]
 
 
-def batches(replay=(), **settings):
-    return Batches(examples(5, 1), replay, Preprocessing(), TrainingSettings(**settings))
+def batches(old=(), /, **settings):
+    return Batches(examples(5, 1), old, Preprocessing(), TrainingSettings(**settings))
 
 
 def verdict(value, spread=0.0):
