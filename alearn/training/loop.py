@@ -1,6 +1,7 @@
 """The training loop: all weights, seeded, and resumable after any epoch."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -46,8 +47,8 @@ class Trainer:
         self._predictor = Predictor.of(start, device)
         self._network = self._predictor.network
         self._optimizer = torch.optim.AdamW(self._network.parameters(), fused=True)
-        self._mixed_precision = device.type == "cuda"
-        self._scaler = torch.GradScaler("cuda", enabled=self._mixed_precision)
+        self._half = _half_precision(device)
+        self._scaler = torch.GradScaler("cuda", enabled=self._half == torch.float16)
         self._history: list[Epoch] = []
         self._best_epoch = 0
         self._best_weights: dict[str, Tensor] = {}
@@ -87,7 +88,7 @@ class Trainer:
         return float(torch.stack(losses).mean())
 
     def _step(self, images: Tensor, truth: Tensor) -> Tensor:
-        with torch.autocast("cuda", torch.float16, enabled=self._mixed_precision):
+        with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
             logits = self._network(images.to(self._device, memory_format=torch.channels_last))
         loss = total_loss(logits.float(), truth.to(self._device), self._batches.settings)
         self._optimizer.zero_grad()
@@ -120,6 +121,13 @@ class Trainer:
             self._scaler.load_state_dict(progress["scaler"])
         self._history = progress["history"]
         self._best_epoch, self._best_weights = progress["best"]
+
+
+def _half_precision(device: torch.device) -> torch.dtype | None:
+    """For mixed precision, where the hardware has it. A CPU that must emulate it is far slower."""
+    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.bfloat16
+    return torch.float16 if device.type == "cuda" else None
 
 
 def _require_finite(tensor: Tensor, epoch: int) -> None:
