@@ -21,9 +21,21 @@ class RoundError(AlearnError):
     """The command does not fit the state of the round."""
 
 
+class ExhaustedError(RoundError):
+    """No chip is left that a strategy could choose."""
+
+
 class LabelError(AlearnError):
     """The labels do not belong to the chips that wait for them."""
 
 
 class TrainingError(AlearnError):
     """Training went wrong, and its model was not kept."""
+
+
+class ClusterError(AlearnError):
+    """The Dask cluster is out of reach, or its workers cannot do the work."""
+
+
+class OutputError(AlearnError):
+    """A result cannot be written where it was asked for."""

@@ -1,6 +1,6 @@
 """Files that appear whole or not at all."""
 
-import tempfile
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +12,22 @@ def atomic(path: Path) -> Iterator[Path]:
 
     Side-car files written next to the scratch path, as a shapefile's are, move with it.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        yield Path(scratch, path.name)
-        for written in list(Path(scratch).iterdir()):
+    with scratch_beside(path) as scratch:
+        yield scratch / path.name
+        for written in list(scratch.iterdir()):
             written.replace(path.with_name(written.name))
+
+
+@contextmanager
+def scratch_beside(path: Path, kind: str = "partial") -> Iterator[Path]:
+    """A hidden folder for work on `path`. What a killed run left in it goes with the next run."""
+    scratch = path.with_name(f".{kind}-{path.name}")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,7 +1,7 @@
 """Progress bars, on standard error."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from datetime import timedelta
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ SECONDS_BETWEEN_LINES = 20
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Iterate while showing the time left: as a bar on a terminal, as a few lines in a log."""
-    if isinstance(items, Collection):
+    if isinstance(items, Sized):
         total = len(items)
     show = _bar if console.is_terminal else _lines
     return show(items, description, total or 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 
@@ -12,6 +13,17 @@ class Added:
     scenes: int
     chips: dict[str, int]
     labelled: int
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """`added` is None after a dry run."""
+
+    folder: Path
+    window_a: tuple[date, date]
+    window_b: tuple[date, date]
+    blocks: int
+    added: Added | None
 
 
 @dataclass(frozen=True)
@@ -158,6 +170,52 @@ class RoundStatus:
 class Status:
     chips: int
     rounds: list[RoundStatus]
+    model: Path | None
+
+
+@dataclass(frozen=True)
+class Run:
+    """An arm after a round: the training `chips` and `fields` paid for, and its test accuracy."""
+
+    strategy: str
+    seed: int
+    round: int
+    chips: int
+    fields: int
+    pixel_iou: float | None
+    object_f1: float | None
+    val_pixel_iou: float | None
+    val_object_f1: float | None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    runs: list[Run]
+    page: Path
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """`fields` is None for a raster of classes."""
+
+    path: Path
+    fields: int | None
+
+
+@dataclass(frozen=True)
+class Changed:
+    """`layer` holds the `fields`, of either year, that the mask touches."""
+
+    mask: Path
+    layer: Path
+    fields: int
+    hectares: float
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    chips: int
     model: Path | None
 
 

@@ -5,11 +5,12 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from alearn.errors import WorkspaceError
 
 Share = Annotated[float, Field(ge=0, le=1)]
+OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 LossName = Literal["cross-entropy", "log-cosh-dice", "tversky"]
 AugmentationName = Literal["flips", "turns", "window-swap", "brightness", "rotation", "resize"]
 
@@ -28,7 +29,7 @@ class PerClass(Section):
 
 
 class LandCoverSettings(Section):
-    path: str | None = None
+    path: Annotated[list[str], OneOrSeveral] = []
     year: int | None = None
     agriculture: list[int] = Field(min_length=1)
     mask_predictions: bool = False
@@ -37,7 +38,9 @@ class LandCoverSettings(Section):
 class TrainingSettings(Section):
     """`epochs` and `learning_rate` are chosen by the kind of start unless they are set."""
 
-    loss: list[LossName] = Field(default=["cross-entropy", "tversky"], min_length=1)
+    loss: Annotated[list[LossName], OneOrSeveral] = Field(
+        default=["cross-entropy", "tversky"], min_length=1
+    )
     class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
@@ -46,11 +49,6 @@ class TrainingSettings(Section):
     learning_rate: float | None = Field(default=None, gt=0)
     batch_size: int = Field(default=4, ge=2)
     replay: float = Field(default=0.5, ge=0, lt=1)
-
-    @field_validator("loss", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
 
 
 class AnnotationSettings(Section):

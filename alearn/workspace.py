@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, Self
 from alearn import results
 from alearn.errors import AlearnError, RoundError, WorkspaceError
 from connectors.errors import ConnectorError
+from connectors.locations import locate
 
 if TYPE_CHECKING:
+    from alearn.chips.scenes import Imagery
     from alearn.store.store import Store
 
 File = str | Path
+Offset = float | tuple[float, float] | None
+
+EARTH_SEARCH, COLLECTION = "https://earth-search.aws.element84.com/v1", "sentinel-2-l2a"
 
 
 @contextmanager
@@ -32,6 +37,21 @@ def _refusals() -> Iterator[None]:
 
 def _path(file: File | None) -> Path | None:
     return None if file is None else Path(file)
+
+
+def _several(given: File | Sequence[File] | None) -> list[str]:
+    return list(map(str, [given] if isinstance(given, File) else given or []))
+
+
+def _pair(offset: Offset) -> tuple[float | None, float | None]:
+    return offset if isinstance(offset, tuple) else (offset, offset)
+
+
+def _imagery(paths: Sequence[File], a: File | None, b: File | None, offset: Offset) -> "Imagery":
+    from alearn.chips.scenes import Imagery
+
+    windows = [locate(window) if window else None for window in (a, b)]
+    return Imagery([locate(path) for path in paths], windows[0], windows[1], _pair(offset))
 
 
 class Workspace:
@@ -63,7 +83,7 @@ class Workspace:
         *,
         base: File,
         preset: str = "soy",
-        landcover: File | None = None,
+        landcover: File | Sequence[File] | None = None,
         year: int | None = None,
         agriculture: Sequence[int] | None = None,
         chip_size: int = 256,
@@ -85,7 +105,11 @@ class Workspace:
                     "upsample": upsample,
                     "boundary_width": boundary_width,
                 },
-                landcover={"path": landcover, "year": year, "agriculture": agriculture},
+                landcover={
+                    "path": [locate(file) for file in _several(landcover)],
+                    "year": year,
+                    "agriculture": agriculture,
+                },
             )
         return cls(folder)
 
@@ -94,47 +118,93 @@ class Workspace:
         *paths: File,
         window_a: File | None = None,
         window_b: File | None = None,
+        offset: Offset = None,
         splits: File | None = None,
         fields: File | None = None,
         unknown: File | None = None,
         retain: bool = False,
     ) -> results.Added:
-        """Index 8-band stacks, folders of them, FTW folders, or a pair of windows, as chips."""
-        from alearn.steps.add import add, gather
+        """Index 8-band stacks, folders of them, FTW folders, or a pair of windows, as chips.
 
-        with self._open() as store:
-            scenes = gather([Path(path) for path in paths], _path(window_a), _path(window_b))
+        `offset` is taken off the pixels: one number, or one for each window.
+        """
+        from alearn.steps.add import add
+
+        with self._open("add") as store:
+            scenes = _imagery(paths, window_a, window_b, offset).scenes()
             return add(store, scenes, _path(splits), _path(fields), _path(unknown), retain)
 
-    def score(self, out: File | None = None) -> results.Scored:
-        """Score the pool for all strategies, and write the scores to `out` if it is given."""
+    def fetch(
+        self,
+        area: File | Sequence[float],
+        year: int,
+        *,
+        dates_a: str | None = None,
+        dates_b: str | None = None,
+        stac: str = EARTH_SEARCH,
+        collection: str = COLLECTION,
+        dry_run: bool = False,
+    ) -> results.Fetched:
+        """Build and add both windows of a vector file's area, or of (west, south, east, north)."""
+        with self._open("fetch") as store:
+            from alearn.steps.fetch import Request, fetch
+
+            return fetch(store, Request(area, year, (dates_a, dates_b), stac, collection, dry_run))
+
+    def relink(self, *places: File) -> int:
+        """Find moved imagery among files and folders, accept changed imagery, and count both."""
+        from alearn.steps.relink import relink
+
+        with self._open("relink") as store:
+            return relink(store, [Path(place) for place in places])
+
+    def score(self, out: File | None = None, *, scheduler: str | None = None) -> results.Scored:
+        """Score the pool for all strategies, here or on the Dask cluster at `scheduler`."""
         from alearn.steps.score import score
 
-        with self._open() as store:
-            return score(store, _path(out))
+        with self._open("score", imagery=True) as store:
+            return score(store, _path(out), scheduler)
 
     def select(
         self,
-        strategy: str | Sequence[str],
-        n: int,
+        strategy: str | Sequence[str] = "auto",
+        n: int = 50,
         *,
         holdout: int | None = None,
         seed: int | None = None,
+        diverse: bool = False,
+        min_distance: float = 0,
+        within: File | None = None,
+        fast: bool = False,
+        scheduler: str | None = None,
+        sheet: File | None = None,
         dry_run: bool = False,
         push: bool = True,
     ) -> results.Selection:
         """Pick `n` chips, open a round, and push it if Label Studio is configured.
 
         Held-out chips are added until the workspace has `holdout` of them: by default 60, in the
-        first round only.
+        first round only. `min_distance` is in km, and `sheet` is a contact sheet to write.
         """
         from alearn.steps.select import Request, select
         from connectors.label_studio.address import find_address
 
-        names = [strategy] if isinstance(strategy, str) else strategy
-        with self._open() as store:
+        request = Request(
+            _several(strategy),
+            n,
+            holdout=holdout,
+            seed=seed,
+            dry_run=dry_run,
+            diverse=diverse,
+            min_distance=min_distance,
+            within=_path(within),
+            fast=fast,
+            scheduler=scheduler,
+            sheet=_path(sheet),
+        )
+        with self._open("select", imagery=True) as store:
             push = push and not dry_run and find_address(store.studio_folder) is not None
-            selection = select(store, Request(names, n, holdout, seed, dry_run))
+            selection = select(store, request)
         if not push:
             return selection
         try:
@@ -149,7 +219,7 @@ class Workspace:
         """Send the waiting chips to Label Studio. Safe to repeat."""
         from alearn.steps.push import push
 
-        with self._open() as store:
+        with self._open("push", imagery=True) as store:
             return push(store)
 
     def pull(self, file: File | None = None, *, wait: bool = False) -> results.Pulled:
@@ -157,14 +227,14 @@ class Workspace:
         from alearn.steps.pull import pull, pull_file
 
         if file is not None:
-            with self._open() as store:
+            with self._open("pull") as store:
                 return pull_file(store, Path(file))
         if wait:
             from alearn.steps.watch import wait_for_annotators
 
-            with self._open(writing=False) as store:
+            with self._open(None) as store:
                 wait_for_annotators(store)
-        with self._open() as store:
+        with self._open("pull") as store:
             return pull(store)
 
     def import_(
@@ -173,21 +243,21 @@ class Workspace:
         """Label the waiting chips, or those that `done` marks, from a vector file."""
         from alearn.steps.import_ import import_
 
-        with self._open() as store:
+        with self._open("import") as store:
             return import_(store, Path(fields), _path(unknown), _path(done))
 
     def qgis(self, folder: File | None = None) -> Path:
         """Write the waiting chips' imagery and pre-annotations for a GIS, and return the folder."""
         from alearn.steps.qgis import qgis
 
-        with self._open() as store:
+        with self._open("qgis", imagery=True) as store:
             return qgis(store, _path(folder))
 
     def cancel(self, *, pull: bool = True) -> int:
         """Give the open round's unlabelled chips back to the pool, and return how many."""
         from alearn.steps.cancel import cancel
 
-        with self._open() as store:
+        with self._open("cancel") as store:
             return cancel(store, pull)
 
     def finetune(
@@ -203,7 +273,7 @@ class Workspace:
         from alearn.steps.evaluate import evaluate
         from alearn.steps.finetune import Options, finetune
 
-        with self._open() as store:
+        with self._open("finetune", imagery=True) as store:
             round = finetune(store, Options(merge, scale, epochs, pull))
             evaluation, model = evaluate(store), self.root / store.accepted_models()[-1].path
             report = write_report(store, evaluation)
@@ -228,7 +298,7 @@ class Workspace:
         """Score every model on the held-out chips, by the protocol default, polygons or ftw."""
         from alearn.steps.evaluate import evaluate
 
-        with self._open() as store:
+        with self._open("evaluate", imagery=True) as store:
             return evaluate(store, protocol, robustness)
 
     def report(self) -> Path:
@@ -236,14 +306,84 @@ class Workspace:
         from alearn.report.page import write_report
         from alearn.steps.evaluate import evaluate
 
-        with self._open() as store:
+        with self._open("report", imagery=True) as store:
             return write_report(store, evaluate(store))
+
+    def simulate(
+        self,
+        fields: File,
+        strategy: str | Sequence[str],
+        *,
+        rounds: int,
+        n: int,
+        seeds: Sequence[int] = (1, 2, 3),
+        unknown: File | None = None,
+        epochs: int | None = None,
+    ) -> results.Simulation:
+        """Replay the loop with `fields` as the annotator. Each strategy is an arm."""
+        from alearn.steps.simulate import Experiment, simulate
+
+        arms = _several(strategy)
+        with self._open("simulate", imagery=True):
+            experiment = Experiment(Path(fields), _path(unknown), arms, rounds, n, seeds, epochs)
+        with self._open(None) as store:  # real rounds can go on meanwhile
+            return simulate(store, experiment)
+
+    def predict(
+        self,
+        *paths: File,
+        out: File,
+        window_a: File | None = None,
+        window_b: File | None = None,
+        offset: Offset = None,
+        model: File | None = None,
+        tile_size: int | None = None,
+        overwrite: bool = False,
+    ) -> results.Mapped:
+        """Map scenes, or else the workspace's own. The suffix of `out` chooses the format."""
+        from alearn.steps.predict import Options, predict
+
+        options = Options(Path(out), str(model) if model else None, tile_size, overwrite)
+        imagery = _imagery(paths, window_a, window_b, offset)
+        with self._open(None if imagery else "predict", imagery=not imagery) as store:
+            return predict(store, imagery, options)
+
+    def change(
+        self,
+        earlier: File,
+        later: File,
+        *,
+        out: File,
+        offset: Offset = None,
+        model: File | None = None,
+        tile_size: int | None = None,
+        overwrite: bool = False,
+    ) -> results.Changed:
+        """Write the mask of change between two years' stacks, and the fields that it touches.
+
+        `offset` is one number for both years, or one for each.
+        """
+        from alearn.steps.change import change
+        from alearn.steps.predict import Options
+
+        options = Options(Path(out), str(model) if model else None, tile_size, overwrite)
+        first, second = _pair(offset)
+        years = _imagery([earlier], None, None, first), _imagery([later], None, None, second)
+        with self._open(None) as store:
+            return change(store, *years, options)
+
+    def export(self, folder: File) -> results.Exported:
+        """Write the labelled chips in FTW's layout, with their polygons and the current model."""
+        from alearn.steps.export import export
+
+        with self._open("export", imagery=True) as store:
+            return export(store, Path(folder))
 
     def status(self) -> results.Status:
         """The chips and rounds, with the open round's progress from Label Studio if it answers."""
         from alearn.steps.status import status
 
-        with self._open(writing=False) as store:
+        with self._open(None) as store:
             return status(store)
 
     @contextmanager
@@ -251,14 +391,19 @@ class Workspace:
         """Run the workspace's own Label Studio for the length of a `with` block."""
         from alearn.steps.studio import studio
 
-        with self._open(writing=False) as store:
+        with self._open(None) as store:
             folder = store.studio_folder
         with _refusals(), studio(folder, host, port) as running:
             yield running
 
     @contextmanager
-    def _open(self, writing: bool = True) -> Iterator["Store"]:
+    def _open(self, writer: str | None, imagery: bool = False) -> Iterator["Store"]:
+        """`writer` names a command that writes. One that reads `imagery` has it checked first."""
         from alearn.store.store import open_store
 
-        with _refusals(), open_store(self.root, writing) as store:
+        with _refusals(), open_store(self.root, writer and f"`alearn {writer}`") as store:
+            if imagery:
+                from alearn.steps.relink import check_imagery
+
+                check_imagery(store)
             yield store

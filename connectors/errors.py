@@ -27,3 +27,7 @@ class LabelStudioError(ConnectorError):
 
 class ProjectGoneError(LabelStudioError):
     """The round's project was deleted on the server."""
+
+
+class CatalogueError(ConnectorError):
+    """A STAC API is out of reach, or has no imagery to give."""

@@ -18,6 +18,7 @@ class FtwChip:
     window_b: Path
     mask: Path | None
     split: str
+    retain: bool
 
 
 def find_indexes(folder: Path) -> list[Path]:
@@ -29,20 +30,22 @@ def find_indexes(folder: Path) -> list[Path]:
 def read_index(index: Path) -> list[FtwChip]:
     """The chips that an index lists. Those whose imagery is missing are counted in a warning."""
     try:
-        table = pd.read_parquet(index, columns=["aoi_id", "split"])
-    except (ArrowException, OSError) as error:
+        table = pd.read_parquet(index)
+        listed = table.assign(retain=table.get("retain", False))[["aoi_id", "split", "retain"]]
+    except (ArrowException, OSError, KeyError) as error:
         raise VectorError(
             f"{index} is not an FTW index with the columns aoi_id and split. Download it again."
         ) from error
     images = index.parent / "s2_images"
     masks = index.parent / "label_masks" / "semantic_3class"
     chips = []
-    for name, split in zip(table["aoi_id"], table["split"], strict=True):
+    for name, split, retain in listed.itertuples(index=False):
         window_a, window_b = (images / f"window_{window}" / f"{name}.tif" for window in "ab")
         mask = masks / f"{name}.tif"
         if window_a.exists() and window_b.exists():
             split = split if split in ("val", "test") else "train"
-            chips.append(FtwChip(window_a, window_b, mask if mask.exists() else None, split))
+            labels = mask if mask.exists() else None
+            chips.append(FtwChip(window_a, window_b, labels, split, bool(retain)))
     if missing := len(table) - len(chips):
         log.warning("%s lists %d chips with a window missing; they are left out.", index, missing)
     return chips

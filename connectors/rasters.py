@@ -1,4 +1,4 @@
-"""Opens georeferenced rasters, with errors that a user can act on."""
+"""Opens georeferenced rasters, on a disk or at a URL, with errors that a user can act on."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,30 +10,57 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from connectors.errors import RasterError
+from connectors.locations import Location
+
+SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
+REMOTE = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "GDAL_HTTP_MAX_RETRY": 3,
+    "GDAL_HTTP_RETRY_DELAY": 1,
+    "GDAL_HTTP_TIMEOUT": 120,
+}
+CACHE_BYTES = 128 * 2**20
 
 
-def open_raster(path: Path) -> DatasetReader:
-    """Open `path` without reading its pixels. The caller closes it."""
-    if not path.exists():
-        raise RasterError(f"{path} does not exist. Check the path, or put the file back.")
-    with reading(path), warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        dataset = rasterio.open(path)
+def rasters_in(folder: Path) -> list[Path]:
+    """The rasters in a folder, without their side-car files."""
+    files = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
+    return sorted(file for file in files if not file.name.startswith("."))
+
+
+def open_raster(location: Location) -> DatasetReader:
+    """Open a raster without reading its pixels. The caller closes it."""
+    if isinstance(location, Path) and not location.exists():
+        raise RasterError(f"{location} does not exist. Check the path, or put the file back.")
+    with (
+        reading(location),
+        rasterio.Env(**{} if isinstance(location, Path) else REMOTE),
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+    ):
+        dataset = rasterio.open(location)
     if not dataset.crs or dataset.transform.is_identity:
         dataset.close()
         raise RasterError(
-            f"{path} has no CRS or no position on the ground. Export it again with its "
+            f"{location} has no CRS or no position on the ground. Export it again with its "
             "georeferencing, or assign a CRS (QGIS: Raster > Projections > Assign Projection)."
         )
     return dataset
 
 
+def small_cache() -> rasterio.Env:
+    """For long reads. GDAL would fill a twentieth of the memory with blocks never read again."""
+    return rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES)
+
+
 @contextmanager
-def reading(path: Path | str) -> Iterator[None]:
-    """Turn GDAL's failures inside the block into a `RasterError` that names `path`."""
+def reading(location: Location) -> Iterator[None]:
+    """Turn GDAL's failures inside the block into a `RasterError` that names the raster."""
     try:
         yield
     except RasterioError as error:
+        advice = "If it is damaged or cut short, download or export it again."
+        if not isinstance(location, Path):
+            advice = "Check the address and the connection."
         raise RasterError(
-            f"{path} cannot be read as a raster ({error.__cause__ or error}). "
-            "If it is damaged or cut short, download or export it again."
+            f"{location} cannot be read as a raster ({error.__cause__ or error}). {advice}"
         ) from error

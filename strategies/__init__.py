@@ -1,20 +1,23 @@
 """Query strategies: numbers in, ranking out."""
 
-from strategies.scores import MEASURES, agriculture_share, measure_chip
-from strategies.selection import Choice, Pool, draw_holdout, select, shuffled
-from strategies.table import RECIPES, STRATEGIES, Strategy, expand
+from strategies.evidence import Evidence
+from strategies.pool import Ids, Pool, shuffled
+from strategies.selection import Choice, Plan, draw_holdout, ranking, select
+from strategies.table import MEASURES, RECIPES, STRATEGIES, Strategy, measure
 
 __all__ = [
     "MEASURES",
     "RECIPES",
     "STRATEGIES",
     "Choice",
+    "Evidence",
+    "Ids",
+    "Plan",
     "Pool",
     "Strategy",
-    "agriculture_share",
     "draw_holdout",
-    "expand",
-    "measure_chip",
+    "measure",
+    "ranking",
     "select",
     "shuffled",
 ]

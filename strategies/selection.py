@@ -1,32 +1,54 @@
 """Turns a pool's measures into a batch of chips."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import murmurhash3_32
 
-from strategies.table import MIN_AGRICULTURE, STRATEGIES, expand
+from strategies.pool import Column, Pool, shuffled
+from strategies.table import DIVERSE, STRATEGIES, Strategy, expand
+from strategies.variety import redundancy, spaced
 
 FARMLAND_IN_HOLDOUT = 0.8
 """Held-out chips lie mostly on farmland; the rest show what the model invents elsewhere."""
 
+SHORTLIST = 4
+"""A shortlist holds this many chips for each that is wanted."""
+
+Row = tuple[int, str]
+"""A row of the pool, and the strategy that offers it."""
+
 
 @dataclass(frozen=True)
-class Pool:
-    """Chip ids, and a column for each measure, with NaN where a chip has none."""
+class Plan:
+    """What to pick: `n` chips, shared among the strategies, at least `min_distance` km apart."""
 
-    ids: NDArray[np.int64]
-    measures: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    names: tuple[str, ...]
+    n: int
+    seed: int
+    diverse: bool = False
+    min_distance: float = 0
 
-    def column(self, measure: str) -> NDArray[np.float64]:
-        return self.measures.get(measure, np.full(len(self.ids), np.nan))
+    @classmethod
+    def of(
+        cls, names: Sequence[str], n: int, seed: int, diverse: bool = False, min_distance: float = 0
+    ) -> "Plan":
+        parts = expand(names)
+        own = tuple(name for name in parts if name != DIVERSE)
+        return cls(own, n, seed, diverse or DIVERSE in parts, min_distance)
 
     @property
-    def farmland(self) -> NDArray[np.bool_]:
-        return self.column("agriculture") >= MIN_AGRICULTURE
+    def strategies(self) -> list[Strategy]:
+        return [STRATEGIES[name] for name in self.names]
+
+    @property
+    def depth(self) -> int:
+        """How far down the ranking the picks can come from."""
+        shortlists = self.diverse or any(strategy.then for strategy in self.strategies)
+        return self.n * (SHORTLIST if shortlists else 1)
 
 
 @dataclass(frozen=True)
@@ -36,20 +58,45 @@ class Choice:
     score: float | None
 
 
-def select(pool: Pool, names: Sequence[str], n: int, seed: int) -> list[Choice]:
-    """Up to `n` distinct chips, best first.
+def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Choice]:
+    """Up to `plan.n` distinct chips, best first. `labelled` holds the features to keep away from.
 
     The strategies take turns at their best chip not yet taken, so they share `n` equally. One
     that runs out of chips leaves its turns to the others.
     """
-    turns = deque(_ranking(pool, name, seed) for name in expand(names))
-    chosen: dict[int, Choice] = {}
-    while turns and len(chosen) < n:
-        ranking = turns.popleft()
-        if choice := next((c for c in ranking if c.id not in chosen), None):
-            chosen[choice.id] = choice
-            turns.append(ranking)
-    return list(chosen.values())
+    rows = _in_turns(pool, plan)
+    if plan.diverse:
+        rows = chain(_varied(pool, list(islice(rows, plan.depth)), plan, labelled), rows)
+    if plan.min_distance:
+        rows = spaced(rows, pool.column("place"), plan.min_distance)
+    scores = {name: _scores(pool, STRATEGIES[name]) for name in plan.names}
+    return [
+        Choice(int(pool.ids[row]), name, None if np.isnan(score) else float(score))
+        for row, name in islice(rows, plan.n)
+        for score in [scores[name][row]]
+    ]
+
+
+def ranking(pool: Pool, strategy: Strategy, seed: int) -> NDArray[np.intp]:
+    """The rows that qualify, best first."""
+    order = shuffled(pool.ids, seed)  # which also breaks ties
+    if strategy.farmland_only:
+        order = order[pool.farmland[order]]
+    if strategy.measure:
+        merits = merit(pool, strategy)
+        order = order[~np.isnan(merits[order])]
+        order = order[np.argsort(-merits[order], kind="stable")]
+    if strategy.then:  # chips that were not measured again sort last, as they were
+        order = order[np.argsort(-pool.column(strategy.then)[order], kind="stable")]
+    if strategy.clear_first:
+        order = order[np.argsort(pool.hazy[order], kind="stable")]
+    return order
+
+
+def merit(pool: Pool, strategy: Strategy) -> Column:
+    """The strategy's measure, turned so that more is better."""
+    values = pool.column(strategy.measure.__name__ if strategy.measure else "")
+    return -values if strategy.lowest_first else values
 
 
 def draw_holdout(pool: Pool, n: int, seed: int) -> list[int]:
@@ -60,20 +107,25 @@ def draw_holdout(pool: Pool, n: int, seed: int) -> list[int]:
     return [int(chip) for chip in (*ids[farmland][: n - len(elsewhere)], *elsewhere)]
 
 
-def shuffled(ids: NDArray[np.int64], seed: int) -> NDArray[np.intp]:
-    """Indices in a random order that depends on each id and the seed, not on the pool's order."""
-    return np.argsort(murmurhash3_32(ids.astype(np.int32), seed=seed % 2**32, positive=True))
+def _scores(pool: Pool, strategy: Strategy) -> Column:
+    return pool.column(strategy.then or (strategy.measure.__name__ if strategy.measure else ""))
 
 
-def _ranking(pool: Pool, name: str, seed: int) -> Iterator[Choice]:
-    strategy = STRATEGIES[name]
-    order = shuffled(pool.ids, seed)  # which also breaks ties
-    if strategy.farmland_only:
-        order = order[pool.farmland[order]]
-    if strategy.measure is None:
-        return (Choice(int(pool.ids[i]), name, None) for i in order)
-    scores = pool.column(strategy.measure)
-    order = order[~np.isnan(scores[order])]
-    keys = scores[order] if strategy.lowest_first else -scores[order]
-    order = order[np.argsort(keys, kind="stable")]
-    return (Choice(int(pool.ids[i]), name, float(scores[i])) for i in order)
+def _in_turns(pool: Pool, plan: Plan) -> Iterator[Row]:
+    turns = deque((iter(ranking(pool, STRATEGIES[name], plan.seed)), name) for name in plan.names)
+    taken = np.zeros(len(pool), bool)
+    while turns:
+        rows, name = turns.popleft()
+        if (row := next((row for row in rows if not taken[row]), None)) is not None:
+            taken[row] = True
+            turns.append((rows, name))
+            yield int(row), name
+
+
+def _varied(pool: Pool, shortlist: list[Row], plan: Plan, labelled: Column | None) -> list[Row]:
+    """The least redundant first. Haze looks like nothing else, and must not gain by that."""
+    if not shortlist:
+        return []
+    rows = np.array([row for row, _ in shortlist])
+    alike = redundancy(pool.column("features")[rows], labelled, plan.n, plan.seed)
+    return [shortlist[index] for index in np.lexsort((alike, pool.hazy[rows]))]

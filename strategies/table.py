@@ -1,27 +1,87 @@
-"""The strategies by name. The first four are Trazo's (Grupp et al. 2026); the rest are controls."""
+"""The strategies by name, and the measures that they rank by. A new one needs only this file.
 
-from collections.abc import Iterable
+The first four are Trazo's (Grupp et al. 2026), and the two random ones are controls.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+
+from strategies.evidence import Array, Evidence
+
+Measure = Callable[[Evidence], Array]
+"""Gives a number for each chip of a batch, or NaN. It is stored under the function's name."""
 
 MIN_AGRICULTURE = 0.2
 """A chip with at least this share of agriculture is farmland."""
 
+MAX_HAZE = 0.1
+"""A chip with more of itself under cloud or haze than this makes a model unsure to no purpose."""
+
+EDGE = 3
+"""Pixels on either side of an edge in the land cover that prove nothing: one of MapBiomas'."""
+
+
+def agriculture(chips: Evidence) -> Array:
+    return chips.mean(chips.agriculture == 1, chips.mapped)
+
+
+def haze(chips: Evidence) -> Array:
+    """The share that fails the haze test of Fmask (Zhu and Woodcock 2012) in either window."""
+    in_a, in_b = (chips.bands[:, red + 2] - chips.bands[:, red] / 2 > 800 for red in (0, 4))
+    return chips.mean(in_a | in_b, chips.valid)
+
+
+def confidence(chips: Evidence) -> Array:
+    background, interior, boundary = chips.probabilities
+    return chips.mean(
+        chips.xp.maximum(chips.xp.maximum(interior, boundary), background), chips.valid
+    )
+
+
+def discrepancy(chips: Evidence) -> Array:
+    return abs(agriculture(chips) - chips.mean(chips.is_field, chips.mapped))
+
+
+def discrepancy_interior(chips: Evidence) -> Array:
+    return abs(agriculture(chips) - chips.mean(chips.is_interior, chips.mapped))
+
+
+def disagreement(chips: Evidence) -> Array:
+    """The share on which model and land cover differ, away from the land cover's own edges."""
+    farmed = chips.agriculture == 1
+    differs = chips.is_field != farmed
+    down, across = farmed[:, EDGE:] == farmed[:, :-EDGE], farmed[..., EDGE:] == farmed[..., :-EDGE]
+    differs[:, EDGE:] &= down
+    differs[:, :-EDGE] &= down
+    differs[..., EDGE:] &= across
+    differs[..., :-EDGE] &= across
+    return chips.mean(differs, chips.mapped)
+
+
+def boundary(chips: Evidence) -> Array:
+    """How torn the model is between interior and boundary on its own farmland, from 0 to 1.
+
+    Less farmland than makes a farmland chip counts as that much, so a speck cannot score high.
+    """
+    _, interior, line = chips.probabilities
+    torn = chips.mean(2 * chips.xp.minimum(interior, line) * chips.is_field, chips.valid)
+    return torn / chips.xp.clip(chips.mean(chips.is_field, chips.valid), min=MIN_AGRICULTURE)
+
 
 @dataclass(frozen=True)
 class Strategy:
-    """Ranks chips by one measure, or at random if it names none."""
+    """Ranks chips by a measure, or at random if it has none. `reason` is shown beside its picks.
 
-    measure: str | None = None
+    A strategy with `then` only shortlists by its measure, and ranks by that dearer one.
+    """
+
+    reason: str
+    measure: Measure | None = None
     lowest_first: bool = False
+    needs_landcover: bool = False
     farmland_only: bool = False
-
-    @property
-    def needs_model(self) -> bool:
-        return self.measure is not None
-
-    @property
-    def needs_landcover(self) -> bool:
-        return self.farmland_only or self.measure not in (None, "confidence")
+    clear_first: bool = False
+    then: str | None = None
 
     @property
     def condition(self) -> str:
@@ -32,18 +92,74 @@ class Strategy:
 
 
 STRATEGIES = {
-    "discrepancy": Strategy("discrepancy"),
-    "discrepancy-interior": Strategy("discrepancy_interior"),
-    "confidence": Strategy("confidence", lowest_first=True),
-    "confidence-agriculture": Strategy("confidence", lowest_first=True, farmland_only=True),
-    "random": Strategy(),
-    "random-agriculture": Strategy(farmland_only=True),
+    "discrepancy": Strategy(
+        "The model and the land cover differ on how much is farmed.",
+        discrepancy,
+        needs_landcover=True,
+    ),
+    "discrepancy-interior": Strategy(
+        "The model's field interiors and the land cover differ on how much is farmed.",
+        discrepancy_interior,
+        needs_landcover=True,
+    ),
+    "confidence": Strategy("The model is unsure.", confidence, lowest_first=True),
+    "confidence-agriculture": Strategy(
+        "The model is unsure, on farmland.",
+        confidence,
+        lowest_first=True,
+        needs_landcover=True,
+        farmland_only=True,
+    ),
+    "random": Strategy("Drawn at random."),
+    "random-agriculture": Strategy(
+        "Drawn at random from farmland.", needs_landcover=True, farmland_only=True
+    ),
+    "disagreement": Strategy(
+        "The model and the land cover differ on where the farmland is.",
+        disagreement,
+        needs_landcover=True,
+        clear_first=True,
+    ),
+    "boundary": Strategy(
+        "The model is unsure where the lines between fields run.", boundary, clear_first=True
+    ),
+    "instability": Strategy(
+        "The prediction changes when the chip is shifted or its windows are swapped.",
+        confidence,
+        lowest_first=True,
+        clear_first=True,
+        then="instability",
+    ),
 }
 
-RECIPES = {"trazo": ("discrepancy", "discrepancy-interior", "confidence", "confidence-agriculture")}
-"""Names that stand for several strategies."""
+DIVERSE = "diverse"
+RECIPES = {
+    "trazo": ("discrepancy", "discrepancy-interior", "confidence", "confidence-agriculture"),
+    "auto": ("boundary", DIVERSE),
+}
+"""Names that stand for several strategies, and perhaps for a varied batch."""
+
+WITHOUT_MODEL = (agriculture, haze)
+MEASURES = {
+    measure.__name__: measure
+    for measure in (*WITHOUT_MODEL, *(each.measure for each in STRATEGIES.values()))
+    if measure
+}
 
 
 def expand(names: Iterable[str]) -> list[str]:
-    """Replace recipes by their strategies, and drop repeats."""
-    return list(dict.fromkeys(part for name in names for part in RECIPES.get(name, (name,))))
+    """Split names that are joined by +, replace recipes by their parts, and drop repeats."""
+    single = (part.strip().lower() for name in names for part in name.split("+"))
+    return list(dict.fromkeys(part for name in single for part in RECIPES.get(name, (name,))))
+
+
+def measure(chips: Evidence) -> Array:
+    """Chips by `MEASURES`, with NaN for those that need a prediction if there is none."""
+    missing = chips.total(chips.valid) * chips.xp.nan
+    return chips.xp.stack(
+        [
+            each(chips) if chips.logits is not None or each in WITHOUT_MODEL else missing
+            for each in MEASURES.values()
+        ],
+        axis=1,
+    )

@@ -65,17 +65,24 @@ class Grid:
 
 @dataclass(frozen=True)
 class Chip:
-    """Two seasonal windows of R, G, B and NIR as the file holds them, with 0 where not `valid`.
+    """R, G, B and NIR of window A, then of window B: reflectance x 10000, 0 where not `valid`.
 
     `agriculture` is the land cover, if it was asked for: 1, 0, or NaN where the map has no data.
     """
 
     id: int
     grid: Grid
-    window_a: NDArray[np.float32]
-    window_b: NDArray[np.float32]
+    bands: NDArray[np.float32]
     valid: NDArray[np.bool_]
     agriculture: NDArray[np.float32] | None = None
+
+    @property
+    def window_a(self) -> NDArray[np.float32]:
+        return self.bands[:4]
+
+    @property
+    def window_b(self) -> NDArray[np.float32]:
+        return self.bands[4:]
 
     @property
     def usable(self) -> bool:

@@ -1,18 +1,23 @@
-"""Reads chips by window."""
+"""Reads imagery by window, as reflectance x 10000."""
 
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from alearn.chips.chip import UNKNOWN, Chip, Classes
-from alearn.chips.scenes import Scene
-from alearn.errors import ImageryError
+from alearn.chips.scenes import Part, Scene
+from connectors.landcover import LandCover
+from connectors.locations import Location
 from connectors.rasters import open_raster, reading
 
 MAX_OPEN_FILES = 32
+
+Pixels = tuple[NDArray[np.float32], NDArray[np.bool_]]
+"""Eight bands, with 0 where data is missing, and where it is not."""
 
 
 class ChipReader:
@@ -20,38 +25,57 @@ class ChipReader:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._open: dict[Path, DatasetReader] = {}
+        self._open: dict[Location, DatasetReader] = {}
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         while self._open:
             self._open.popitem()[1].close()
 
-    def chip(self, id: int, scene: Scene, row: int, col: int) -> Chip:
-        files = [scene.window_a, scene.window_b] if scene.window_b else [scene.window_a]
-        bands = np.ma.concatenate([self._read(file, row, col) for file in files])  # type: ignore[no-untyped-call]
-        valid = _observed(bands[:4]) & _observed(bands[4:])
-        pixels = np.where(valid, bands.data, 0).astype(np.float32)
-        return Chip(id, scene.grid(row, col, self.size), pixels[:4], pixels[4:], valid)
+    def chip(
+        self, id: int, scene: Scene, row: int, col: int, landcover: LandCover | None = None
+    ) -> Chip:
+        pixels, valid = self.pixels(scene, Window(col, row, self.size, self.size))
+        grid, agriculture = scene.grid(row, col, self.size), None
+        if landcover:
+            agriculture = landcover.agriculture(grid.crs, grid.transform, valid.shape)
+        return Chip(id, grid, pixels, valid, agriculture)
 
-    def mask(self, path: Path, row: int, col: int) -> Classes:
+    def pixels(self, scene: Scene, window: Window) -> Pixels:
+        parts = [self._part(part, window) for part in scene.parts]
+        pixels = np.concatenate([bands for bands, _ in parts], dtype=np.float32)
+        valid = np.logical_and.reduce([present for _, present in parts])
+        # Zero in one band is a dark pixel; in all four of a window it is a gap.
+        valid &= pixels[:4].any(axis=0) & pixels[4:].any(axis=0)
+        np.copyto(pixels, 0, where=~valid)
+        if any(scene.offsets) or set(scene.gains) != {1}:
+            pixels *= np.array(scene.gains, np.float32)[:, None, None]
+            pixels += np.array(scene.offsets, np.float32)[:, None, None] * valid
+        return pixels, valid
+
+    def mask(self, location: Location, row: int, col: int) -> Classes:
         """A three-class mask. Its no-data tag is ignored: Trazo's masks tag the background."""
-        return np.asarray(np.minimum(self._read(path, row, col).data[0], UNKNOWN), np.uint8)
+        with reading(location):
+            mask = self.dataset(location).read(1, window=Window(col, row, self.size, self.size))
+        return np.asarray(np.minimum(mask, UNKNOWN), np.uint8)
 
-    def _read(self, path: Path, row: int, col: int) -> np.ma.MaskedArray:
-        dataset = self._open[path] = self._open.pop(path, None) or open_raster(path)
+    def dataset(self, location: Location) -> DatasetReader:
+        dataset = self._open[location] = self._open.pop(location, None) or open_raster(location)
         if len(self._open) > MAX_OPEN_FILES:
             self._open.pop(next(iter(self._open))).close()
-        with reading(path):
-            bands: np.ma.MaskedArray = dataset.read(
-                window=Window(col, row, self.size, self.size), masked=True
-            )
-        if bands.shape[1:] != (self.size, self.size):
-            raise ImageryError(f"{path} is smaller than when it was added. Put the original back.")
-        return bands
+        return dataset
 
-
-def _observed(window: np.ma.MaskedArray) -> NDArray[np.bool_]:
-    """Where a window has data. Zero in one band is a dark pixel; in all four it is a gap."""
-    tagged = np.ma.getmaskarray(window) & (window.data != 0)
-    gap = (tagged | ~np.isfinite(window.data)).any(axis=0) | (window.data == 0).all(axis=0)
-    return np.asarray(~gap)
+    def _part(self, part: Part, window: Window) -> Pixels:
+        dataset = self.dataset(part.location)
+        with reading(part.location):
+            bands = dataset.read(part.bands, window=window)
+            present = np.ones(bands.shape[1:], bool)
+            if MaskFlags.per_dataset in dataset.mask_flag_enums[part.bands[0] - 1]:
+                present = dataset.read_masks(part.bands[0], window=window) > 0
+        if dataset.nodata:
+            present &= (bands != dataset.nodata).all(axis=0)
+        if bands.dtype.kind == "f":
+            present &= (abs(bands) < 1e30).all(axis=0)  # neither NaN nor an untagged -3.4e38
+        return bands, present

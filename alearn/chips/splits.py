@@ -1,10 +1,11 @@
-"""Decides which chips are held out, from where they lie and nothing else."""
+"""Where chips lie, and which of them are held out for that and no other reason."""
 
 import hashlib
 from pathlib import Path
 
 import numpy as np
 import shapely
+from geopandas import GeoDataFrame
 from numpy.typing import NDArray
 
 from alearn.chips.chip import EQUAL_AREA, reproject, transformer
@@ -21,7 +22,7 @@ Points = NDArray[np.float64]
 
 def centres(scene: Scene, size: int) -> Points:
     rows, cols = scene.origins(size)
-    x, y = _on_ground(scene, np.column_stack([cols, rows]) + size / 2).T
+    x, y = scene.on_ground(np.column_stack([cols, rows]) + size / 2).T
     return np.column_stack(transformer(scene.crs, EQUAL_AREA).transform(x, y))
 
 
@@ -55,23 +56,36 @@ class SplitLayer:
             )
 
     def at(self, points: Points) -> NDArray[np.str_]:
-        placed = reproject(shapely.points(points), EQUAL_AREA, self._frame.crs.to_wkt())
-        point, polygon = self._frame.sindex.query(placed, predicate="intersects")
         splits = np.full(len(points), "train")
         for split in ("val", "test"):
-            splits[point[self._splits[polygon] == split]] = split
+            splits[_covered(self._frame[self._splits == split], points)] = split
         return splits
 
 
+def inside(layer: Path, points: Points) -> NDArray[np.bool_]:
+    return _covered(read_polygons(layer), points)
+
+
+def in_space(points: Points) -> NDArray[np.float64]:
+    """As x, y, z in km from the Earth's centre, between which distances are true anywhere."""
+    place = transformer(EQUAL_AREA, "EPSG:4978").transform(*points.T, np.zeros(len(points)))
+    return np.column_stack(place) / 1000
+
+
+def _covered(polygons: GeoDataFrame, points: Points) -> NDArray[np.bool_]:
+    x, y = transformer(EQUAL_AREA, polygons.crs.to_wkt()).transform(*points.T)
+    return np.asarray(shapely.intersects_xy(polygons.union_all(), x, y))
+
+
 def footprints(
-    scene: Scene, rows: NDArray[np.int64], cols: NDArray[np.int64], size: int
+    scene: Scene,
+    rows: NDArray[np.int64],
+    cols: NDArray[np.int64],
+    size: int,
+    crs: str,
+    inset: float = 0,
 ) -> NDArray[np.object_]:
-    """Equal-area outlines, less a tenth of a pixel all round: chips that touch do not overlap."""
-    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (size - 0.2) + 0.1
+    """The outlines of chips, less `inset` pixels all round."""
+    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (size - 2 * inset) + inset
     pixels = np.column_stack([cols, rows])[:, None] + corners
-    return np.asarray(reproject(shapely.polygons(_on_ground(scene, pixels)), scene.crs, EQUAL_AREA))
-
-
-def _on_ground(scene: Scene, pixels: NDArray[np.float64]) -> NDArray[np.float64]:
-    matrix = np.array(scene.transform).reshape(3, 3)
-    return np.asarray(pixels @ matrix[:2, :2].T + matrix[:2, 2])
+    return np.asarray(reproject(shapely.polygons(scene.on_ground(pixels)), scene.crs, crs))

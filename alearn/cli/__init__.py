@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from alearn.cli import labelling, models, setup
+from alearn.cli import choosing, labelling, mapping, models, setup
 from alearn.cli.output import Notes
 from alearn.errors import AlearnError
 
@@ -21,8 +21,8 @@ app = typer.Typer(
 )
 
 PANELS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [setup.init, setup.add, setup.demo],
-    "Run a round": [labelling.select, models.finetune, setup.status, models.report],
+    "Set up": [setup.init, setup.add, setup.fetch, setup.relink, setup.demo],
+    "Run a round": [choosing.select, models.finetune, setup.status, models.report],
     "Label": [
         labelling.studio,
         labelling.push,
@@ -31,11 +31,15 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         labelling.import_,
         labelling.cancel,
     ],
-    "Single steps": [labelling.score, models.evaluate, models.merge],
+    "Map": [mapping.predict, mapping.change, mapping.export],
+    "Single steps": [choosing.score, models.evaluate, models.merge, choosing.simulate],
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+        # A box that lies west of Greenwich begins with a minus, as an option does.
+        parsing = {"ignore_unknown_options": command is setup.fetch}
+        name = command.__name__.rstrip("_")
+        app.command(name, rich_help_panel=panel, context_settings=parsing)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,70 +1,16 @@
-"""Commands that choose chips and get them labelled."""
+"""Commands that get chips labelled."""
 
 import shlex
 import signal
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.output import AsJson, NoPull, Unknown, next_step, say, show_json, show_table
+from alearn.cli.options import NoPull, Unknown
+from alearn.cli.output import annotate_at, next_step, say
 from alearn.workspace import Workspace
-
-SHOWN = 10
-
-
-def score(
-    context: Context,
-    out: Annotated[Path | None, Option(help="Write the scores: CSV, or any vector format.")] = None,
-) -> None:
-    """Score the unlabelled pool with the current model, for all strategies at once."""
-    scored = Workspace(context.obj).score(out)
-    say(f"{scored.chips} chips have scores, {scored.new} of them new.")
-    next_step("alearn select --strategy confidence --n 50")
-
-
-def select(
-    context: Context,
-    strategy: Annotated[
-        list[str],
-        Option(
-            help="discrepancy, discrepancy-interior, confidence, confidence-agriculture, trazo "
-            "(those four), random or random-agriculture. Repeat it to share N among several."
-        ),
-    ],
-    n: Annotated[int, Option("--n", "-n", min=1, help="How many chips to pick.")],
-    holdout: Annotated[
-        int | None,
-        Option(min=0, help="Held-out chips to have labelled in all. Default: 60, with round 1."),
-    ] = None,
-    seed: Annotated[int | None, Option(help="Default: the workspace's.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the picks; open nothing.")] = False,
-    no_push: Annotated[bool, Option("--no-push", help="Do not send the round yet.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Pick the chips most worth labelling, open a round, and send it to Label Studio."""
-    selection = Workspace(context.obj).select(
-        strategy, n, holdout=holdout, seed=seed, dry_run=dry_run, push=not no_push
-    )
-    if as_json:
-        show_json(selection)
-    else:
-        tally = Counter(chip.strategy for chip in selection.chips)
-        shares = ", ".join(f"{count} {name}" for name, count in tally.items())
-        verb = "would have" if dry_run else "has"
-        say(f"Round {selection.round} {verb} {len(selection.chips)} chips: {shares}.")
-        if dry_run:
-            best = [(chip.id, chip.strategy, chip.score) for chip in selection.chips[:SHOWN]]
-            show_table(["chip", "strategy", "score"], best)
-    if dry_run:
-        next_step("the same command without --dry-run", as_json)
-    elif selection.project_url:
-        next_step(_annotate(selection.project_url), as_json)
-    else:
-        ways = "alearn studio, then alearn push; or alearn qgis; or alearn import FIELDS"
-        next_step(ways, as_json)
 
 
 def studio(
@@ -87,7 +33,7 @@ def push(context: Context) -> None:
     """Send the waiting chips to Label Studio. Safe to repeat."""
     pushed = Workspace(context.obj).push()
     say(f"Round {pushed.round} is in Label Studio, with {pushed.new_tasks} new tasks.")
-    next_step(_annotate(pushed.project_url))
+    next_step(annotate_at(pushed.project_url))
 
 
 def pull(
@@ -144,7 +90,3 @@ def cancel(context: Context, no_pull: NoPull = False) -> None:
     released = Workspace(context.obj).cancel(pull=not no_pull)
     say(f"Cancelled the round. {released} chips are back in the pool.")
     next_step("alearn select, or alearn finetune to learn from the labels so far")
-
-
-def _annotate(url: str) -> str:
-    return f'open {url} and click "Label All Tasks"; when they are done, alearn finetune'

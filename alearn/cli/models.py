@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.output import AsJson, NoPull, next_step, say, show_evaluation, show_json
+from alearn.cli.options import AsJson, Epochs, NoPull
+from alearn.cli.output import next_step, say, show_evaluation, show_json
 from alearn.workspace import Workspace
 
 
@@ -15,9 +16,7 @@ def finetune(
     scale: Annotated[
         float | None, Option(min=0, help="Of the merge. Default: chosen on val.")
     ] = None,
-    epochs: Annotated[
-        int | None, Option(min=1, help="Default: by the base and the number of labels.")
-    ] = None,
+    epochs: Epochs = None,
     no_pull: NoPull = False,
 ) -> None:
     """Pull, train on all labels so far, merge, evaluate, close the round and write the report."""

@@ -4,8 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from rich import box
@@ -14,10 +13,6 @@ from rich.table import Column, Table
 
 from alearn import progress
 from alearn.results import Evaluation
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
-Unknown = Annotated[Path | None, typer.Option(help="Polygons of ground that was not surveyed.")]
-NoPull = Annotated[bool, typer.Option("--no-pull", help="Do not ask Label Studio first.")]
 
 say = typer.echo
 
@@ -32,6 +27,10 @@ class Notes(logging.Handler):
 
 def next_step(text: str, as_json: bool = False) -> None:
     say(f"Next: {text}", err=as_json)
+
+
+def annotate_at(url: str) -> str:
+    return f'open {url} and click "Label All Tasks"; when they are done, alearn finetune'
 
 
 def show_json(result: Any) -> None:

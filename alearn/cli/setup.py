@@ -4,19 +4,18 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, Context, Option
 
+from alearn.cli.options import AsJson, Offset, Stacks, Unknown, WindowA, WindowB, integers, offsets
 from alearn.cli.output import (
-    AsJson,
-    Unknown,
     next_step,
     say,
     show_evaluation,
     show_json,
     show_table,
 )
-from alearn.results import RoundStatus, Status
-from alearn.workspace import Workspace
+from alearn.results import Added, RoundStatus, Status
+from alearn.workspace import COLLECTION, EARTH_SEARCH, Workspace
 
 
 def init(
@@ -29,7 +28,10 @@ def init(
     ],
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Made if it is missing.")] = Path(),
     preset: Annotated[str, Option(help="soy, pasture or oil-palm.")] = "soy",
-    landcover: Annotated[Path | None, Option(help="A land-cover raster, as downloaded.")] = None,
+    landcover: Annotated[
+        list[str] | None,
+        Option(help="A land-cover raster as downloaded: a file, URL or folder. May repeat."),
+    ] = None,
     year: Annotated[int | None, Option(help="Its year, if it is a stack of years.")] = None,
     agriculture: Annotated[
         str | None, Option(metavar="18,39", help="Its farming codes. Default: the preset's.")
@@ -50,7 +52,9 @@ def init(
         preset=preset,
         landcover=landcover,
         year=year,
-        agriculture=None if agriculture is None else _codes(agriculture),
+        agriculture=None
+        if agriculture is None
+        else integers(agriculture, "--agriculture", "18,39"),
         chip_size=chip_size,
         min_field_area=min_field_area,
         upsample=upsample,
@@ -67,12 +71,10 @@ def init(
 
 def add(
     context: Context,
-    paths: Annotated[
-        list[Path] | None,
-        Argument(help="8-band stacks (window A first), folders of them, or FTW folders."),
-    ] = None,
-    window_a: Annotated[Path | None, Option(help="The earlier season: R, G, B, NIR.")] = None,
-    window_b: Annotated[Path | None, Option(help="The later season, on the same grid.")] = None,
+    paths: Stacks = None,
+    window_a: WindowA = None,
+    window_b: WindowB = None,
+    offset: Offset = None,
     splits: Annotated[
         Path | None, Option(help="Polygons whose column `split` says val or test.")
     ] = None,
@@ -88,15 +90,57 @@ def add(
         *paths or [],
         window_a=window_a,
         window_b=window_b,
+        offset=offsets(offset),
         splits=splits,
         fields=fields,
         unknown=unknown,
         retain=retain,
     )
-    splits_text = ", ".join(f"{count} {split}" for split, count in added.chips.items())
-    labelled = f" {added.labelled} are labelled." if added.labelled else ""
-    say(f"Added {sum(added.chips.values())} chips: {splits_text}.{labelled}")
+    _show_added(added)
     next_step("alearn finetune" if added.labelled and not retain else _advice(workspace.status()))
+
+
+def fetch(
+    context: Context,
+    area: Annotated[str, Argument(help="A vector file, or WEST,SOUTH,EAST,NORTH in degrees.")],
+    year: Annotated[int, Option(help="The year of the harvest.")],
+    dates_a: Annotated[
+        str | None, Option(metavar="START/END", help="Of window A. Default: by latitude.")
+    ] = None,
+    dates_b: Annotated[str | None, Option(metavar="START/END", help="Of window B.")] = None,
+    stac: Annotated[str, Option(metavar="URL", help="Any STAC API.")] = EARTH_SEARCH,
+    collection: Annotated[str, Option(help="Its Sentinel-2 L2A.")] = COLLECTION,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show the dates and size.")] = False,
+) -> None:
+    """Build both windows from Sentinel-2 as cloud-free medians, and add them."""
+    workspace = Workspace(context.obj)
+    fetched = workspace.fetch(
+        area,
+        year,
+        dates_a=dates_a,
+        dates_b=dates_b,
+        stac=stac,
+        collection=collection,
+        dry_run=dry_run,
+    )
+    if fetched.added is None:
+        next_step("the same command without --dry-run")
+        return
+    say(f"{fetched.blocks} blocks are in {fetched.folder}")
+    _show_added(fetched.added)
+    next_step(_advice(workspace.status()))
+
+
+def relink(
+    context: Context,
+    places: Annotated[
+        list[Path] | None, Argument(help="Folders to search, or the files themselves.")
+    ] = None,
+) -> None:
+    """Find imagery that has moved, and accept imagery that has changed."""
+    workspace = Workspace(context.obj)
+    say(f"Relinked {workspace.relink(*places or [])} files.")
+    next_step(_advice(workspace.status()))
 
 
 def status(context: Context, as_json: AsJson = False) -> None:
@@ -123,11 +167,10 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> N
     next_step(f"open {result.report}")
 
 
-def _codes(text: str) -> list[int]:
-    try:
-        return [int(code) for code in text.replace(",", " ").split()]
-    except ValueError:
-        raise BadParameter("give class codes, such as 18,39", param_hint="--agriculture") from None
+def _show_added(added: Added) -> None:
+    splits = ", ".join(f"{count} {split}" for split, count in added.chips.items())
+    labelled = f" {added.labelled} are labelled." if added.labelled else ""
+    say(f"Added {sum(added.chips.values())} chips: {splits}.{labelled}")
 
 
 def _show_pace(round: RoundStatus) -> None:
@@ -144,7 +187,7 @@ def _advice(status: Status) -> str:
     if not status.chips:
         return "alearn add IMAGERY"
     if not status.rounds or (round := status.rounds[-1]).state != "open":
-        return f"alearn select --strategy {'confidence' if status.model else 'random'} --n 50"
+        return "alearn select --n 50"
     if round.waiting == (round.unpulled or 0):
         return "alearn finetune"
     if round.project_url:

@@ -105,8 +105,7 @@ def _gradient_ratios(example: Example, classes: Classes, split_fields: Shapes) -
     """
     if not len(split_fields):
         return []
-    bands = np.concatenate([example.chip.window_a, example.chip.window_b])
-    gradient = np.linalg.norm([sobel(band) for band in bands], axis=0)
+    gradient = np.linalg.norm([sobel(band) for band in example.chip.bands], axis=0)
     deep = ndimage.binary_erosion(example.truth == INTERIOR, iterations=CLEARANCE, border_value=1)
     ratios = []
     for field in split_fields:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from affine import Affine
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -20,21 +21,31 @@ SCALES = (0.5, 2.0)
 
 def translation_consistency(predictor: Predictor, examples: Sequence[Example]) -> float | None:
     """The share of each chip's central half on which its four corner crops all agree."""
-    agreeing = known = 0
-    for example in examples:
-        shift = example.chip.grid.size // 4
-        corners = [(0, 0), (0, shift), (shift, 0), (shift, shift)]
-        crops = predictor.predict(_crop(example.chip, *corner, 3 * shift) for corner in corners)
-        centres = np.array(
-            [
-                crop.classes()[shift - row : 3 * shift - row, shift - col : 3 * shift - col]
-                for crop, (row, col) in zip(crops, corners, strict=True)
-            ]
-        )
-        valid = example.chip.valid[shift:-shift, shift:-shift]
-        agreeing += int((centres == centres[0]).all(axis=0)[valid].sum())
-        known += int(valid.sum())
-    return agreeing / known if known else None
+    agreement = [_agreement(predictor, example.chip) for example in examples]
+    known = np.concatenate(agreement)
+    return float(known.mean()) if known.size else None
+
+
+def instability(predictor: Predictor, chip: Chip) -> float:
+    """The mean share of a chip whose class changes under a shift, and under a window swap."""
+    swapped = replace(chip, bands=np.roll(chip.bands, 4, axis=0))
+    one, other = (each.classes()[chip.valid] for each in predictor.predict([chip, swapped]))
+    shifted = ~_agreement(predictor, chip)
+    return float(shifted.sum() / max(shifted.size, 1) + np.mean(one != other)) / 2
+
+
+def _agreement(predictor: Predictor, chip: Chip) -> NDArray[np.bool_]:
+    """For each pixel with data in the central half, whether the four corner crops agree."""
+    shift = chip.grid.size // 4
+    corners = [(0, 0), (0, shift), (shift, 0), (shift, shift)]
+    crops = predictor.predict(_crop(chip, *corner, 3 * shift) for corner in corners)
+    centres = np.array(
+        [
+            crop.classes()[shift - row : 3 * shift - row, shift - col : 3 * shift - col]
+            for crop, (row, col) in zip(crops, corners, strict=True)
+        ]
+    )
+    return np.asarray((centres == centres[0]).all(axis=0)[chip.valid[shift:-shift, shift:-shift]])
 
 
 def sensitivities(
@@ -83,4 +94,4 @@ def _crop(chip: Chip, row: int, col: int, size: int) -> Chip:
     grid = replace(
         chip.grid, transform=chip.grid.transform @ Affine.translation(col, row), size=size
     )
-    return Chip(chip.id, grid, chip.window_a[window], chip.window_b[window], chip.valid[window])
+    return Chip(chip.id, grid, chip.bands[window], chip.valid[window])

@@ -1,5 +1,7 @@
 """From a model's classes to field polygons. All coordinates here are pixels."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
 from affine import Affine
@@ -18,17 +20,14 @@ TOLERANCE = 1.2
 MAX_POLYGONS, MAX_VERTICES = 150, 1500
 
 
-def trace(classes: Classes, min_pixels: float, tolerance: float = TOLERANCE) -> list[Polygon]:
+def trace(classes: Classes, min_pixels: float) -> list[Polygon]:
     """The fields, largest first. Neighbours share their edge, which runs down the boundary band."""
-    faces, fields = _faces(_grown(classes, min_pixels))
-    return _simplified(faces, fields, min_pixels, tolerance)
+    return next(_ever_simpler(classes, min_pixels))
 
 
 def trace_lightly(classes: Classes, min_pixels: float) -> list[Polygon]:
     """As `trace`, within the caps that keep the editor quick. Holes count as polygons there."""
-    faces, fields = _faces(_grown(classes, min_pixels))
-    for tolerance in TOLERANCE * 1.3 ** np.arange(8):
-        polygons = _simplified(faces, fields, min_pixels, tolerance)
+    for polygons in _ever_simpler(classes, min_pixels):
         rings = shapely.get_num_interior_rings(polygons) + 1
         vertices = np.cumsum(shapely.get_num_coordinates(polygons) - rings)
         fits = np.cumsum(rings) <= MAX_POLYGONS
@@ -37,35 +36,40 @@ def trace_lightly(classes: Classes, min_pixels: float) -> list[Polygon]:
     return polygons[: int(np.sum(fits & (vertices <= MAX_VERTICES)))]
 
 
-def _grown(classes: Classes, min_pixels: float) -> NDArray[np.int32]:
+def grow(classes: Classes, numbered: NDArray[np.integer]) -> NDArray[np.int32]:
     """Numbered fields on a grid of half pixels, so that a band one pixel wide has a middle.
 
-    Boundary, and interiors too small to be fields, go to the nearest field or background.
+    Boundary, and interiors without a number, go to the nearest field or background.
     """
-    numbered = regions(classes == INTERIOR, min_pixels)
     undecided = (classes == BOUNDARY) | ((classes == INTERIOR) & (numbered == 0))
     numbered, undecided = (each.repeat(2, 0).repeat(2, 1) for each in (numbered, undecided))
     nearest = ndimage.distance_transform_edt(undecided, return_distances=False, return_indices=True)
     return np.asarray(numbered[tuple(nearest)], dtype=np.int32)
 
 
-def _faces(numbered: NDArray[np.int32]) -> tuple[NDArray[np.object_], list[int]]:
-    """Polygons that tile the chip with a node wherever three meet, and which of them are fields."""
-    shapes = features.shapes(numbered, transform=Affine.scale(0.5))
+def faces_of(grown: NDArray[np.int32]) -> tuple[NDArray[np.object_], NDArray[np.int32]]:
+    """Polygons that tile the ground with a node wherever three meet, and the number of each."""
+    shapes = features.shapes(grown, transform=Affine.scale(0.5))
     rings = [shapely.LineString(ring) for shape, _ in shapes for ring in shape["coordinates"]]
     faces = shapely.get_parts(shapely.polygonize([shapely.union_all(rings)]))
     faces = faces[np.argsort(-shapely.area(faces), kind="stable")]
     cols, rows = (shapely.get_coordinates(shapely.point_on_surface(faces)) * 2).astype(int).T
-    numbers, largest_face = np.unique(numbered[rows, cols], return_index=True)
-    return faces, sorted(largest_face[numbers > 0])
+    return faces, grown[rows, cols]
 
 
-def _simplified(
-    faces: NDArray[np.object_], fields: list[int], min_pixels: float, tolerance: float
-) -> list[Polygon]:
-    """The fields, simplified together with their neighbours, and without specks of holes."""
-    simple = shapely.coverage_simplify(faces, tolerance, simplify_boundary=False)[fields]
-    return [
-        Polygon(field.exterior, [h for h in field.interiors if Polygon(h).area >= min_pixels])
-        for field in simple
-    ]
+def simplify(faces: NDArray[np.object_], tolerance: float) -> NDArray[np.object_]:
+    """Each shared edge once, for both its sides. The frame stays as it is."""
+    return np.asarray(shapely.coverage_simplify(faces, tolerance, simplify_boundary=False))
+
+
+def without_specks(field: Polygon, min_pixels: float) -> Polygon:
+    """The field, less the holes that are too small to be fields themselves."""
+    return Polygon(field.exterior, [h for h in field.interiors if Polygon(h).area >= min_pixels])
+
+
+def _ever_simpler(classes: Classes, min_pixels: float) -> Iterator[list[Polygon]]:
+    faces, owners = faces_of(grow(classes, regions(classes == INTERIOR, min_pixels)))
+    numbers, largest_face = np.unique(owners, return_index=True)
+    fields = sorted(largest_face[numbers > 0])
+    for tolerance in TOLERANCE * 1.3 ** np.arange(8):
+        yield [without_specks(field, min_pixels) for field in simplify(faces, tolerance)[fields]]

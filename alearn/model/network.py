@@ -1,17 +1,12 @@
-"""The one place where networks are built and devices are chosen."""
+"""The one place where networks are built."""
 
 from dataclasses import dataclass
 
 import segmentation_models_pytorch as smp
 import timm
-import torch
 from torch import nn
 
-from alearn.errors import ModelError
-
 IN_CHANNELS, CLASSES = 8, 3
-STRIDE = 32
-"""The encoder halves its input five times."""
 
 DECODERS = {"unet": "Unet", "deeplabv3+": "DeepLabV3Plus", "upernet": "UPerNet"}
 
@@ -44,21 +39,3 @@ class Architecture:
             classes=CLASSES,
         )
         return network
-
-
-def choose_device(setting: str) -> torch.device:
-    """The device that the setting names; for "auto", the fastest that is present."""
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if setting == "auto":
-        return torch.device(next(name for name, found in present.items() if found))
-    device = torch.device(setting)
-    if not present[device.type] or (device.index or 0) >= max(torch.cuda.device_count(), 1):
-        raise ModelError(
-            f'alearn.toml asks for the device "{setting}", which torch cannot find on this '
-            'machine. Set device = "auto".'
-        )
-    return device

@@ -1,4 +1,4 @@
-"""Runs a model on chips."""
+"""Runs a network on a few chips, in full precision: to judge it, or to draw its outlines."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from alearn.chips.chip import BACKGROUND, UNKNOWN, Chip, Classes
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.preprocessing import Preprocessing
 
-# A CPU is fastest while a batch's activations stay in its cache.
-PIXELS_PER_BATCH = {"cpu": 256 * 256, "mps": 8 * 256 * 256, "cuda": 16 * 256 * 256}
+# Small, since a training run shares the device with these.
+PIXELS_PER_BATCH = {"cpu": 256 * 256, "mps": 4 * 256 * 256, "cuda": 8 * 256 * 256}
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,12 @@ class Preprocessing(BaseModel, frozen=True):
     boundary_width: float = Field(default=1.0, ge=1)
 
     def inputs(self, chips: Sequence[Chip]) -> Tensor:
-        """A batch as the network takes it."""
-        stacks = []
-        for chip in chips:
-            windows = {"a": chip.window_a, "b": chip.window_b}
-            stacks.append(np.concatenate([windows[name] for name in self.window_order]))
-        batch = torch.from_numpy(np.stack(stacks)) / self.divisor
+        return self.prepare(torch.from_numpy(np.stack([chip.bands for chip in chips])))
+
+    def prepare(self, stacks: Tensor) -> Tensor:
+        """From stacks with window A first to a batch as the network takes it."""
+        windows = {"a": stacks[:, :4], "b": stacks[:, 4:]}
+        batch = torch.cat([windows[name] for name in self.window_order], dim=1) / self.divisor
         if self.upsample > 1:
             batch = interpolate(batch, scale_factor=self.upsample, mode="bilinear")
         return batch

@@ -16,7 +16,7 @@ ADVICE = {
     "made the model worse": "Check this round's labels, and the held-out ones, before you go on.",
     "was not kept": "Check this round's labels. Correct them, or lower the learning rate, and run "
     "`alearn finetune` again.",
-    "made the first model": "Let it choose the next chips: `alearn select --strategy confidence`.",
+    "made the first model": "Let it choose the next chips: `alearn select`.",
     "was not measured": "Have held-out chips labelled with the next round: `alearn select "
     "--holdout 60`.",
 }

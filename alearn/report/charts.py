@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from pandas import DataFrame
 
 from alearn.report.story import Chapter, Story
 from alearn.results import Row
@@ -29,8 +30,8 @@ MODELS = {"base": (GREY, "D"), "finetuned": (ORANGE, "s"), "merged": (BLUE, "o")
 Points = NDArray[np.float64]
 
 
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+def data_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def learning_curve(story: Story, metric: str, name: str) -> str:
@@ -106,10 +107,19 @@ def pool_map(pool: Points, held_out: Points, picks: Mapping[int, Points]) -> str
 def distribution(pool: Points, picked: Points, name: str) -> str:
     axes = _axes(name, "Chips", height=2.6)
     bins = np.histogram_bin_edges(pool, 30).tolist()
-    axes.hist(pool, bins, color=LIGHT, label="pool")
+    axes.hist(pool, bins, color=LIGHT, label="scored")
     axes.hist(picked, bins, color=BLUE, label="picked")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _finish(axes)
+
+
+def arms(curves: Mapping[str, DataFrame], cost: str, x: str, y: str) -> bytes:
+    """Each strategy's mean against a cost, in a band from its lowest seed to its highest."""
+    axes = _axes(x, y, height=3.9)
+    for (arm, curve), (colour, marker) in zip(curves.items(), cycle(SERIES)):
+        axes.fill_between(curve[cost], curve["min"], curve["max"], color=colour, alpha=0.1, lw=0)
+        axes.plot(curve[cost], curve["mean"], color=colour, marker=marker, label=arm)
+    return _png(axes, columns=3)
 
 
 def _span(row: Row, metric: str) -> tuple[float, float]:
@@ -125,9 +135,13 @@ def _axes(x: str, y: str, height: float = 3.2) -> Axes:
 
 
 def _finish(axes: Axes) -> str:
+    return data_uri(_png(axes, columns=4))
+
+
+def _png(axes: Axes, columns: int) -> bytes:
     figure, buffer = axes.figure, io.BytesIO()
     assert isinstance(figure, Figure)
     if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper left", ncols=4, frameon=False, columnspacing=0.8)
+        figure.legend(loc="outside upper left", ncols=columns, frameon=False, columnspacing=0.8)
     figure.savefig(buffer, format="png", dpi=170, metadata={"Software": None})
-    return data_uri(buffer.getvalue(), "png")
+    return buffer.getvalue()

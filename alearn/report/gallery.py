@@ -57,7 +57,7 @@ def gallery(chips: Chips, set: str) -> list[Exhibit]:
             example.chip.id,
             metrics[index]["pixel_iou"].defined,
             metrics[index]["object_f1"].defined,
-            {name: data_uri(to_png(each), "png") for name, each in pictures[index].items()},
+            {name: data_uri(to_png(each)) for name, each in pictures[index].items()},
         )
         for index, example in shown.items()
     ]

@@ -1,18 +1,14 @@
 """Puts the report together."""
 
-import re
-from datetime import date
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
-
-from alearn.evaluation.metrics import METRICS, estimate
+from alearn.evaluation.metrics import METRICS
 from alearn.files import write_text
 from alearn.report import charts, pool
-from alearn.report.answer import HEADLINE_METRICS, answer, duration
+from alearn.report.answer import HEADLINE_METRICS, answer
 from alearn.report.gallery import LEGEND, gallery
+from alearn.report.rendering import render_page
 from alearn.report.spreadsheet import as_csv
 from alearn.report.story import Story
 from alearn.results import Evaluation
@@ -23,10 +19,9 @@ from alearn.store.store import Store
 def write_report(store: Store, evaluation: Evaluation) -> Path:
     chips = Chips(store)
     story = Story.of(chips, evaluation)
-    template = _environment().get_template("report.html")
-    page = template.render(
-        settings=store.settings,
-        today=date.today(),
+    page = render_page(
+        "report.html",
+        store.settings,
         story=story,
         answer=answer(story),
         metrics=METRICS,
@@ -53,22 +48,3 @@ def _charts(story: Story) -> dict[str, Any]:
         training["Quality"] = charts.training_curves(judged, "quality", "Quality on val")
     scales = {c.number: charts.by_scale(c) for c in story.chapters if c.training["scales"]}
     return {"learning": learning, "training": training, "scales": scales}
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("alearn.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        commands=_commands, duration=duration, estimate=estimate, file_name=lambda p: Path(p).name
-    )
-    return environment
-
-
-def _commands(sentence: str) -> Markup:
-    """Set what stands between backticks as code."""
-    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(sentence)))

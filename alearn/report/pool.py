@@ -9,13 +9,15 @@ from alearn.chips.chip import DEGREES, EQUAL_AREA, transformer
 from alearn.report import charts
 from alearn.store import scores
 from alearn.store.store import Store
-from alearn.store.tables import ChipRow, Pick, Source
+from alearn.store.tables import ChipRow, Pick, Scoring, Source
 
 MAX_POINTS = 20_000
 MEASURES = {
     "confidence": "Mean confidence",
     "discrepancy": "Discrepancy with land cover",
     "discrepancy_interior": "Discrepancy, interior alone",
+    "disagreement": "Disagreement with land cover",
+    "boundary": "Doubt about boundaries",
     "agriculture": "Share of agriculture",
 }
 
@@ -40,19 +42,19 @@ def pool_map(store: Store) -> str | None:
     )
 
 
-def distributions(store: Store) -> tuple[int, dict[str, str]] | None:
-    """The latest round that was chosen by scores, and a chart of each."""
+def distributions(store: Store) -> tuple[int, dict[str, str], int] | None:
+    """The latest round that was chosen by scores, a chart of each, and how many chips had them."""
     round = next((each for each in reversed(store.rounds()) if each.scoring_id), None)
     if round is None or round.scoring_id is None:
         return None
-    pool = scores.load(store.session, round.scoring_id)
+    pool = scores.load(store.session, store.session.get_one(Scoring, round.scoring_id))
     picked = np.isin(pool.ids, [pick.chip_id for pick, _ in store.picks(round.number)])
     drawn = {}
     for measure, name in MEASURES.items():
-        values = pool.column(measure)
+        values = pool.column(measure).astype(np.float64)
         if (known := ~np.isnan(values)).any():
             drawn[name] = charts.distribution(values[known], values[known & picked], name)
-    return round.number, drawn
+    return round.number, drawn, len(pool)
 
 
 def _degrees(points: list[tuple[float, float]]) -> charts.Points:

@@ -3,15 +3,16 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import insert
-from sqlmodel import col, select
+from sqlmodel import func, select
 
 from alearn.chips import splits
-from alearn.chips.scenes import Scene, find_scenes, open_scene
+from alearn.chips.scenes import Scene
 from alearn.errors import ImageryError, LabelError
 from alearn.labels.outlines import Survey
 from alearn.progress import track
@@ -19,26 +20,28 @@ from alearn.results import Added
 from alearn.store.chips import Chips
 from alearn.store.labels import new_label, record_import
 from alearn.store.overlaps import guard_held_out
-from alearn.store.store import Store, portable
+from alearn.store.sources import source_of
+from alearn.store.store import Store, digest
 from alearn.store.tables import ChipRow, Fact, Label, Source
+from connectors.locations import portable
 
 log = logging.getLogger(__name__)
 
+MAX_CHIPS = 10_000_000
+"""Eight times Brazil, in chips of 256 px."""
 
-def gather(paths: Sequence[Path], window_a: Path | None, window_b: Path | None) -> list[Scene]:
-    if (window_a is None) != (window_b is None) or not (paths or window_a):
-        raise ImageryError("Give 8-band stacks or folders, or both --window-a and --window-b.")
-    pair = [open_scene(window_a, window_b)] if window_a else []
-    return [scene for path in paths for scene in find_scenes(path)] + pair
+ROWS_AT_ONCE = 50_000
+USUAL_PIXEL = (5, 20)
+"""Metres. The published models learned from pixels of 6 to 10."""
 
 
 def add(
     store: Store,
     scenes: Sequence[Scene],
-    split_file: Path | None,
-    fields: Path | None,
-    unknown: Path | None,
-    retain: bool,
+    split_file: Path | None = None,
+    fields: Path | None = None,
+    unknown: Path | None = None,
+    retain: bool = False,
 ) -> Added:
     if unknown and not fields:
         raise LabelError("--unknown marks gaps in --fields. Give both, or neither.")
@@ -46,16 +49,22 @@ def add(
         raise LabelError("--retain needs labels. Give --fields, or an FTW folder with its masks.")
     chips = Chips(store)
     layer = splits.SplitLayer(split_file) if split_file else None
-    known = {(s.window_a, s.window_b): s for s in store.session.exec(select(Source))}
-    old, new, tally = [], [], Counter[str]()
+    known = {key: s for s in store.session.exec(select(Source)) for key in _identities(s)}
+    old, new, tally, understood = [], [], Counter[str](), Counter[str]()
+    room = MAX_CHIPS - store.session.exec(select(func.count()).select_from(ChipRow)).one()
     for scene in track(_large_enough(scenes, chips.size), "Indexing"):
-        source = _source(store, scene, retain)
-        if earlier := known.get((source.window_a, source.window_b)):
-            old.append(_same_role(earlier, retain))
+        source = source_of(scene, store.root, retain)
+        if earlier := next((known[key] for key in _identities(source) if key in known), None):
+            old.append(_same_role(earlier, source))
             continue
-        known[source.window_a, source.window_b] = source
+        known |= dict.fromkeys(_identities(source), source)
+        _require_room(scene, chips.size, room - tally.total())
         tally.update(_index(chips, scene, source, layer))
+        understood[_describe(scene)] += 1
         new.append(source)
+    for description, count in understood.items():
+        log.info("Read %s as %s.", f"{count} scenes" if count > 1 else "1 scene", description)
+    _check_resolution(chips, new)
     if old:
         log.warning(
             "%d of the scenes were added before, and keep their chips and splits.", len(old)
@@ -75,7 +84,7 @@ def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
     large = [scene for scene in scenes if min(scene.width, scene.height) >= size]
     if not large:
         raise ImageryError(
-            f"{scenes[0].window_a} is {scenes[0].width} x {scenes[0].height} px, less than one "
+            f"{scenes[0].name} is {scenes[0].width} x {scenes[0].height} px, less than one "
             f"chip of {size}. Add larger imagery, or make a workspace with a smaller --chip-size."
         )
     if len(large) < len(scenes):
@@ -83,26 +92,62 @@ def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
     return large
 
 
-def _source(store: Store, scene: Scene, retain: bool) -> Source:
-    return Source(
-        window_a=portable(scene.window_a, store.root),
-        window_b=portable(scene.window_b, store.root) if scene.window_b else None,
-        mask=portable(scene.mask, store.root) if scene.mask else None,
-        crs=scene.crs,
-        transform=list(scene.transform[:6]),
-        width=scene.width,
-        height=scene.height,
-        retain=retain,
-    )
+def _identities(source: Source) -> list[str]:
+    """A scene is known again by its paths, and by its content under any others."""
+    grid = source.crs, source.transform
+    return [
+        digest([file["path"] for file in source.files]),
+        digest([file["sample"] for file in source.files], grid),
+    ]
 
 
-def _same_role(source: Source, retain: bool) -> Source:
-    if source.retain != retain:
+def _same_role(earlier: Source, again: Source) -> Source:
+    if earlier.retain != again.retain:
         raise ImageryError(
-            f"{source.window_a} was added {'with' if source.retain else 'without'} --retain, and "
-            "cannot be both the new region and the old. Give other imagery."
+            f"{again.files[0]['path']} was added {'with' if earlier.retain else 'without'} "
+            "--retain, and cannot be both the new region and the old. Give other imagery."
         )
-    return source
+    if earlier.offsets != again.offsets:
+        raise ImageryError(
+            f"{again.files[0]['path']} was added with another offset, and its scores and labels "
+            "rest on that. To change it, `alearn init` a new workspace."
+        )
+    return earlier
+
+
+def _require_room(scene: Scene, size: int, room: int) -> None:
+    if (count := (scene.width // size) * (scene.height // size)) > room:
+        raise ImageryError(
+            f"{scene.name} makes {count:,} chips, and would take the workspace past its limit of "
+            f"{MAX_CHIPS:,}. Use a workspace for each region, or a larger --chip-size."
+        )
+
+
+def _describe(scene: Scene) -> str:
+    bands = [band for part in scene.parts for band in part.bands]
+    windows = [", ".join(map(str, bands[start : start + 4])) for start in (0, 4)]
+    text = f"window A in bands {windows[0]} and window B in bands {windows[1]}"
+    if len(scene.parts) > 2:
+        text = "a file for each band"
+    text += "; R, G, B and NIR" if scene.reflectance else "; not reflectance, by the bands' names"
+    if set(scene.gains) != {1}:
+        text += f"; multiplied by {max(scene.gains):g}"
+    if any(scene.offsets):
+        text += f"; {abs(scene.offsets[0]):g} taken off A and {abs(scene.offsets[4]):g} off B"
+    return f"{text}; {scene.grid(0, 0, 1).pixel_area ** 0.5:.2g} m pixels"
+
+
+def _check_resolution(chips: Chips, sources: Sequence[Source]) -> None:
+    for scene in (chips.scene(source.id) for source in sources):
+        metres = scene.grid(0, 0, 1).pixel_area ** 0.5
+        if chips.store.current_model() and not USUAL_PIXEL[0] <= metres <= USUAL_PIXEL[1]:
+            log.warning(
+                "%s has pixels of %.2g m, and the published models know 10 m. Unless the base "
+                "learned from imagery like this, resample it to 10 m (gdalwarp -tr 10 10).",
+                scene.name,
+                metres,
+            )
+            return
 
 
 def _index(
@@ -114,16 +159,15 @@ def _index(
     session.flush()
     centres = splits.centres(scene, chips.size)
     if not np.isfinite(centres).all():
-        raise ImageryError(
-            f"{scene.window_a} lies nowhere on Earth in its CRS. Assign the right one."
-        )
+        raise ImageryError(f"{scene.name} lies nowhere on Earth in its CRS. Assign the right one.")
     assigned: list[str] = _splits(chips, scene, centres, layer).tolist()
-    places = zip(*scene.origins(chips.size), centres.tolist(), assigned, strict=True)
-    rows = [
+    places = zip(*scene.origins(chips.size), *centres.T, assigned, strict=True)
+    rows = (
         {"source_id": source.id, "row": int(row), "col": int(col), "x": x, "y": y, "split": split}
-        for row, col, (x, y), split in places
-    ]
-    session.exec(insert(ChipRow), params=rows)
+        for row, col, x, y, split in places
+    )
+    while some := list(islice(rows, ROWS_AT_ONCE)):
+        session.connection().execute(insert(ChipRow), some)
     return assigned
 
 
@@ -142,9 +186,7 @@ def _splits(
 
 
 def _chip_ids(chips: Chips, sources: Sequence[Source]) -> list[int]:
-    query = select(ChipRow.id).order_by(col(ChipRow.id))
-    session = chips.store.session
-    return [id for s in sources for id in session.exec(query.where(ChipRow.source_id == s.id))]
+    return [id for source in sources for id in chips.ids_of(source.id).tolist()]
 
 
 def _label_from_layers(
@@ -167,7 +209,7 @@ def _label_from_layers(
 
 def _label_from_masks(chips: Chips, sources: Sequence[Source]) -> int:
     labels = [
-        Label(chip_id=id, origin="ftw", reference=source.mask, digest="mask")
+        Label(chip_id=id, origin="ftw", reference=source.mask["path"], digest="mask")
         for source in sources
         if source.mask
         for id in _chip_ids(chips, [source])

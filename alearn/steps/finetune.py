@@ -10,20 +10,21 @@ from typing import Any
 from alearn.errors import RoundError
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.network import choose_device
+from alearn.model.devices import choose_device
 from alearn.model.predictor import Predictor
 from alearn.model.preprocessing import Preprocessing
 from alearn.steps.merge import check_options
 from alearn.steps.pull import pull_first
 from alearn.store.chips import Chips, Examples
 from alearn.store.models import base_round, load_model, predictor_of
-from alearn.store.store import Store, digest, portable
+from alearn.store.store import Store, digest
 from alearn.store.tables import Model, Round, Training
 from alearn.training.batches import Batches
 from alearn.training.judge import Judge
 from alearn.training.loop import Trained, Trainer
 from alearn.training.scales import Merged, Merger
 from alearn.training.schedule import Schedule
+from connectors.locations import portable
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,9 @@ from alearn.results import Imported
 from alearn.store import layers
 from alearn.store.chips import Chips
 from alearn.store.labels import new_label, record_import
-from alearn.store.store import Store, portable
+from alearn.store.store import Store
 from alearn.store.tables import Pick
+from connectors.locations import portable
 from connectors.vectors import words
 
 log = logging.getLogger(__name__)
@@ -24,21 +25,33 @@ UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
 
 
 def import_(store: Store, fields: Path, unknown: Path | None, done: Path | None) -> Imported:
-    chips, reference = Chips(store), portable(fields, store.root)
-    survey = Survey.read(fields, unknown)
-    picks = _finished(chips, done) if done else _waiting_or_corrected(store, reference)
+    chips, survey = Chips(store), Survey.read(fields, unknown)
+    if done:
+        picks = _finished(chips, done)
+        return _label(chips, picks, survey, may_be_empty=_belongs_here(chips, survey.fields))
+    picks = _waiting_or_corrected(store, portable(fields, store.root))
+    return _label(chips, picks, survey, may_be_empty=False)
+
+
+def label_waiting(store: Store, survey: Survey, may_be_empty: bool) -> None:
+    if picks := store.waiting():
+        _label(Chips(store), picks, survey, may_be_empty)
+
+
+def _label(chips: Chips, picks: list[Pick], survey: Survey, may_be_empty: bool) -> Imported:
+    store, fields = chips.store, survey.fields.path
     outlines = {
         pick.chip_id: survey.on(chips.grid(pick.chip_id))
         for pick in track(picks, "Cutting out fields")
     }
     empty = {id for id, each in outlines.items() if not _touch(chips, id, each.fields)}
-    if len(empty) == len(outlines) and not (done and _belongs_here(chips, survey.fields)):
+    if len(empty) == len(outlines) and not may_be_empty:
         raise LabelError(
             f"No polygon of {fields} touches a waiting chip. Lay it over the round's "
             "selection.gpkg to check its area and CRS. For chips that truly hold no field, "
             "name them with --done."
         )
-    about = {"origin": "import", "reference": reference}
+    about = {"origin": "import", "reference": portable(fields, store.root)}
     changed = [
         pick
         for pick in picks

@@ -15,12 +15,15 @@ from alearn.errors import ModelError, WorkspaceError
 from alearn.files import atomic, write_text
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.network import STRIDE
+from alearn.model.engine import STRIDE
 from alearn.settings import Settings
 from alearn.store import database
-from alearn.store.store import DATABASE_FILE, SETTINGS_FILE, portable
+from alearn.store.store import DATABASE_FILE, SETTINGS_FILE
 from alearn.store.tables import Fact, Model
+from connectors import legends
+from connectors.errors import LandCoverError
 from connectors.landcover import LandCover
+from connectors.locations import portable
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,7 @@ def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
         raise WorkspaceError(f"{root} is a workspace already. Use it, or choose another folder.")
     values = _values(root, base, preset, options)
     settings = Settings.checked(values, "Correct the options of init")
-    _check(root, settings)
+    _check(settings)
     checkpoint = None
     if base.startswith(catalogue.IMAGENET):
         catalogue.imagenet_architecture(base)
@@ -46,7 +49,6 @@ def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
         kept = _keep(checkpoint, root, settings) if checkpoint else None
         _write_database(scratch, settings, kept)
         write_text(scratch.with_name(SETTINGS_FILE), _as_toml(settings, preset))
-    (root / ".lock").touch()
 
 
 def _values(
@@ -59,22 +61,47 @@ def _values(
     tables = configs.preset(preset) | {"general": {"name": root.name}, "model": {"base": base}}
     for table, chosen in options.items():
         tables[table] |= {key: value for key, value in chosen.items() if value is not None}
-    if "path" in tables["landcover"]:
-        tables["landcover"]["path"] = portable(Path(tables["landcover"]["path"]), root)
+    landcover, given = tables["landcover"], options["landcover"]
+    if given["path"]:
+        landcover["agriculture"] = _agriculture(landcover, given["agriculture"] is not None)
+        landcover["path"] = [portable(location, root) for location in given["path"]]
     return tables.pop("general") | tables
 
 
-def _check(root: Path, settings: Settings) -> None:
+def _agriculture(table: dict[str, Any], is_given: bool) -> list[int]:
+    """The codes to count on this map: the user's, or else the preset's in the map's own legend."""
+    codes: list[int] = list(table["agriculture"])
+    with LandCover(table["path"], codes, table.get("year")) as landcover:
+        present = landcover.classes()
+    legend = legends.recognise(present)
+    if legend is legends.WORLDCOVER and not is_given:
+        codes = [legends.CROPLAND, *[legends.GRASSLAND] * (legends.PASTURE in codes)]
+    elif legend is legends.OTHER and not is_given:
+        raise LandCoverError(
+            f"{landcover.name} is neither MapBiomas nor WorldCover: it holds the codes "
+            f"{legend.describe(present)}. Say which are farmland, as in --agriculture 1."
+        )
+    codes = legend.expand(codes)
+    log.info("The land cover has %s. Agriculture is %s.", legend.name, legend.describe(codes))
+    if present.isdisjoint(codes):
+        hint = " Peru, Colombia and Ecuador map crops as 21." if legends.MOSAIC in present else ""
+        log.warning(
+            "A sample of the map holds none of these, only %s. If that is wrong, correct "
+            "`agriculture` in alearn.toml.%s",
+            legend.describe(present) or "no data",
+            hint,
+        )
+    return codes
+
+
+def _check(settings: Settings) -> None:
     size, landcover = settings.model.chip_size, settings.landcover
     if size % STRIDE:
         raise ModelError(
             f"The model cannot take chips of {size} px: it halves them five times. Choose a "
             f"multiple of {STRIDE}, such as --chip-size {max(round(size / STRIDE), 1) * STRIDE}."
         )
-    if landcover.path:
-        LandCover(root / landcover.path, landcover.agriculture, landcover.year).close()
-        log.info("Agriculture is land-cover class %s.", ", ".join(map(str, landcover.agriculture)))
-    elif landcover.mask_predictions:
+    if landcover.mask_predictions and not landcover.path:
         log.warning(
             "This preset masks predictions to land cover, but has none without --landcover."
         )

@@ -67,5 +67,5 @@ def _write_imagery(chips: Chips, source_id: int, ids: list[int], path: Path) -> 
         raster.descriptions = BANDS
         for id in ids:
             chip, row = chips.read(id), chips.row(id)
-            pixels = np.where(chip.valid, np.concatenate([chip.window_a, chip.window_b]), np.nan)
+            pixels = np.where(chip.valid, chip.bands, np.nan)
             raster.write(pixels, window=Window(row.col, row.row, chips.size, chips.size))

@@ -1,37 +1,47 @@
 """Scores the pool: one pass of the model serves every strategy."""
 
 import logging
+import math
+import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from alearn.chips.chip import DEGREES, MAX_MISSING, Chip, reproject
-from alearn.errors import RoundError
-from alearn.files import write_text
+from alearn.chips.chip import MAX_MISSING
+from alearn.errors import ExhaustedError, RoundError
+from alearn.model.engine import Order
 from alearn.progress import track
 from alearn.results import Scored
-from alearn.store import layers, scores
+from alearn.scoring.blocks import Block, Job, Place, Scorer, Scores
+from alearn.store import scores
 from alearn.store.chips import Chips
-from alearn.store.models import predictor_of
 from alearn.store.store import Store
-from alearn.store.tables import Model, Scoring
-from strategies import Pool, measure_chip
+from alearn.store.tables import MISSING_IMAGERY, UNREADABLE, Model, Scoring
+from strategies import Ids, shuffled
 
 log = logging.getLogger(__name__)
 
-SAVE_EVERY = 256
+CHIPS_PER_BLOCK = 64
+BLOCKS_AT_LEAST = 24
+"""Little work is cut finer, so that every core or worker has some."""
+
+SECONDS_BETWEEN_SAVES = 1.0
+CALIBRATION_CHIPS = 24
 
 
-def score(store: Store, out: Path | None) -> Scored:
+def score(store: Store, out: Path | None, scheduler: str | None) -> Scored:
     chips, model = Chips(store), require_model(store)
-    require_pool(chips)
-    scoring, new = update_scores(chips, model)
-    pool = scores.load(store.session, scoring.id, chips.available("train"))
+    scorer = PoolScorer(chips, model, scheduler)
+    new = scorer.update(require_pool(chips))
+    pool = scores.load(store.session, scorer.scoring).among(chips.available("train"))
     if out:
-        _write(chips, pool, out)
-    return Scored(len(pool.ids), new)
+        from alearn.store.layers import write_scores
+
+        write_scores(chips, pool, out)
+    return Scored(len(pool), new)
 
 
 def require_model(store: Store) -> Model:
@@ -43,67 +53,85 @@ def require_model(store: Store) -> Model:
     )
 
 
-def require_pool(chips: Chips) -> NDArray[np.int64]:
+def require_pool(chips: Chips) -> Ids:
+    """The pool, with another chance for the chips that could not be read last time."""
+    chips.restore(UNREADABLE)
     pool = chips.available("train")
     if not len(pool):
-        raise RoundError(
+        raise ExhaustedError(
             "The pool is empty: there is no chip that is not held out, labelled, sent or set "
             "aside. Add imagery with `alearn add`."
         )
     return pool
 
 
-def update_scores(chips: Chips, model: Model | None) -> tuple[Scoring, int]:
-    """Measure the pool's chips that lack a score, and count them. With no model: land cover."""
-    session = chips.store.session
-    scoring = scores.scoring_for(session, model.digest if model else "", chips.landcover_key)
-    stale = np.setdiff1d(chips.available("train"), scores.load(session, scoring.id).ids).tolist()
-    readable = usable(chips, track(stale, "Scoring" if model else "Reading land cover"), True)
-    if model and stale:
-        predictions = predictor_of(chips.store, model).predict(readable)
-        measured = (_measure(each.chip, each.probabilities) for each in predictions)
-    else:
-        measured = (_measure(chip, None) for chip in readable)
-    unsaved, new = {}, 0
-    for new, (id, measures) in enumerate(measured, start=1):
-        unsaved[id] = measures
-        if new % SAVE_EVERY == 0:
-            scores.save(session, scoring.id, unsaved)
-            unsaved = {}
-    scores.save(session, scoring.id, unsaved)
-    if new < len(stale):
-        missing = f"{MAX_MISSING:.0%}"
-        log.info(
-            "%d chips lack over %s of their imagery, and are set aside.", len(stale) - new, missing
-        )
-    return scoring, new
+@dataclass(frozen=True)
+class PoolScorer:
+    """With no model it measures land cover alone. Unless `exact`, it runs the model in int8."""
 
+    chips: Chips
+    model: Model | None
+    scheduler: str | None = None
+    exact: bool = True
 
-def usable(chips: Chips, ids: Iterable[int], landcover: bool = False) -> Iterator[Chip]:
-    """Read chips, and set aside for good those with too much imagery missing."""
-    for id in ids:
-        chip = chips.read(id, landcover)
-        if chip.usable:
-            yield chip
-        else:
-            chips.row(id).aside = "missing imagery"
+    @property
+    def scoring(self) -> Scoring:
+        digest, landcover = self.model.digest if self.model else "", self.chips.landcover_key
+        return scores.scoring_for(self.chips.store.session, digest, landcover, self.exact)
 
+    def stale(self, ids: Ids) -> Ids:
+        return ids[~np.isin(ids, scores.scored(self.chips.store.session, self.scoring))]
 
-def _measure(
-    chip: Chip, probabilities: NDArray[np.float32] | None
-) -> tuple[int, dict[str, float | None]]:
-    return chip.id, measure_chip(probabilities, chip.agriculture, chip.valid)
+    def update(self, ids: Ids) -> int:
+        """Score those of the chips that lack a score, saving as it goes, and count them."""
+        stale = np.sort(self.stale(ids))
+        if not len(stale):
+            return 0
+        size = min(math.ceil(len(stale) / BLOCKS_AT_LEAST), CHIPS_PER_BLOCK)
+        starts = range(0, len(stale), size)
+        blocks = (self.chips.places(stale[start : start + size]) for start in starts)
+        doing = "Ranking in int8" if not self.exact else "Scoring" if self.model else "Reading"
+        return self._save(track(self._run(stale, blocks), f"{doing}, block", len(starts)))
 
+    def _run(self, ids: Ids, blocks: Iterable[Block]) -> Iterator[Scores]:
+        store, size = self.chips.store, self.chips.size
+        order = None
+        if model := self.model:
+            order = Order(
+                store.root / model.path, model.digest, size, len(ids), store.settings.device
+            )
+        job = Job(size, order, self.chips.landcover_terms, () if self.exact else self._sample(ids))
+        if self.scheduler:
+            from alearn.scoring.cluster import on_cluster
 
-def _write(chips: Chips, pool: Pool, out: Path) -> None:
-    ids = pool.ids.tolist()
-    features: list[layers.Feature] = [(id, chips.grid(id).footprint, {}) for id in ids]
-    table = layers.table(chips, features, layers.common_crs(chips, ids), "id").assign(
-        **pool.measures
-    )
-    if out.suffix.lower() != ".csv":
-        layers.write(out, scores=table)
-        return
-    centres = [reproject(s.centroid, chips.grid(id).crs, DEGREES) for id, s, _ in features]
-    table = table.assign(longitude=[c.x for c in centres], latitude=[c.y for c in centres])
-    write_text(out, table.drop(columns="geometry").to_csv(index=False, lineterminator="\n"))
+            return on_cluster(self.scheduler, job, blocks)
+        return Scorer(job).all(blocks)
+
+    def _sample(self, ids: Ids) -> tuple[Place, ...]:
+        usable = self.chips.usable(ids[shuffled(ids, 0)].tolist())
+        sample = [chip.id for chip, _ in zip(usable, range(CALIBRATION_CHIPS), strict=False)]
+        return tuple(self.chips.places(np.array(sample, np.int64)))
+
+    def _save(self, results: Iterable[Scores]) -> int:
+        session, scoring = self.chips.store.session, self.scoring
+        new, gaps, saved_at = 0, 0, 0.0
+        unreadable, reasons = Counter[str](), {}
+        for result in results:
+            scores.save(session, scoring, result)
+            self.chips.set_aside(result.gaps, MISSING_IMAGERY)
+            self.chips.set_aside(list(result.unreadable), UNREADABLE)
+            new, gaps = new + len(result.ids), gaps + len(result.gaps)
+            for reason in result.unreadable.values():
+                file = reason.partition(" cannot be read")[0]
+                unreadable[file] += 1
+                reasons[file] = reason
+            if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
+                session.commit()
+                saved_at = time.monotonic()
+        session.commit()
+        if gaps:
+            share = f"{MAX_MISSING:.0%}"
+            log.info("%d chips lack over %s of their imagery, and are set aside.", gaps, share)
+        for file, count in unreadable.items():
+            log.warning("%d chips are set aside until the next run: %s", count, reasons[file])
+        return new

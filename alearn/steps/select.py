@@ -4,23 +4,22 @@ import logging
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 import strategies
-from alearn.errors import RoundError
-from alearn.progress import track
+from alearn.errors import ExhaustedError, OutputError, RoundError
 from alearn.results import SelectedChip, Selection
-from alearn.steps.score import require_model, require_pool, update_scores, usable
-from alearn.store import layers, scores
+from alearn.scoring.blocks import agriculture_share
+from alearn.steps.candidates import Candidates, gather
+from alearn.store import layers
 from alearn.store.chips import Chips
 from alearn.store.store import Store
 from alearn.store.tables import Pick, Round
-from connectors.errors import LandCoverError
-from strategies import RECIPES, STRATEGIES, Choice, Pool, agriculture_share, shuffled
+from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool, shuffled
 
 log = logging.getLogger(__name__)
 
@@ -31,101 +30,98 @@ LOOKED_AT_PER_HOLDOUT = 20
 
 @dataclass(frozen=True)
 class Request:
+    """The options of `Workspace.select`."""
+
     strategies: Sequence[str]
     n: int
-    holdout: int | None
-    seed: int | None
-    dry_run: bool
+    holdout: int | None = None
+    seed: int | None = None
+    dry_run: bool = False
+    diverse: bool = False
+    min_distance: float = 0
+    within: Path | None = None
+    fast: bool = False
+    scheduler: str | None = None
+    sheet: Path | None = None
 
 
 def select(store: Store, request: Request) -> Selection:
-    names = _checked(request)
+    plan = plan_of(store, request)
     if (current := store.open_round()) and not request.dry_run:
         raise RoundError(
             f"Round {current.number} is still open. Finish it with `alearn finetune`, or give its "
             "unlabelled chips back with `alearn cancel`."
         )
+    if request.sheet and request.sheet.suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"The contact sheet is a web page. Name it {request.sheet.stem}.html.")
     chips = Chips(store)
-    seed = store.settings.seed if request.seed is None else request.seed
-    pool, scoring_id = _pool(chips, names)
-    choices = _choose(chips, pool, names, request.n, seed)
-    choices += _held_out(chips, request.holdout, seed)
-    number = len(store.rounds()) + 1
+    plan = _without_model(request, plan) if store.current_model() is None else plan
+    candidates = gather(chips, plan, request.within, request.fast, request.scheduler)
+    choices = _choose(chips, candidates, plan)
+    if request.sheet:
+        from alearn.report.sheet import write_sheet
+
+        write_sheet(chips, choices, request.sheet)
+    choices += _held_out(chips, request.holdout, plan.seed)
+    round = Round(number=len(store.rounds()) + 1, key=secrets.token_hex(4))
     if not request.dry_run:
-        _open(chips, Round(number=number, key=secrets.token_hex(4), scoring_id=scoring_id), choices)
-    return Selection(number, [_describe(chips, choice) for choice in choices])
+        round.scoring_id = candidates.scoring.id if candidates.scoring else None
+        _open(chips, round, choices)
+    return Selection(round.number, [_describe(chips, choice) for choice in choices])
 
 
-def _checked(request: Request) -> list[str]:
-    names = strategies.expand(request.strategies)
-    if unknown := [name for name in names or [""] if name not in STRATEGIES]:
+def plan_of(store: Store, request: Request) -> Plan:
+    seed = store.settings.seed if request.seed is None else request.seed
+    plan = Plan.of(request.strategies, request.n, seed, request.diverse, request.min_distance)
+    if unknown := [name for name in plan.names or [""] if name not in STRATEGIES]:
         known = ", ".join([*STRATEGIES, *RECIPES])
         raise RoundError(f"There is no strategy {unknown[0]!r}. Use one of: {known}.")
     if request.n < 1 or (request.holdout or 0) < 0:
         raise RoundError("Ask for at least one chip, and for no fewer than zero held-out chips.")
-    return names
-
-
-def _pool(chips: Chips, names: list[str]) -> tuple[Pool, int | None]:
-    """The chips to choose from, with as many measures as these strategies need."""
-    needs_model = any(STRATEGIES[name].needs_model for name in names)
-    needing_landcover = [name for name in names if STRATEGIES[name].needs_landcover]
-    model = require_model(chips.store) if needs_model else None
-    ids = require_pool(chips)
-    if needing_landcover:
-        _require_agriculture(chips, ids, needing_landcover[0])
-    elif not needs_model:
-        return Pool(ids), None
-    scoring, _ = update_scores(chips, model)
-    return scores.load(chips.store.session, scoring.id, chips.available("train")), scoring.id
-
-
-def _require_agriculture(chips: Chips, ids: NDArray[np.int64], strategy: str) -> None:
-    """Refuse a useless map before the model's time is spent. A good one passes in a few reads."""
-    if chips.landcover is None:
-        raise LandCoverError(
-            f"The strategy {strategy} needs a land-cover map. Set `path` under [landcover] in "
-            "alearn.toml, or use --strategy confidence or random."
+    if not 0 <= request.min_distance < 20_000:
+        raise RoundError(
+            f"Chips cannot lie {request.min_distance} km apart. Give a distance in km."
         )
-    covered = False
-    for id in track(ids[shuffled(ids, 0)].tolist(), "Checking land cover"):
-        grid = chips.grid(id)
-        agriculture = chips.landcover.agriculture(grid.crs, grid.transform, grid.size)
-        if (agriculture == 1).any():
-            return
-        covered |= not np.isnan(agriculture).all()
-    if not covered:
-        raise LandCoverError(
-            f"{chips.landcover.path} does not cover the imagery in the pool. Set `path` under "
-            "[landcover] in alearn.toml to a map of this area."
-        )
-    raise LandCoverError(
-        f"{chips.landcover.path} holds none of the agriculture codes {chips.landcover.codes} over "
-        "the pool. Set `agriculture` under [landcover] in alearn.toml to this map's crop codes."
-    )
+    return plan
 
 
-def _choose(chips: Chips, pool: Pool, names: list[str], n: int, seed: int) -> list[Choice]:
-    """Select, and select again without any chip that proves on reading to lack imagery."""
-    sound = set(pool.ids.tolist()) if pool.measures else set()
+def _without_model(request: Request, plan: Plan) -> Plan:
+    """Before an `imagenet:` start is trained, there are no scores and no features."""
+    if list(request.strategies) == ["auto"]:
+        log.info("There is no model yet, so this first round is drawn at random.")
+        return replace(plan, names=("random",), diverse=False)
+    if plan.diverse and not any(each.measure for each in plan.strategies):
+        log.warning("There is no model yet to tell chips apart, so --diverse does nothing.")
+    return replace(plan, diverse=False)
+
+
+def _choose(chips: Chips, candidates: Candidates, plan: Plan) -> list[Choice]:
+    """Select, and select again without any chip that proves on reading to be of no use."""
+    pool, sound = candidates.pool, set[int]()
     while True:
-        choices = strategies.select(pool, names, n, seed)
-        unread = {choice.id for choice in choices} - sound
-        sound |= {chip.id for chip in usable(chips, sorted(unread))}
+        choices = strategies.select(pool, plan, candidates.labelled)
+        unread = set() if candidates.scoring else {choice.id for choice in choices} - sound
+        sound |= {chip.id for chip in chips.usable(sorted(unread))}
         if unread <= sound:
             break
-        pool = Pool(np.setdiff1d(pool.ids, list(unread - sound)))
-    taken = Counter(choice.strategy for choice in choices)
-    short = [name for name in names if taken[name] < n // len(names)] or names
-    why = "; ".join(f"{name} needs {STRATEGIES[name].condition}" for name in short)
-    why = f"the pool has {len(pool.ids)} usable chips left, and {why}"
-    if not choices:
-        raise RoundError(f"No chip qualifies: {why}. Add imagery, or use another strategy.")
-    if len(choices) < n:
-        log.warning("Only %d chips qualify, of the %d asked for: %s.", len(choices), n, why)
-    elif min(taken[name] for name in names) < n // len(names):
-        log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
+        pool = pool.without(np.array(list(unread - sound)))
+    _explain_shortfall(choices, pool, plan)
     return choices
+
+
+def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
+    taken = Counter(choice.strategy for choice in choices)
+    short = [name for name in plan.names if taken[name] < plan.n // len(plan.names)]
+    needs = [f"{name} needs {STRATEGIES[name].condition}" for name in short or plan.names]
+    if plan.min_distance:
+        needs.append(f"picks must lie {plan.min_distance:g} km apart (--min-distance)")
+    why = f"the pool has {len(pool)} usable chips left, and {'; '.join(needs)}"
+    if not choices:
+        raise ExhaustedError(f"No chip qualifies: {why}. Add imagery, or use another strategy.")
+    if len(choices) < plan.n:
+        log.warning("Only %d chips qualify, of the %d asked for: %s.", len(choices), plan.n, why)
+    elif short and not (plan.diverse or plan.min_distance):
+        log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
 
 
 def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:
@@ -153,13 +149,9 @@ def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:
 
 def _draw(chips: Chips, split: str, n: int, seed: int) -> list[int]:
     ids = chips.available(split)
-    candidates = usable(chips, ids[shuffled(ids, seed)].tolist(), landcover=True)
-    shares = {
-        chip.id: None
-        if chip.agriculture is None
-        else agriculture_share(chip.agriculture, chip.valid)
-        for chip in islice(candidates, n * LOOKED_AT_PER_HOLDOUT if chips.landcover else n)
-    }
+    candidates = chips.usable(map(int, ids[shuffled(ids, seed)]), landcover=True)
+    looked_at = islice(candidates, n * LOOKED_AT_PER_HOLDOUT if chips.landcover else n)
+    shares = {chip.id: agriculture_share(chip) for chip in looked_at}
     measures = {"agriculture": np.array(list(shares.values()), np.float64)}
     return strategies.draw_holdout(Pool(np.array(list(shares), np.int64), measures), n, seed)
 

@@ -1,24 +1,31 @@
 """From chip ids to grids, pixels and labelled examples."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import overload
 
 import numpy as np
-from affine import Affine
 from numpy.typing import NDArray
-from sqlmodel import col, select
+from sqlmodel import col, select, update
 
 from alearn.chips.chip import UNKNOWN, Chip, Example, Grid
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
 from alearn.evaluation.protocol import Protocol
 from alearn.labels.masks import to_mask
+from alearn.scoring.blocks import LandCoverTerms, Place
 from alearn.store.labels import outlines_of
+from alearn.store.sources import sample, scene_of
 from alearn.store.store import Store, digest
-from alearn.store.tables import ChipRow, Label, Pick, Source
-from connectors.landcover import LandCover
+from alearn.store.tables import MISSING_IMAGERY, UNREADABLE, ChipRow, Label, Pick, Source
+from connectors.errors import RasterError
+from connectors.landcover import LandCover, map_files
+from connectors.locations import locate
+from strategies import Ids
+
+log = logging.getLogger(__name__)
 
 CACHE_BYTES = 400e6
 """Of pixels kept in memory for each set of examples. A larger set is read as it is used."""
@@ -28,32 +35,32 @@ class Chips:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.size = store.settings.model.chip_size
-        self._reader = ChipReader(self.size)
+        self.reader = store.resources.enter_context(ChipReader(self.size))
         self._scenes: dict[int, Scene] = {}
-        store.resources.callback(self._reader.close)
+
+    @cached_property
+    def landcover_terms(self) -> LandCoverTerms | None:
+        settings = self.store.settings.landcover
+        files = tuple(locate(path, self.store.root) for path in settings.path)
+        return (files, tuple(settings.agriculture), settings.year) if files else None
 
     @cached_property
     def landcover(self) -> LandCover | None:
-        settings = self.store.settings.landcover
-        if settings.path is None:
-            return None
-        opened = LandCover(self.store.root / settings.path, settings.agriculture, settings.year)
-        self.store.resources.callback(opened.close)
-        return opened
+        terms = self.landcover_terms
+        return self.store.resources.enter_context(LandCover(*terms)) if terms else None
 
-    @property
+    @cached_property
     def landcover_key(self) -> str:
         """Changes whenever the meaning of agriculture does."""
-        if self.landcover is None:
+        if not (self.landcover_terms and self.landcover):
             return ""
-        file = self.landcover.path.stat()
-        year = self.store.settings.landcover.year
-        return digest(file.st_size, file.st_mtime_ns, self.landcover.codes, year)
+        files, _, year = self.landcover_terms
+        return digest([sample(file) for file in map_files(files)], self.landcover.codes, year)
 
     @property
     def protocol(self) -> Protocol:
         settings = self.store.settings
-        masked = settings.landcover.mask_predictions and settings.landcover.path is not None
+        masked = settings.landcover.mask_predictions and bool(settings.landcover.path)
         return Protocol(settings.min_field_area, masked)
 
     def row(self, id: int) -> ChipRow:
@@ -61,33 +68,71 @@ class Chips:
 
     def scene(self, source_id: int) -> Scene:
         if source_id not in self._scenes:
-            source, root = self.store.session.get_one(Source, source_id), self.store.root
-            self._scenes[source_id] = Scene(
-                root / source.window_a,
-                root / source.window_b if source.window_b else None,
-                source.crs,
-                Affine(*source.transform),
-                source.width,
-                source.height,
-                root / source.mask if source.mask else None,
-            )
+            source = self.store.session.get_one(Source, source_id)
+            self._scenes[source_id] = scene_of(source, self.store.root)
         return self._scenes[source_id]
 
     def grid(self, id: int) -> Grid:
         row = self.row(id)
         return self.scene(row.source_id).grid(row.row, row.col, self.size)
 
-    def read(self, id: int, landcover: bool = False) -> Chip:
-        row = self.row(id)
-        chip = self._reader.chip(id, self.scene(row.source_id), row.row, row.col)
-        if not landcover or self.landcover is None:
-            return chip
-        grid = chip.grid
-        return replace(
-            chip, agriculture=self.landcover.agriculture(grid.crs, grid.transform, grid.size)
-        )
+    def places(self, ids: Ids) -> list[Place]:
+        query = select(ChipRow.id, ChipRow.source_id, ChipRow.row, ChipRow.col)
+        rows = self.store.session.exec(query.where(col(ChipRow.id).in_(ids.tolist()))).all()
+        return [Place(id, self.scene(source), row, column) for id, source, row, column in rows]
 
-    def available(self, split: str) -> NDArray[np.int64]:
+    def columns(self, ids: Ids, *names: str) -> NDArray[np.float64]:
+        """Numeric columns of any number of chips, with a row for each id."""
+        query = select(*(getattr(ChipRow, name) for name in ("id", *names))).order_by("id")
+        values = chain.from_iterable(self.store.session.connection().execute(query))
+        table = np.fromiter(values, np.float64).reshape(-1, 1 + len(names))
+        return table[np.searchsorted(table[:, 0], ids), 1:]
+
+    def centres(self, ids: Ids) -> NDArray[np.float64]:
+        return self.columns(ids, "x", "y")
+
+    def read(self, id: int, landcover: bool = False) -> Chip:
+        row, cover = self.row(id), self.landcover if landcover else None
+        return self.reader.chip(id, self.scene(row.source_id), row.row, row.col, cover)
+
+    def usable(self, ids: Iterable[int], landcover: bool = False) -> Iterator[Chip]:
+        """Read chips, and set aside those that cannot be read or lack too much imagery."""
+        landcover = landcover and self.landcover is not None  # a map that is missing is an error
+        for id in ids:
+            for part in self.scene(self.row(id).source_id).parts:
+                self.reader.dataset(part.location)
+            try:
+                chip = self.read(id, landcover)
+            except RasterError as error:
+                log.warning("Chip %d is set aside until the next run: %s", id, error)
+                self.set_aside([id], UNREADABLE)
+                continue
+            if chip.usable:
+                yield chip
+            else:
+                self.set_aside([id], MISSING_IMAGERY)
+
+    def set_aside(self, ids: Sequence[int], reason: str) -> None:
+        if ids:
+            rows = [{"id": id, "aside": reason} for id in ids]
+            self.store.session.exec(update(ChipRow), params=rows)
+
+    def restore(self, reason: str) -> None:
+        self.store.session.exec(update(ChipRow).filter_by(aside=reason).values(aside=None))
+
+    def ids_of(self, source_id: int) -> Ids:
+        query = select(ChipRow.id).where(ChipRow.source_id == source_id).order_by("id")
+        return np.fromiter(self.store.session.exec(query), np.int64)
+
+    def is_retained(self, row: ChipRow) -> bool:
+        return self.store.session.get_one(Source, row.source_id).retain
+
+    def region(self, split: str = "train") -> Ids:
+        """The new region's chips of a split, labelled or not."""
+        query = select(ChipRow.id).join(Source).where(ChipRow.split == split, ~col(Source.retain))
+        return np.fromiter(self.store.session.exec(query), np.int64)
+
+    def available(self, split: str) -> Ids:
         """The chips of a split that could be sent for labelling."""
         sent = select(Pick.chip_id).where(~col(Pick.released))
         query = (
@@ -97,7 +142,8 @@ class Chips:
             .where(col(ChipRow.aside).is_(None), col(ChipRow.label_id).is_(None))
             .order_by(col(ChipRow.id))
         )
-        return np.fromiter(self.store.session.exec(query), np.int64)
+        self.store.session.flush()
+        return np.fromiter(self.store.session.connection().scalars(query), np.int64)
 
     def labelled(self, split: str, retain: bool = False) -> "Examples":
         query = (
@@ -119,13 +165,14 @@ class Chips:
         }
         return {name: examples for name, examples in sets.items() if examples}
 
-    def example(self, label: Label) -> Example:
+    def example(self, label: Label, boundary_width: float | None = None) -> Example:
         chip = self.read(label.chip_id, landcover=self.protocol.masked)
         row = self.row(label.chip_id)
         if label.origin == "ftw" and (mask := self.scene(row.source_id).mask):
-            truth = self._reader.mask(mask, row.row, row.col)
+            truth = self.reader.mask(mask, row.row, row.col)
         else:
-            truth = to_mask(outlines_of(label), chip.grid, self.store.settings.model.boundary_width)
+            width = boundary_width or self.store.settings.model.boundary_width
+            truth = to_mask(outlines_of(label), chip.grid, width)
         truth[~chip.valid] = UNKNOWN
         return Example(chip, truth)
 

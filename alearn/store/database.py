@@ -1,5 +1,6 @@
 """Opens the database, and keeps its schema current."""
 
+import logging
 import shutil
 import sqlite3
 from pathlib import Path
@@ -8,6 +9,8 @@ from sqlalchemy import URL, Engine, NullPool, create_engine, event, text
 
 from alearn.errors import WorkspaceError
 from alearn.files import atomic
+
+log = logging.getLogger(__name__)
 
 REVISION = "0001"
 """The newest migration. Stated here so that opening a current workspace need not import Alembic."""
@@ -21,16 +24,22 @@ def connect(path: Path) -> Engine:
     return engine
 
 
-def open_current(path: Path) -> Engine:
-    engine = connect(path)
-    with engine.connect() as connection:
-        revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
+def revision_of(path: Path) -> str:
+    with connect(path).connect() as connection:
+        revision = str(connection.scalar(text("SELECT version_num FROM alembic_version")))
     if revision > REVISION:
         raise WorkspaceError(f"{path} was written by a newer alearn. Upgrade alearn to open it.")
-    if revision < REVISION:
-        with atomic(path) as copy:
-            migrate(shutil.copyfile(path, copy))
-    return engine
+    return revision
+
+
+def upgrade(path: Path) -> None:
+    """Keep a backup, migrate a copy, and only then let that take the database's place."""
+    backup = path.with_name(f"{path.name}.{revision_of(path)}.backup")
+    with atomic(backup) as copy:
+        shutil.copyfile(path, copy)
+    with atomic(path) as copy:
+        migrate(shutil.copyfile(path, copy))
+    log.info("The workspace is upgraded. Its database as it was is in %s.", backup)
 
 
 def migrate(path: Path) -> None:

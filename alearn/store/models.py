@@ -2,7 +2,7 @@
 
 from alearn.model import checkpoint
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.network import choose_device
+from alearn.model.devices import choose_device
 from alearn.model.predictor import Predictor
 from alearn.store.store import Store
 from alearn.store.tables import Model

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import shapely
@@ -14,6 +15,9 @@ from alearn.store.chips import Chips
 from alearn.store.tables import ChipRow, Source
 
 log = logging.getLogger(__name__)
+
+INSET = 0.1
+"""Pixels taken off every outline, so that chips that only touch do not overlap."""
 
 
 def guard_held_out(chips: Chips, new: Sequence[Source]) -> None:
@@ -28,29 +32,40 @@ def guard_held_out(chips: Chips, new: Sequence[Source]) -> None:
     pairs = extents.query(extents.geometries, predicate="intersects").T
     is_trained = any(each.training for each in chips.store.rounds())
     set_aside = 0
-    for first, second in pairs[(pairs[:, 0] != pairs[:, 1]) & is_new[pairs].any(axis=1)]:
-        training, training_shapes = _chips(chips, int(sources[first]), held_out=False)
-        held_out, held_out_shapes = _chips(chips, int(sources[second]), held_out=True)
-        for i, j in shapely.STRtree(held_out_shapes).query(training_shapes, "intersects").T:
-            learned = is_trained and not is_new[first] and training[i].label_id is not None
-            loser = held_out[j] if learned else training[i]
-            set_aside += loser.aside is None
-            loser.aside = "overlaps training ground" if learned else "overlaps held-out ground"
-    if set_aside:
-        log.info("%d chips are set aside where training and held-out ground overlap.", set_aside)
+    pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & is_new[pairs].any(axis=1)]
+    for first, second in pairs:
+        training, labelled, training_shapes = _chips(chips, int(sources[first]), held_out=False)
+        held_out, _, held_out_shapes = _chips(chips, int(sources[second]), held_out=True)
+        i, j = shapely.STRtree(held_out_shapes).query(training_shapes, "intersects")
+        learned = labelled[i] & (is_trained and not is_new[first])
+        for losers, reason in (
+            (np.unique(held_out[j[learned]]), "overlaps training ground"),
+            (np.unique(training[i[~learned]]), "overlaps held-out ground"),
+        ):
+            chips.set_aside(losers.tolist(), reason)
+            set_aside += len(losers)
+    if len(pairs):
+        log.info(
+            "Some scenes overlap, so their ground is in the pool twice; `select --min-distance` "
+            "keeps a round from taking both. %d chips on held-out ground are set aside.",
+            set_aside,
+        )
 
 
 def _extent(chips: Chips, source_id: int) -> shapely.Polygon:
     scene = chips.scene(source_id)
-    frame = shapely.box(0.1, 0.1, scene.width - 0.1, scene.height - 0.1).segmentize(256)
+    frame = shapely.box(INSET, INSET, scene.width - INSET, scene.height - INSET).segmentize(256)
     return reproject(scene.grid(0, 0, chips.size).to_ground(frame), scene.crs, EQUAL_AREA)
 
 
 def _chips(
     chips: Chips, source_id: int, held_out: bool
-) -> tuple[Sequence[ChipRow], NDArray[np.object_]]:
-    query = select(ChipRow).where(ChipRow.source_id == source_id, col(ChipRow.aside).is_(None))
+) -> tuple[NDArray[np.int64], NDArray[np.bool_], NDArray[np.object_]]:
+    """The ids of a scene's chips, whether each is labelled, and its footprint."""
+    query = select(ChipRow.id, ChipRow.row, ChipRow.col, col(ChipRow.label_id).is_not(None))
+    query = query.where(ChipRow.source_id == source_id, col(ChipRow.aside).is_(None))
     query = query.where(ChipRow.split != "train" if held_out else ChipRow.split == "train")
-    found = chips.store.session.exec(query).all()
-    rows, cols = np.array([(chip.row, chip.col) for chip in found], np.int64).reshape(-1, 2).T
-    return found, footprints(chips.scene(source_id), rows, cols, chips.size)
+    values = chain.from_iterable(chips.store.session.exec(query))
+    ids, rows, cols, labelled = np.fromiter(values, np.int64).reshape(-1, 4).T
+    shapes = footprints(chips.scene(source_id), rows, cols, chips.size, EQUAL_AREA, INSET)
+    return ids, labelled > 0, shapes

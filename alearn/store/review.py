@@ -1,5 +1,6 @@
 """What a round's annotations say about the work: its cost, its agreement, and what to re-check."""
 
+import math
 from dataclasses import dataclass, field
 
 from alearn.chips.chip import UNKNOWN
@@ -7,12 +8,12 @@ from alearn.evaluation.counts import Counts
 from alearn.evaluation.metrics import estimate
 from alearn.labels.editing import Handling, handling
 from alearn.results import Flag
+from alearn.scoring.blocks import agriculture_share
 from alearn.store.chips import Chips
 from alearn.store.labels import annotations
 from alearn.store.tables import Label, Pick, Round
 from connectors.label_studio.address import project_link
 from connectors.label_studio.tasks import Annotation, Region, parse_annotation
-from strategies import agriculture_share
 from strategies.table import MIN_AGRICULTURE
 
 HASTY_SECONDS = 10
@@ -72,11 +73,8 @@ def _doubt(chips: Chips, label: Label, annotation: Annotation, unchanged: bool) 
     if "no_fields" in annotation.statuses:
         return 'marked "no fields" with polygons left' if has_fields else None
     if not annotation.regions:
-        chip = chips.read(label.chip_id, landcover=True)
-        share = (
-            None if chip.agriculture is None else agriculture_share(chip.agriculture, chip.valid)
-        )
-        if share is None:
+        share = agriculture_share(chips.read(label.chip_id, landcover=True))
+        if math.isnan(share):
             return 'empty without "no fields"'
         return 'empty without "no fields" on farmland' if share >= MIN_AGRICULTURE else None
     if unchanged and label.seconds is not None and label.seconds < HASTY_SECONDS:

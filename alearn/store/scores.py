@@ -1,43 +1,62 @@
-"""Scores, saved as they come and kept for as long as their model and land cover stand."""
-
-from collections.abc import Iterator
+"""Scores, saved a block at a time and kept for as long as all that they rest on stands."""
 
 import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import insert
 from sqlmodel import Session, select
 
-from alearn.store.tables import Score, Scoring
-from strategies import MEASURES, Pool
+from alearn.model.engine import FEATURES
+from alearn.scoring.blocks import Scores
+from alearn.store.tables import ScoreBlock, Scoring
+from strategies import MEASURES, Ids, Pool
 
-ROWS_AT_ONCE = 50_000
+ID, MEASURE, FEATURE = np.dtype("<i8"), np.dtype("<f4"), np.dtype("<f2")
 
 
-def scoring_for(session: Session, model_digest: str, landcover: str) -> Scoring:
-    query = select(Scoring).filter_by(model_digest=model_digest, landcover=landcover)
-    scoring = session.exec(query).first() or Scoring(model_digest=model_digest, landcover=landcover)
+def scoring_for(session: Session, model_digest: str, landcover: str, exact: bool) -> Scoring:
+    terms = {
+        "model_digest": model_digest,
+        "landcover": landcover,
+        "exact": exact,
+        "measures": " ".join(MEASURES),
+    }
+    scoring = session.exec(select(Scoring).filter_by(**terms)).first() or Scoring(**terms)
     session.add(scoring)
     session.flush()
     return scoring
 
 
-def save(session: Session, scoring_id: int, scores: dict[int, dict[str, float | None]]) -> None:
-    if scores:
-        rows = [{"scoring_id": scoring_id, "chip_id": id, **each} for id, each in scores.items()]
-        session.exec(insert(Score), params=rows)
-    session.commit()
+def save(session: Session, scoring: Scoring, scores: Scores) -> None:
+    if scores.ids:
+        block = ScoreBlock(
+            scoring_id=scoring.id,
+            chips=np.array(scores.ids, ID).tobytes(),
+            measures=np.array(scores.measures, MEASURE).tobytes(),
+            features=np.array(scores.features, FEATURE).tobytes(),
+        )
+        session.add(block)
 
 
-def load(session: Session, scoring_id: int, among: NDArray[np.int64] | None = None) -> Pool:
-    """The stored scores, as columns."""
-    table = np.concatenate([np.empty((0, 1 + len(MEASURES))), *_blocks(session, scoring_id)])
-    if among is not None:
-        table = table[np.isin(table[:, 0], among)]
-    return Pool(table[:, 0].astype(np.int64), dict(zip(MEASURES, table[:, 1:].T, strict=True)))
+def scored(session: Session, scoring: Scoring) -> Ids:
+    return np.frombuffer(_joined(session, scoring, "chips"), ID)
 
 
-def _blocks(session: Session, scoring_id: int) -> Iterator[NDArray[np.float64]]:
-    columns = [getattr(Score, name) for name in ("chip_id", *MEASURES)]
-    rows = session.exec(select(*columns).where(Score.scoring_id == scoring_id))
-    for block in rows.partitions(ROWS_AT_ONCE):
-        yield np.array([tuple(row) for row in block], dtype=np.float64)
+def load(session: Session, scoring: Scoring, features: bool = False) -> Pool:
+    names = scoring.measures.split()
+    measures = np.frombuffer(_joined(session, scoring, "measures"), MEASURE).reshape(-1, len(names))
+    pool = Pool(scored(session, scoring), dict(zip(names, measures.T, strict=True)))
+    if not features:
+        return pool
+    values = np.frombuffer(_joined(session, scoring, "features"), FEATURE)
+    return pool.with_column("features", values.reshape(-1, FEATURES))
+
+
+def forget(session: Session, ids: Ids) -> None:
+    """Drop every block that holds one of these chips, so that it is scored again."""
+    stale = set(ids.tolist())
+    for id, chips in session.exec(select(ScoreBlock.id, ScoreBlock.chips)).all():
+        if not stale.isdisjoint(np.frombuffer(chips, ID).tolist()):
+            session.delete(session.get_one(ScoreBlock, id))
+
+
+def _joined(session: Session, scoring: Scoring, column: str) -> bytes:
+    query = select(getattr(ScoreBlock, column)).where(ScoreBlock.scoring_id == scoring.id)
+    return b"".join(session.exec(query.order_by("id")))

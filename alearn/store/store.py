@@ -7,13 +7,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from sqlalchemy.exc import DatabaseError
 from sqlmodel import Session, col, select
 
 from alearn.errors import WorkspaceError
 from alearn.settings import Settings
 from alearn.store import database
+from alearn.store.lock import held
 from alearn.store.tables import ChipRow, Fact, Label, Model, Pick, Round
 
 SETTINGS_FILE, DATABASE_FILE = "alearn.toml", "alearn.db"
@@ -22,12 +22,6 @@ SETTINGS_FILE, DATABASE_FILE = "alearn.toml", "alearn.db"
 def digest(*values: object) -> str:
     """A short fingerprint of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def portable(path: Path, root: Path) -> str:
-    """A path as it is stored: relative if it lies in the workspace, so that it moves with it."""
-    path = path.resolve()
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 @dataclass(frozen=True)
@@ -80,25 +74,25 @@ class Store:
 
 
 @contextmanager
-def open_store(root: Path, writing: bool = True) -> Iterator[Store]:
-    """What a command has not committed when it ends is rolled back."""
+def open_store(
+    root: Path, writer: str | None = "a script", settings: Settings | None = None
+) -> Iterator[Store]:
+    """`writer` names the command, if it writes. What it has not committed is rolled back."""
     path = root / DATABASE_FILE
     if not path.exists():
         raise WorkspaceError(f"{path} is missing. It holds the labels: restore it from a copy.")
-    settings = Settings.read(root / SETTINGS_FILE)
+    settings = settings or Settings.read(root / SETTINGS_FILE)
     with ExitStack() as resources:
         try:
-            if writing:
-                resources.enter_context(FileLock(root / ".lock", timeout=0))
-            engine = database.open_current(path)
+            if database.revision_of(path) != database.REVISION:
+                with held(root, "a migration"):
+                    database.upgrade(path)
+            if writer:
+                resources.enter_context(held(root, writer))
+            engine = database.connect(path)
             session = resources.enter_context(Session(engine, expire_on_commit=False))
             _require_unchanged(settings, session, root)
             yield Store(root, settings, session, resources)
-        except Timeout:
-            raise WorkspaceError(
-                f"Another alearn command is at work in {root}. Wait for it to end; "
-                "`alearn status` works meanwhile."
-            ) from None
         except DatabaseError as error:
             raise WorkspaceError(
                 f"{path} cannot be used: {error.orig}. Check that the disk has room and can be "

@@ -6,6 +6,9 @@ from typing import Any
 from sqlmodel import JSON, Field, SQLModel
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before 3.12
 
+MISSING_IMAGERY, UNREADABLE = "missing imagery", "unreadable"
+"""Reasons to set a chip aside that can pass."""
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -18,13 +21,27 @@ class Fact(SQLModel, table=True):
     value: Any = Field(sa_type=JSON)
 
 
+class File(TypedDict):
+    """Bands of a file. A path inside the workspace is relative to it, so that it can be moved.
+
+    `stamp` changes when the file is written, and `sample` when its content does.
+    """
+
+    path: str
+    bands: list[int]
+    stamp: str
+    sample: str
+
+
 class Source(SQLModel, table=True):
-    """A scene. Paths inside the workspace are relative to it, so that it can be moved."""
+    """A scene, field for field."""
 
     id: int = Field(default=None, primary_key=True)
-    window_a: str
-    window_b: str | None
-    mask: str | None
+    files: list[File] = Field(sa_type=JSON)
+    mask: File | None = Field(sa_type=JSON)
+    gains: list[float] = Field(sa_type=JSON)
+    offsets: list[float] = Field(sa_type=JSON)
+    reflectance: bool
     crs: str
     transform: list[float] = Field(sa_type=JSON)
     width: int
@@ -50,20 +67,29 @@ class ChipRow(SQLModel, table=True):
 
 
 class Scoring(SQLModel, table=True):
-    """All that a score depends on. Either part is empty if it played no role."""
+    """All that a score depends on. The model or the land cover is empty if it played no role.
+
+    Scores that are not `exact` only ever decide which chips get exact ones.
+    """
 
     id: int = Field(default=None, primary_key=True)
     model_digest: str
     landcover: str
+    exact: bool
+    measures: str
 
 
-class Score(SQLModel, table=True):
-    scoring_id: int = Field(foreign_key="scoring.id", primary_key=True)
-    chip_id: int = Field(foreign_key="chip.id", primary_key=True)
-    confidence: float | None
-    agriculture: float | None
-    discrepancy: float | None
-    discrepancy_interior: float | None
+class ScoreBlock(SQLModel, table=True):
+    """Little-endian arrays with a row for each chip: int64 ids, float32 measures, float16 features.
+
+    A million chips load in a fraction of a second so, and a new measure needs no new column.
+    """
+
+    id: int = Field(default=None, primary_key=True)
+    scoring_id: int = Field(foreign_key="scoring.id", index=True)
+    chips: bytes
+    measures: bytes
+    features: bytes
 
 
 class Training(TypedDict):

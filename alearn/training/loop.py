@@ -81,13 +81,13 @@ class Trainer:
         for step, batch in enumerate(self._batches.draw(count, rng), start=epoch * count):
             for group in self._optimizer.param_groups:
                 group["lr"] = self._schedule.rate(step)
-            losses.append(self._step(*batch))
+            losses.append(self.step(*batch))
             _require_finite(losses[-1], epoch)
         for tensor in self._network.state_dict().values():
             _require_finite(tensor, epoch)
         return float(torch.stack(losses).mean())
 
-    def _step(self, images: Tensor, truth: Tensor) -> Tensor:
+    def step(self, images: Tensor, truth: Tensor) -> Tensor:
         with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
             logits = self._network(images.to(self._device, memory_format=torch.channels_last))
         loss = total_loss(logits.float(), truth.to(self._device), self._batches.settings)

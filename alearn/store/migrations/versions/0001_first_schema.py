@@ -27,14 +27,18 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("model_digest", sa.String(), nullable=False),
         sa.Column("landcover", sa.String(), nullable=False),
+        sa.Column("exact", sa.Boolean(), nullable=False),
+        sa.Column("measures", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "source",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("window_a", sa.String(), nullable=False),
-        sa.Column("window_b", sa.String(), nullable=True),
-        sa.Column("mask", sa.String(), nullable=True),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.Column("mask", sa.JSON(), nullable=True),
+        sa.Column("gains", sa.JSON(), nullable=False),
+        sa.Column("offsets", sa.JSON(), nullable=False),
+        sa.Column("reflectance", sa.Boolean(), nullable=False),
         sa.Column("crs", sa.String(), nullable=False),
         sa.Column("transform", sa.JSON(), nullable=False),
         sa.Column("width", sa.Integer(), nullable=False),
@@ -77,6 +81,20 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("number"),
     )
+    op.create_table(
+        "scoreblock",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("scoring_id", sa.Integer(), nullable=False),
+        sa.Column("chips", sa.LargeBinary(), nullable=False),
+        sa.Column("measures", sa.LargeBinary(), nullable=False),
+        sa.Column("features", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scoring_id"],
+            ["scoring.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_scoreblock_scoring_id"), "scoreblock", ["scoring_id"], unique=False)
     op.create_table(
         "label",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -135,22 +153,4 @@ def upgrade() -> None:
             ["round.number"],
         ),
         sa.PrimaryKeyConstraint("round", "chip_id"),
-    )
-    op.create_table(
-        "score",
-        sa.Column("scoring_id", sa.Integer(), nullable=False),
-        sa.Column("chip_id", sa.Integer(), nullable=False),
-        sa.Column("confidence", sa.Float(), nullable=True),
-        sa.Column("agriculture", sa.Float(), nullable=True),
-        sa.Column("discrepancy", sa.Float(), nullable=True),
-        sa.Column("discrepancy_interior", sa.Float(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["chip_id"],
-            ["chip.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["scoring_id"],
-            ["scoring.id"],
-        ),
-        sa.PrimaryKeyConstraint("scoring_id", "chip_id"),
     )

@@ -1,0 +1,84 @@
+"""Finds red, green, blue and NIR among a file's bands, by their names if they have any."""
+
+import re
+from collections.abc import Sequence
+
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+
+from alearn.errors import ImageryError
+
+COLOURS = {
+    "red": {"b04", "b4", "red"},
+    "green": {"b03", "b3", "green"},
+    "blue": {"b02", "b2", "blue"},
+    "NIR": {"b08", "b8", "nir"},
+}
+INITIALS = {"r": "red", "g": "green", "b": "blue", "n": "NIR"}
+
+
+def colour_of(name: str) -> str | None:
+    """The colour that the name of a band or a file stands for."""
+    words = _words(name)
+    if {"edge", "narrow"} & set(words):
+        return None
+    found = [colour for colour, spellings in COLOURS.items() if spellings & set(words)]
+    return found[0] if len(found) == 1 else INITIALS.get(name.strip().lower())
+
+
+def holds_reflectance(dataset: DatasetReader) -> bool:
+    """False if the bands are named, and as something else, such as NDVI."""
+    names = _names(dataset)
+    return not any(names) or any(map(colour_of, names))
+
+
+def find_bands(dataset: DatasetReader, windows: int) -> list[int]:
+    """The indexes of red, green, blue and NIR, for each of one or two windows."""
+    names = _names(dataset)
+    if any(map(colour_of, names)):
+        return by_name(names, windows, dataset.name)
+    has_alpha = dataset.count == 4 * windows + 1 and dataset.colorinterp[-1] == ColorInterp.alpha
+    if dataset.count - has_alpha != 4 * windows:
+        bands = "1 band" if dataset.count == 1 else f"{dataset.count} bands"
+        raise ImageryError(f"{dataset.name} has {bands}. {_advice(windows)}")
+    return list(range(1, 4 * windows + 1))
+
+
+def by_name(names: Sequence[str], windows: int, where: object) -> list[int]:
+    """As `find_bands`. The first band of a colour is window A's, unless the names say B."""
+    found = {}
+    for colour in COLOURS:
+        indexes = [n for n, name in enumerate(names, start=1) if colour_of(name) == colour]
+        if len(indexes) != windows:
+            raise ImageryError(
+                f"{where} has {len(names)} bands, and {len(indexes)} named as {colour} where "
+                f"{windows} should be ({', '.join(names)}). {_advice(windows)}"
+            )
+        found[colour] = sorted(indexes, key=lambda n: "b" in _words(names[n - 1]))
+    return [found[colour][window] for window in range(windows) for colour in COLOURS]
+
+
+def _names(dataset: DatasetReader) -> list[str]:
+    """Empty where a band has none, or only the number that software gives: "Band 1", "b1"."""
+    names = [name or "" for name in dataset.descriptions]
+    numbered = (
+        re.fullmatch(rf"(b|band|layer)?[ _.]?0*{n}", name, re.IGNORECASE)
+        for n, name in enumerate(names, start=1)
+    )
+    return [""] * len(names) if all(numbered) else names
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", name.lower())
+
+
+def _advice(windows: int) -> str:
+    if windows == 2:
+        return (
+            "A stack needs 8: R, G, B and NIR of window A, then of window B, or bands named B04, "
+            "B03, B02 and B08 twice over. Give separate windows as --window-a and --window-b."
+        )
+    return (
+        "A window needs 4: R, G, B and NIR, or bands named B04, B03, B02 and B08. Give a folder "
+        "if each band is a file, and an 8-band stack as a plain path."
+    )

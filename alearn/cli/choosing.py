@@ -1,0 +1,141 @@
+"""Commands that choose chips, and that compare ways of choosing."""
+
+from collections import Counter
+from pathlib import Path
+from statistics import mean
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from alearn.cli.options import AsJson, Epochs, Scheduler, Unknown, integers
+from alearn.cli.output import annotate_at, next_step, say, show_json, show_table
+from alearn.results import Run, Selection
+from alearn.workspace import Workspace
+
+SHOWN = 10
+
+
+def score(
+    context: Context,
+    out: Annotated[Path | None, Option(help="Write the scores: CSV, or any vector format.")] = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score the unlabelled pool with the current model, for all strategies at once."""
+    scored = Workspace(context.obj).score(out, scheduler=scheduler)
+    say(f"{scored.chips} chips have scores, {scored.new} of them new.")
+    next_step("alearn select --n 50")
+
+
+def select(
+    context: Context,
+    n: Annotated[int, Option("--n", "-n", min=1, help="How many chips to pick.")],
+    strategy: Annotated[
+        list[str] | None,
+        Option(
+            help="auto (the default); discrepancy, discrepancy-interior, confidence, "
+            "confidence-agriculture, or trazo for those four; disagreement, boundary, instability; "
+            "random or random-agriculture. Repeat it to share N among several."
+        ),
+    ] = None,
+    diverse: Annotated[
+        bool, Option("--diverse", help="Avoid chips that look alike, or like labelled ones.")
+    ] = False,
+    min_distance: Annotated[
+        float, Option(min=0, metavar="KM", help="Between the centres of the picks.")
+    ] = 0,
+    within: Annotated[
+        Path | None, Option(metavar="LAYER", help="Pick only within these polygons.")
+    ] = None,
+    holdout: Annotated[
+        int | None,
+        Option(min=0, help="Held-out chips to have labelled in all. Default: 60, with round 1."),
+    ] = None,
+    seed: Annotated[int | None, Option(help="Default: the workspace's.")] = None,
+    fast: Annotated[
+        bool, Option("--fast", help="Rank in int8, and score only a shortlist exactly.")
+    ] = False,
+    scheduler: Scheduler = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the picks; open nothing.")] = False,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a contact sheet of the picks.")
+    ] = None,
+    no_push: Annotated[bool, Option("--no-push", help="Do not send the round yet.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Pick the chips most worth labelling, open a round, and send it to Label Studio."""
+    selection = Workspace(context.obj).select(
+        strategy or "auto",
+        n,
+        holdout=holdout,
+        seed=seed,
+        diverse=diverse,
+        min_distance=min_distance,
+        within=within,
+        fast=fast,
+        scheduler=scheduler,
+        sheet=sheet,
+        dry_run=dry_run,
+        push=not no_push,
+    )
+    if as_json:
+        show_json(selection)
+    else:
+        _show_selection(selection, dry_run)
+    if dry_run:
+        look = f"look at {sheet}, then " if sheet else ""
+        next_step(f"{look}the same command without --dry-run", as_json)
+    elif selection.project_url:
+        next_step(annotate_at(selection.project_url), as_json)
+    else:
+        ways = "alearn studio, then alearn push; or alearn qgis; or alearn import FIELDS"
+        next_step(ways, as_json)
+
+
+def simulate(
+    context: Context,
+    fields: Annotated[Path, Argument(help="Every field on the imagery, in any vector format.")],
+    strategy: Annotated[
+        list[str], Option(help="One arm; repeat it. Join with +, as in confidence+diverse.")
+    ],
+    rounds: Annotated[int, Option(min=1, help="With the shared first one of an imagenet: start.")],
+    n: Annotated[int, Option("--n", "-n", min=1, help="Chips in each round.")],
+    seeds: Annotated[str, Option(help="Each arm runs once for each.")] = "1,2,3",
+    unknown: Unknown = None,
+    epochs: Epochs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare strategies by replaying the loop, with a finished survey as the annotator."""
+    simulation = Workspace(context.obj).simulate(
+        fields,
+        strategy,
+        rounds=rounds,
+        n=n,
+        seeds=integers(seeds, "--seeds", "1,2,3"),
+        unknown=unknown,
+        epochs=epochs,
+    )
+    if as_json:
+        show_json(simulation)
+    else:
+        _show_means(simulation.runs)
+    next_step(f"open {simulation.page} to see which differences are more than noise", as_json)
+
+
+def _show_selection(selection: Selection, dry_run: bool) -> None:
+    tally = Counter(chip.strategy for chip in selection.chips)
+    shares = ", ".join(f"{count} {name}" for name, count in tally.items())
+    verb = "would have" if dry_run else "has"
+    say(f"Round {selection.round} {verb} {len(selection.chips)} chips: {shares}.")
+    if dry_run:
+        best = [(chip.id, chip.strategy, chip.score) for chip in selection.chips[:SHOWN]]
+        show_table(["chip", "strategy", "score"], best)
+
+
+def _show_means(runs: list[Run]) -> None:
+    rows = []
+    for key in dict.fromkeys((run.strategy, run.round) for run in runs):
+        own = [run for run in runs if (run.strategy, run.round) == key]
+        costs = (round(mean(getattr(run, cost) for run in own)) for cost in ("chips", "fields"))
+        figures = ([getattr(run, name) for run in own] for name in ("pixel_iou", "object_f1"))
+        rows.append([*key, *costs, *(None if None in each else mean(each) for each in figures)])
+    show_table(["strategy", "round", "chips", "fields", "pixel iou", "object f1"], rows)

@@ -1,0 +1,42 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+Unknown = Annotated[Path | None, Option(help="Polygons of ground that was not surveyed.")]
+NoPull = Annotated[bool, Option("--no-pull", help="Do not ask Label Studio first.")]
+Epochs = Annotated[int | None, Option(min=1, help="Default: by the base and the number of labels.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Score on the Dask cluster at this address.")
+]
+Stacks = Annotated[
+    list[str] | None,
+    Argument(help="8-band stacks (window A first) or their URLs, folders of them, or FTW folders."),
+]
+WindowA = Annotated[
+    str | None, Option(help="The earlier season: R, G, B, NIR in a file, or in a folder of files.")
+]
+WindowB = Annotated[str | None, Option(help="The later season, on the same grid.")]
+Offset = Annotated[
+    str | None,
+    Option(metavar="1000", help="To take off the pixels. Windows that differ: 0,1000."),
+]
+
+
+def integers(text: str, option: str, example: str) -> list[int]:
+    try:
+        return [int(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise BadParameter(f"give whole numbers, such as {example}", param_hint=option) from None
+
+
+def offsets(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    numbers = integers(text, "--offset", "1000 or 0,1000")
+    if len(numbers) not in (1, 2) or min(numbers) < 0:
+        raise BadParameter("give what to take off, such as 1000 or 0,1000", param_hint="--offset")
+    return numbers[0], numbers[-1]

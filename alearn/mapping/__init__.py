@@ -1,0 +1,1 @@
+"""From whole scenes to a layer of fields, in memory that does not grow with the scene."""

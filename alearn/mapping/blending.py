@@ -1,0 +1,93 @@
+"""Predicts a scene in tiles that overlap by a quarter, with Gaussian-weighted logits, as PRUE."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+from scipy.special import softmax
+
+from alearn.mapping.mosaic import Mosaic
+from alearn.model.engine import Engine
+from alearn.parallel import in_order
+from alearn.progress import track
+
+OVERLAP = 0.25
+SIGMA = 1 / 8
+"""Of the weights, in tile widths."""
+
+PIXELS_PER_READ = 8 * 256 * 256
+
+Run = tuple[int, list[int]]
+"""The top of a row of tiles, and the left edges of some neighbours in it."""
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Finished rows, across the whole scene."""
+
+    window: Window
+    logits: NDArray[np.float32]
+    valid: NDArray[np.bool_]
+
+    @property
+    def probabilities(self) -> NDArray[np.float32]:
+        return np.asarray(softmax(self.logits, axis=0))
+
+
+def starts(length: int, tile: int) -> list[int]:
+    """Where tiles begin. The last ends at the scene's edge, so that the edge is predicted too."""
+    last = max(length - tile, 0)
+    return [*range(0, last, round(tile * (1 - OVERLAP))), last]
+
+
+def count_tiles(mosaic: Mosaic, tile: int) -> int:
+    return len(starts(mosaic.height, tile)) * len(starts(mosaic.width, tile))
+
+
+def strips(mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True) -> Iterator[Strip]:
+    tops, lefts = starts(mosaic.height, tile), starts(mosaic.width, tile)
+    size = max(PIXELS_PER_READ // tile**2, engine.batch)
+    groups = [lefts[start : start + size] for start in range(0, len(lefts), size)]
+    bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, tile, dtype=np.float32) / SIGMA) ** 2)
+    weight = np.outer(bell, bell)
+    sums = np.zeros((4, tile, max(mosaic.width, tile)), np.float32)  # three logits, and the weights
+    valid = np.zeros(sums.shape[1:], bool)
+    with ThreadPoolExecutor(engine.threads) as pool:
+        runs = ((top, group) for top in tops for group in groups)
+        results = in_order(
+            pool, lambda run: _predict(mosaic, engine, tile, run), runs, engine.threads + 1
+        )
+        spans = list(zip(tops, [*tops[1:], mosaic.height], strict=True))
+        for top, bottom in track(spans, "Mapping, row of tiles") if progress else spans:
+            valid[:] = False
+            for left, logits, present in (t for run in islice(results, len(groups)) for t in run):
+                sums[:3, :, left : left + tile] += logits * weight
+                sums[3, :, left : left + tile] += weight
+                valid[:, left : left + tile] = present
+            done = np.s_[..., : bottom - top, : mosaic.width]
+            blended = sums[:3][done] / np.maximum(sums[3][done], 1e-30)
+            yield Strip(Window(0, top, mosaic.width, bottom - top), blended, valid[done].copy())
+            sums = np.roll(sums, top - bottom, axis=1)
+            sums[:, top - bottom :] = 0
+
+
+def _predict(
+    mosaic: Mosaic, engine: Engine, tile: int, run: Run
+) -> list[tuple[int, NDArray[np.float32], NDArray[np.bool_]]]:
+    """The left edge, logits and valid pixels of each tile that has data."""
+    top, lefts = run
+    width = min(lefts[-1] + tile, mosaic.width) - lefts[0]
+    bands, valid = mosaic.read(Window(lefts[0], top, width, min(tile, mosaic.height)))
+    if any(lacking := [max(tile - length, 0) for length in valid.shape]):
+        padding = [(0, each) for each in lacking]
+        bands, valid = np.pad(bands, [(0, 0), *padding], "symmetric"), np.pad(valid, padding)
+    spans = {left: np.s_[..., left - lefts[0] : left - lefts[0] + tile] for left in lefts}
+    spans = {left: span for left, span in spans.items() if valid[span].any()}
+    if not spans:
+        return []
+    logits, _ = engine(engine.put(np.stack([bands[span] for span in spans.values()])))
+    return list(zip(spans, engine.get(logits), (valid[s] for s in spans.values()), strict=True))

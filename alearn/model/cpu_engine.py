@@ -1,0 +1,123 @@
+"""Runs a model in OpenVINO, one stream to a core. A model is prepared once, then cached."""
+
+import io
+import logging
+import os
+import sys
+import threading
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from alearn.errors import AlearnError
+from alearn.files import atomic
+from alearn.model.engine import Calibration, Order
+
+log = logging.getLogger(__name__)
+
+GRAPH = 1
+"""Part of the cache's key: raise it when `Deployed` computes anything else."""
+
+MODELS_CACHED = 12
+
+
+class UnavailableError(Exception):
+    """OpenVINO is missing, or cannot take this model."""
+
+
+def import_openvino() -> ModuleType:
+    """OpenVINO and NNCF report on their users as they are imported, if they find this module."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    os.environ["NNCF_CI"] = "1"
+    try:
+        import openvino
+    except ImportError as error:
+        raise UnavailableError("OpenVINO is not installed") from error
+    module: ModuleType = openvino
+    return module
+
+
+class OpenVinoEngine:
+    batch = 1
+
+    def __init__(self, order: Order, calibration: Calibration | None) -> None:
+        streams = torch.get_num_threads()
+        settings = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": streams,
+            "INFERENCE_PRECISION_HINT": "f32",  # left alone, it may choose bfloat16
+            "ENABLE_CPU_PINNING": False,
+        }
+        prepared = _prepared(order, calibration)
+        self._model = import_openvino().Core().compile_model(prepared, "CPU", settings)
+        self._own = threading.local()
+        self.threads = streams + 2  # some read, while the others keep the streams full
+
+    def put(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    get = put
+
+    def __call__(self, stacks: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[Any]]:
+        if not hasattr(self._own, "request"):
+            self._own.request = self._model.create_infer_request()
+        results = [self._own.request.infer(stack[None], share_inputs=True) for stack in stacks]
+        logits, features = (np.concatenate([each[n] for each in results]) for n in (0, 1))
+        return logits, features
+
+
+def _prepared(order: Order, calibration: Calibration | None) -> Path:
+    openvino, folder = import_openvino(), user_cache_path("alearn") / "prepared"
+    release = openvino.__version__.partition("-")[0]
+    precision = "int8" if calibration else "fp32"
+    path = folder / f"{order.digest}-{order.size}-{precision}-{GRAPH}-{release}.xml"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (path.exists() and path.with_suffix(".bin").exists()):
+            log.info("Preparing the model for this CPU in %s. This is done once.", precision)
+            model = _convert(order, calibration)
+            with atomic(path) as scratch:
+                openvino.save_model(model, scratch, compress_to_fp16=False)
+        path.touch()
+        for old in sorted(folder.glob("*.xml"), key=lambda p: -p.stat().st_mtime)[MODELS_CACHED:]:
+            old.unlink()
+            old.with_suffix(".bin").unlink(missing_ok=True)
+    return path
+
+
+def _convert(order: Order, calibration: Calibration | None) -> Any:
+    from alearn.model import checkpoint
+    from alearn.model.deployed import Deployed
+
+    # OpenVINO's int8 kernels are slower on the folded decoder than on the plain one.
+    network = Deployed(checkpoint.load(order.checkpoint), fold=calibration is None)
+    stacks = [stack[None] for stack in calibration()] if calibration else []
+    shape = [1, 8, order.size, order.size]
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            model = import_openvino().convert_model(
+                network, example_input=torch.zeros(shape), input=shape
+            )
+            return _quantise(model, stacks) if stacks else model
+    except AlearnError:
+        raise
+    except Exception as error:  # the converters' errors have no common base
+        cause = str(error).strip().partition("\n")[0]
+        raise UnavailableError(f"OpenVINO cannot convert this model ({cause})") from error
+
+
+def _quantise(model: Any, stacks: list[NDArray[np.float32]]) -> Any:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF looks for CUDA
+    import nncf
+
+    nncf.disable_logging()
+    return nncf.quantize(model, nncf.Dataset(stacks), subset_size=len(stacks))

@@ -1,0 +1,33 @@
+"""Fills the templates of the pages."""
+
+import re
+from datetime import date
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from alearn.evaluation.metrics import estimate
+from alearn.report.answer import duration
+from alearn.settings import Settings
+
+
+def render_page(template: str, settings: Settings, **content: object) -> str:
+    environment = Environment(
+        loader=PackageLoader("alearn.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        commands=_commands, duration=duration, estimate=estimate, file_name=lambda p: Path(p).name
+    )
+    return environment.get_template(template).render(
+        settings=settings, today=date.today(), **content
+    )
+
+
+def _commands(sentence: str) -> Markup:
+    """Set what stands between backticks as code."""
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(sentence)))

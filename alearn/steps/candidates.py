@@ -1,0 +1,151 @@
+"""Gathers the chips that a plan chooses from, with no more measured than the plan needs."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import strategies
+from alearn.chips import splits
+from alearn.errors import RoundError
+from alearn.progress import track
+from alearn.steps.score import PoolScorer, require_model, require_pool
+from alearn.store import scores
+from alearn.store.chips import Chips
+from alearn.store.tables import Scoring
+from connectors.errors import LandCoverError
+from strategies import Ids, Plan, Pool, shortlist, shuffled
+from strategies.pool import Column
+
+log = logging.getLogger(__name__)
+
+WIDENINGS = 4
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """`labelled` holds the features of the training chips so far, if the plan is diverse."""
+
+    pool: Pool
+    scoring: Scoring | None = None
+    labelled: Column | None = None
+
+
+def gather(
+    chips: Chips, plan: Plan, within: Path | None, fast: bool, scheduler: str | None
+) -> Candidates:
+    needs_model = plan.diverse or any(each.measure for each in plan.strategies)
+    model = require_model(chips.store) if needs_model else None
+    ids = require_pool(chips)
+    if within:
+        ids = _within(chips, ids, within)
+    needing = [name for name in plan.names if strategies.STRATEGIES[name].needs_landcover]
+    if needing:
+        require_agriculture(chips, ids, needing[0])
+    found = Candidates(Pool(ids))
+    if needs_model or needing:
+        found = _scored(PoolScorer(chips, model, scheduler), ids, plan, fast)
+    pool = _with_instability(chips, found.pool, plan)
+    if plan.min_distance:
+        pool = pool.with_column("place", splits.in_space(chips.centres(pool.ids)))
+    return replace(found, pool=pool)
+
+
+def _within(chips: Chips, ids: Ids, layer: Path) -> Ids:
+    inside = splits.inside(layer, chips.centres(ids))
+    if not inside.any():
+        raise RoundError(
+            f"None of the pool's {len(ids)} chips has its centre in {layer}. Check the layer's "
+            "CRS and area, or add imagery there."
+        )
+    return ids[inside]
+
+
+def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
+    """Refuse a useless map before the model's time is spent. A good one passes in a few reads."""
+    if chips.landcover is None:
+        raise LandCoverError(
+            f"The strategy {strategy} needs a land-cover map. Set `path` under [landcover] in "
+            "alearn.toml, or use --strategy auto, confidence or random."
+        )
+    covered = False
+    for id in track(ids[shuffled(ids, 0)], "Checking land cover"):
+        grid = chips.grid(int(id))
+        agriculture = chips.landcover.agriculture(grid.crs, grid.transform, (grid.size, grid.size))
+        if (agriculture == 1).any():
+            return
+        covered |= not np.isnan(agriculture).all()
+    if not covered:
+        raise LandCoverError(
+            f"{chips.landcover.name} does not cover the imagery in the pool. Set `path` under "
+            "[landcover] in alearn.toml to a map of this area."
+        )
+    raise LandCoverError(
+        f"{chips.landcover.name} holds none of the agriculture codes {chips.landcover.codes} over "
+        "the pool. Set `agriculture` under [landcover] in alearn.toml to this map's crop codes."
+    )
+
+
+def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool) -> Candidates:
+    chips = scorer.chips
+    if fast and _worth_ranking_roughly(scorer, ids, plan):
+        _score_shortlist(scorer, ids, plan)
+    else:
+        scorer.update(ids)
+    labelled = np.array([label.chip_id for label in chips.labelled("train").labels], np.int64)
+    if plan.diverse:
+        scorer.update(labelled)
+    pool = scores.load(chips.store.session, scorer.scoring, plan.diverse)
+    known = pool.among(labelled).column("features") if plan.diverse else None
+    return Candidates(pool.among(ids), scorer.scoring, known)
+
+
+def _worth_ranking_roughly(scorer: PoolScorer, ids: Ids, plan: Plan) -> bool:
+    from alearn.model.devices import choose_device
+
+    if not all(each.measure for each in plan.strategies):
+        why = "a random strategy draws from the whole pool"
+    elif len(scorer.stale(ids)) <= 2 * (plan.depth + shortlist.SAMPLE):
+        why = "a shortlist would hold most of the chips that lack an exact score"
+    elif not scorer.scheduler and choose_device(scorer.chips.store.settings.device).type != "cpu":
+        why = "a GPU is faster than int8 on the CPU"
+    else:
+        return True
+    log.info("Scoring exactly, in spite of --fast: %s.", why)
+    return False
+
+
+def _score_shortlist(scorer: PoolScorer, ids: Ids, plan: Plan) -> None:
+    """Rank in int8, and score exactly whatever that leaves a chance."""
+    session, rough_scorer = scorer.chips.store.session, replace(scorer, exact=False)
+    rough_scorer.update(scorer.stale(ids))
+    rough = scores.load(session, rough_scorer.scoring).among(ids)
+    if plan.min_distance:
+        rough = rough.with_column("place", splits.in_space(scorer.chips.centres(rough.ids)))
+    wanted = shortlist.first_shortlist(rough, plan)
+    for _ in range(1 + WIDENINGS):
+        scorer.update(wanted)
+        exact = scores.load(session, scorer.scoring).among(ids)
+        if plan.min_distance:
+            exact = exact.with_column("place", splits.in_space(scorer.chips.centres(exact.ids)))
+        wanted = shortlist.in_doubt(rough, exact, plan)
+        if not len(wanted):
+            log.info("Choosing from exact scores of %d of the %d chips.", len(exact), len(ids))
+            return
+        log.info("Widening the shortlist by %d chips that int8 could not rule out.", len(wanted))
+    log.warning("The shortlist may still miss some of the best chips. Leave out --fast to be sure.")
+
+
+def _with_instability(chips: Chips, pool: Pool, plan: Plan) -> Pool:
+    strategy = next((each for each in plan.strategies if each.then), None)
+    if strategy is None:
+        return pool
+    from alearn.evaluation.robustness import instability
+    from alearn.store.models import predictor_of
+
+    predictor = predictor_of(chips.store, require_model(chips.store))
+    values = np.full(len(pool), np.nan)
+    for row in track(strategies.ranking(pool, strategy, plan.seed)[: plan.depth], "Shifting chips"):
+        values[row] = instability(predictor, chips.read(int(pool.ids[row])))
+    return pool.with_column("instability", values)

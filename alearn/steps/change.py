@@ -1,0 +1,113 @@
+"""Finds what changed between two years, by PRUE's rule (arXiv 2603.27101)."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import rasterio
+from rasterio.windows import Window, subdivide
+
+from alearn.chips.chip import BACKGROUND, INTERIOR
+from alearn.chips.scenes import Imagery
+from alearn.errors import ImageryError
+from alearn.files import scratch_beside
+from alearn.mapping import outputs
+from alearn.mapping.fields import SHARE
+from alearn.mapping.mosaic import Mosaic, mosaics
+from alearn.results import Changed
+from alearn.steps.predict import Mapper, Options
+from alearn.store.chips import Chips
+from alearn.store.store import Store
+from connectors.rasters import small_cache
+
+log = logging.getLogger(__name__)
+
+MASK = {"unchanged": (242, 242, 242), "changed": (213, 94, 0)}
+YEARS = ("earlier", "later")
+CUT = 0.5
+
+MIN_SHIFT = 0.25
+"""Scaled to 0-1, the largest difference always passes the cut, however small it is. So the
+probability of a field must also have moved by this much."""
+
+
+def change(store: Store, earlier: Imagery, later: Imagery, options: Options) -> Changed:
+    """Write the mask and the fields that it touches: one as `out`, and the other beside it."""
+    out = options.out
+    outputs.check_output(out, options.overwrite)
+    mask, layer = (out, out.with_suffix(".gpkg"))
+    if not outputs.is_raster(out):
+        mask, layer = out.with_suffix(".tif"), out
+    for path in (mask, layer):
+        outputs.check_output(path, options.overwrite)
+    years = _on_one_grid(earlier, later)
+    with scratch_beside(out, "work") as scratch, small_cache():
+        mapper = Mapper(Chips(store), years, options, scratch)
+        low, high = _compare(mapper, years, scratch)
+        mapper.require_data(low <= high, years)
+        pixels = _cut(years[0], scratch, low + CUT * (high - low))
+        both = [mapper.fields(years[0], scratch / f"{y}.tif").assign(year=y) for y in YEARS]
+        fields = pd.concat(both)
+        count = mapper.write(fields[fields["changed"] > 0], layer)
+        outputs.write_cog(scratch / "mask.tif", mask, MASK)
+    return Changed(mask.resolve(), layer.resolve(), count, pixels * years[0].pixel_area / 10_000)
+
+
+def _on_one_grid(earlier: Imagery, later: Imagery) -> list[Mosaic]:
+    years = [*mosaics(earlier.scenes()), *mosaics(later.scenes())]
+    one, other = years[0], years[-1]
+    if (
+        len(years) != 2
+        or (one.crs, one.height, one.width) != (other.crs, other.height, other.width)
+        or not (~one.transform @ other.transform).almost_equals(
+            ~one.transform @ one.transform, 0.01
+        )
+    ):
+        raise ImageryError(
+            f"{earlier.paths[0]} and {later.paths[0]} are on different grids, so their pixels "
+            "cannot be compared. Warp one onto the other (QGIS: Raster > Align Rasters)."
+        )
+    return years
+
+
+def _compare(mapper: Mapper, years: list[Mosaic], scratch: Path) -> tuple[float, float]:
+    """Draft both years' classes and their difference, and return the range of that difference."""
+    low, high, bands = np.inf, -np.inf, ["class", "confidence", "changed"]
+    with (
+        outputs.draft(scratch / "earlier.tif", years[0], bands) as first,
+        outputs.draft(scratch / "later.tif", years[1], bands) as second,
+        outputs.draft(scratch / "difference.tif", years[0], ["logits"], "float32") as differences,
+    ):
+        for pair in zip(mapper.strips(years[0]), mapper.strips(years[1], False), strict=True):
+            for mosaic, strip, draft in zip(years, pair, (first, second), strict=True):
+                draft.write(mapper.classes(mosaic, strip), 1, window=strip.window)
+                draft.write(mapper.confidence(strip), 2, window=strip.window)
+            before, after = pair
+            valid = before.valid & after.valid
+            difference = abs(after.logits[INTERIOR] - before.logits[INTERIOR])
+            low = min(low, difference.min(initial=np.inf, where=valid))
+            high = max(high, difference.max(initial=-np.inf, where=valid))
+            shift = abs(after.probabilities[BACKGROUND] - before.probabilities[BACKGROUND])
+            difference = np.where(valid, difference * (shift >= MIN_SHIFT), np.nan)
+            differences.write(difference.astype(np.float32), 1, window=before.window)
+    return float(low), float(high)
+
+
+def _cut(mosaic: Mosaic, scratch: Path, threshold: float) -> int:
+    """Draft the mask, add it to both years' drafts, and count its pixels."""
+    count = 0
+    with (
+        rasterio.open(scratch / "difference.tif") as differences,
+        rasterio.open(scratch / "earlier.tif", "r+") as first,
+        rasterio.open(scratch / "later.tif", "r+") as second,
+        outputs.draft(scratch / "mask.tif", mosaic, ["change"]) as mask,
+    ):
+        for window in subdivide(Window(0, 0, mosaic.width, mosaic.height), 256, mosaic.width):
+            difference = differences.read(1, window=window)
+            changed = (difference > threshold).astype(np.uint8)
+            count += int(changed.sum())
+            mask.write(np.where(np.isnan(difference), outputs.NO_DATA, changed), 1, window=window)
+            for draft in (first, second):
+                draft.write(changed * SHARE, 3, window=window)
+    return count

@@ -1,0 +1,133 @@
+"""Writes the labelled chips in FTW's layout, with their polygons and the current model."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from jinja2 import Environment, PackageLoader
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from scipy import ndimage
+
+from alearn.chips.chip import BOUNDARY, DEGREES, INTERIOR, UNKNOWN, Example, Grid
+from alearn.errors import OutputError
+from alearn.files import scratch_beside
+from alearn.progress import track
+from alearn.results import Exported
+from alearn.steps.evaluate import evaluate
+from alearn.store import layers
+from alearn.store.chips import Chips
+from alearn.store.labels import outlines_of
+from alearn.store.models import load_model
+from alearn.store.store import Store
+from alearn.store.tables import Label, Model
+
+log = logging.getLogger(__name__)
+
+BAND_NAMES = {True: ("B04", "B03", "B02", "B08"), False: ("not reflectance",) * 4}
+
+
+def export(store: Store, folder: Path) -> Exported:
+    folder, chips = folder.resolve(), Chips(store)
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise OutputError(f"{folder} exists already, and is not empty. Name a new folder.")
+    labels = [
+        label
+        for retain in (False, True)
+        for split in ("train", "val", "test")
+        for label in chips.labelled(split, retain).labels
+    ]
+    if not labels:
+        raise OutputError("No chip is labelled yet. Have a round labelled, then export.")
+    model = store.current_model()
+    with scratch_beside(folder) as scratch:
+        draft = scratch / folder.name
+        for label in track(labels, "Writing chips"):
+            _write_chip(chips, label, draft)
+        _write_index(chips, labels, draft)
+        layers.write_outlines(chips, labels, draft / "labels.gpkg")
+        if model:
+            shutil.copyfile(store.root / model.path, draft / "model.ckpt")
+            (draft / "MODEL_CARD.md").write_text(_card(store, model), encoding="utf-8")
+        if folder.exists():
+            folder.rmdir()
+        draft.rename(folder)
+    return Exported(folder, len(labels), folder / "model.ckpt" if model else None)
+
+
+def _name(label: Label) -> str:
+    return f"chip{label.chip_id}"
+
+
+def _write_chip(chips: Chips, label: Label, folder: Path) -> None:
+    """The masks follow FTW's recipe, whatever width of boundary the workspace trains with."""
+    example = chips.example(label, boundary_width=1)
+    chip, truth = example.chip, example.truth
+    names = BAND_NAMES[chips.scene(chips.row(chip.id).source_id).reflectance]
+    is_signed = chip.bands.min() < 0 and names != BAND_NAMES[True]
+    pixels = np.rint(chip.bands).astype(np.int16) if is_signed else _unsigned(chip.bands)
+    rasters = {
+        "s2_images/window_a": pixels[:4],
+        "s2_images/window_b": pixels[4:],
+        "label_masks/semantic_3class": truth[None],
+        "label_masks/semantic_2class": np.where(truth == BOUNDARY, 0, truth)[None],
+        "label_masks/instance": _instances(label, example)[None],
+    }
+    for part, bands in rasters.items():
+        _write(folder / part / f"{_name(label)}.tif", bands, chip.grid, names)
+
+
+def _unsigned(bands: NDArray[np.float32]) -> NDArray[np.uint16]:
+    return np.asarray(np.rint(bands).clip(0, 2**16 - 1), np.uint16)
+
+
+def _instances(label: Label, example: Example) -> NDArray[np.uint32]:
+    grid, fields = example.chip.grid, outlines_of(label).fields if label.fields else ()
+    numbered, _ = ndimage.label(example.truth == INTERIOR)  # all that an FTW chip's mask tells
+    if fields:
+        shapes = ((field, number) for number, field in enumerate(fields, start=1))
+        numbered = rasterize(shapes, numbered.shape, transform=grid.transform, dtype="uint32")
+    return np.where(example.truth == UNKNOWN, 0, numbered).astype(np.uint32)
+
+
+def _write(path: Path, bands: NDArray[np.integer], grid: Grid, names: tuple[str, ...]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    size = grid.size, grid.size, len(bands)
+    with rasterio.open(
+        path, "w", "GTiff", *size, grid.crs, grid.transform, bands.dtype, compress="deflate"
+    ) as raster:
+        raster.write(bands)
+        if len(bands) == len(names):
+            raster.descriptions = names
+
+
+def _write_index(chips: Chips, labels: list[Label], folder: Path) -> None:
+    features: list[layers.Feature] = []
+    for label in labels:
+        row = chips.row(label.chip_id)
+        columns = {"aoi_id": _name(label), "split": row.split, "retain": chips.is_retained(row)}
+        features.append((row.id, chips.grid(row.id).footprint, columns))
+    index = layers.table(chips, features, DEGREES, "chip_id")
+    index.to_parquet(folder / f"chips_{folder.name}.parquet")
+    about = {"country": folder.name, "chip_size": chips.size, "chips": len(labels)}
+    (folder / f"data_config_{folder.name}.json").write_text(json.dumps(about), encoding="utf-8")
+
+
+def _card(store: Store, model: Model) -> str:
+    checkpoint = load_model(store, model)
+    environment = Environment(loader=PackageLoader("alearn.steps", "."), trim_blocks=True)
+    return environment.get_template("model_card.md.jinja").render(
+        settings=store.settings,
+        base=Path(store.settings.model.base).name,
+        model=model,
+        checkpoint=checkpoint,
+        lineage=checkpoint.lineage,
+        rows=[
+            row
+            for row in evaluate(store).rows
+            if (row.round, row.model) in ((0, "base"), (model.round, model.kind))
+        ],
+    )

@@ -1,0 +1,31 @@
+"""One writer to a workspace. The system frees the lock when its holder ends, however it ends."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from alearn.errors import WorkspaceError
+
+
+@contextmanager
+def held(root: Path, writer: str) -> Iterator[None]:
+    note = root / ".holder"
+    try:
+        lock = FileLock(root / ".lock", timeout=0.5).acquire()
+    except Timeout:
+        holder = note.read_text("utf-8") if note.exists() else "another command"
+        raise WorkspaceError(
+            f"{root} is in use by {holder}. Wait for it to end; `alearn status` works meanwhile."
+        ) from None
+    with lock:
+        where = f"process {os.getpid()} on {socket.gethostname()}"
+        note.write_text(f"{writer} ({where}, since {datetime.now():%d %b %H:%M})", "utf-8")
+        try:
+            yield
+        finally:
+            note.unlink(missing_ok=True)

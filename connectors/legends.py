@@ -1,0 +1,67 @@
+"""What the codes of MapBiomas and ESA WorldCover stand for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Legend:
+    """`names` has the farming classes alone. `children` are the classes that a parent holds."""
+
+    name: str
+    names: dict[int, str]
+    children: dict[int, tuple[int, ...]] = field(default_factory=dict)
+
+    def expand(self, codes: Collection[int]) -> list[int]:
+        """The codes with all below them: most maps hold only the leaves of their legend."""
+        below = (self.expand(self.children.get(code, ())) for code in codes)
+        return sorted(set(codes).union(*below))
+
+    def describe(self, codes: Collection[int]) -> str:
+        return ", ".join(f"{code} {self.names.get(code, '')}".strip() for code in sorted(codes))
+
+
+PASTURE, MOSAIC = 15, 21
+MAPBIOMAS = Legend(
+    "the legend of MapBiomas",
+    {
+        9: "forest plantation",
+        14: "farming",
+        PASTURE: "pasture",
+        18: "agriculture",
+        19: "temporary crop",
+        20: "sugar cane",
+        MOSAIC: "mosaic of uses",
+        35: "oil palm",
+        36: "perennial crop",
+        39: "soybean",
+        40: "rice",
+        41: "other temporary crops",
+        46: "coffee",
+        47: "citrus",
+        48: "other perennial crops",
+        57: "single crop",
+        58: "multiple crop",
+        62: "cotton",
+        72: "other crops",
+        74: "banana",
+    },
+    {
+        14: (9, PASTURE, 18, MOSAIC),
+        18: (19, 36, 72),
+        19: (20, 39, 40, 41, 57, 58, 62),
+        36: (35, 46, 47, 48, 74),
+    },
+)
+
+GRASSLAND, CROPLAND = 30, 40
+WORLDCOVER = Legend("the legend of ESA WorldCover", {GRASSLAND: "grassland", CROPLAND: "cropland"})
+OTHER = Legend("a legend of its own", {})
+
+
+def recognise(present: Collection[int]) -> Legend:
+    """The legend of a map that holds these codes. MapBiomas' 20 and 40 are WorldCover's too."""
+    codes = set(present)
+    if codes <= {*range(10, 101, 10), 95} and codes - {20, 30, 40}:
+        return WORLDCOVER
+    return OTHER if codes and (codes <= {1, 255} or codes & {1, 2}) else MAPBIOMAS
