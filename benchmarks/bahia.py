@@ -7,7 +7,7 @@ python benchmarks/bahia.py whole-pool DIR    all 100 chips at once, unmerged
 import argparse
 from pathlib import Path
 
-from harness import against, alearn, bahia_imagery, bahia_truth, figures, rows, sample_data
+from harness import against, alearn, bahia_truth, bahia_workspace, figures, rows, sample_data
 
 PLANS = {
     "two-rounds": ([("random", 30), ("trazo", 40)], "magmax", (0.72, 0.20, 300)),
@@ -18,10 +18,7 @@ PLANS = {
 def main(plan, workspace):
     data = sample_data()
     rounds, merge, (iou, f1, seconds) = PLANS[plan]
-    landcover = ["--landcover", data / "bahia/soybean_2020.tif", "--agriculture", 1]
-    sizes = ["--chip-size", 64, "--min-field-area", 16000]
-    alearn(workspace, "init", "--base", "imagenet:resnet18", *landcover, *sizes)
-    alearn(workspace, "add", *bahia_imagery(data))
+    bahia_workspace(workspace, data)
     for strategy, n in rounds:
         alearn(workspace, "select", "--strategy", strategy, "--n", n, "--no-push")
         alearn(workspace, "import", *bahia_truth(data))

@@ -59,5 +59,12 @@ def bahia_imagery(data):
     return [*windows, "--splits", folder / "splits.gpkg"]
 
 
+def bahia_workspace(folder, data):
+    landcover = ["--landcover", data / "bahia/soybean_2020.tif", "--agriculture", 1]
+    sizes = ["--chip-size", 64, "--min-field-area", 16000]
+    alearn(folder, "init", "--base", "imagenet:resnet18", *landcover, *sizes)
+    alearn(folder, "add", *bahia_imagery(data))
+
+
 def bahia_truth(data):
     return [data / "bahia/fields.gpkg", "--unknown", data / "bahia/unknown.gpkg"]

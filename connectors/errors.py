@@ -8,6 +8,13 @@ class ConnectorError(Exception):
 class RasterError(ConnectorError):
     """A raster cannot be read or placed on the ground."""
 
+    def __init__(self, file: object, problem: str) -> None:
+        super().__init__(file, problem)
+        self.file = str(file)
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.args))
+
 
 class LandCoverError(ConnectorError):
     """A land-cover map cannot say where agriculture is."""

@@ -66,7 +66,7 @@ class LandCover:
         agriculture = np.full(shape, np.nan, np.float32)
         for dataset, band in self._bands:
             classes = np.empty_like(agriculture)
-            with reading(Path(dataset.name)):
+            with reading(dataset.name):
                 reproject(
                     rasterio.band(dataset, band),
                     classes,
@@ -86,7 +86,7 @@ class LandCover:
             is_large = dataset.width > 20_000  # a whole country: keep to a strip down its middle
             left, width = ((dataset.width - 4096) // 2, 4096) if is_large else (0, dataset.width)
             for row in np.unique(np.linspace(0, dataset.height - 1, ROWS_SAMPLED, dtype=int)):
-                with reading(Path(dataset.name)):
+                with reading(dataset.name):
                     values = dataset.read(band, window=Window(left, row, width, 1), masked=True)
                 codes = np.unique(values.compressed())
                 codes = codes[codes > 0]

@@ -21,6 +21,9 @@ REMOTE = {
 }
 CACHE_BYTES = 128 * 2**20
 
+# Such a raster gets our own error. A filter for one block alone would not hold among threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
 
 def rasters_in(folder: Path) -> list[Path]:
     """The rasters in a folder, without their side-car files."""
@@ -31,18 +34,15 @@ def rasters_in(folder: Path) -> list[Path]:
 def open_raster(location: Location) -> DatasetReader:
     """Open a raster without reading its pixels. The caller closes it."""
     if isinstance(location, Path) and not location.exists():
-        raise RasterError(f"{location} does not exist. Check the path, or put the file back.")
-    with (
-        reading(location),
-        rasterio.Env(**{} if isinstance(location, Path) else REMOTE),
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-    ):
+        raise RasterError(location, "does not exist. Check the path, or put the file back.")
+    with reading(location), rasterio.Env(**{} if isinstance(location, Path) else REMOTE):
         dataset = rasterio.open(location)
     if not dataset.crs or dataset.transform.is_identity:
         dataset.close()
         raise RasterError(
-            f"{location} has no CRS or no position on the ground. Export it again with its "
-            "georeferencing, or assign a CRS (QGIS: Raster > Projections > Assign Projection)."
+            location,
+            "has no CRS or no position on the ground. Export it again with its "
+            "georeferencing, or assign a CRS (QGIS: Raster > Projections > Assign Projection).",
         )
     return dataset
 
@@ -59,8 +59,8 @@ def reading(location: Location) -> Iterator[None]:
         yield
     except RasterioError as error:
         advice = "If it is damaged or cut short, download or export it again."
-        if not isinstance(location, Path):
+        if "://" in str(location):
             advice = "Check the address and the connection."
         raise RasterError(
-            f"{location} cannot be read as a raster ({error.__cause__ or error}). {advice}"
+            location, f"cannot be read as a raster ({error.__cause__ or error}). {advice}"
         ) from error

@@ -30,6 +30,8 @@ except ImportError:
         "pip install '.[fetch]'."
     ) from None
 
+Items = list[Item]
+
 ASSETS = (("red", "green", "blue", "nir", "scl"), ("B04", "B03", "B02", "B08", "SCL"))
 """As Earth Search names them, and as most other catalogues do."""
 
@@ -52,9 +54,7 @@ class Composite:
     days: list[date]
 
 
-def search(
-    url: str, collection: str, bounds: Sequence[float], dates: tuple[date, date]
-) -> list[Item]:
+def search(url: str, collection: str, bounds: Sequence[float], dates: tuple[date, date]) -> Items:
     """The scenes over a box in degrees, clearest first, without those that are nearly all cloud."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -70,7 +70,7 @@ def search(
     return sorted((i for i in items if _cloud(i) <= MAX_CLOUD), key=lambda i: (_cloud(i), i.id))
 
 
-def covering(items: Sequence[Item], area: shapely.Geometry) -> list[Item]:
+def covering(items: Sequence[Item], area: shapely.Geometry) -> Items:
     return [item for item in items if shapely.geometry.shape(item.geometry).intersects(area)]
 
 

@@ -12,7 +12,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from connectors.errors import VectorError
 
 PARQUET = (".parquet", ".geoparquet")
-IN_DEGREES = (".geojson", ".json", ".kml")
+IN_DEGREES = (".geojson", ".json")
 """Formats whose readers assume longitude and latitude."""
 
 
@@ -68,8 +68,8 @@ def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame]) -> None:
                 )
         except (DataSourceError, DataLayerError, ValueError) as error:
             raise VectorError(
-                f"{path.name} cannot be written ({error}). End its name in .gpkg, .geojson, "
-                ".fgb, .shp or .parquet."
+                f"{path.name} cannot be written ({error}). Check the free space, and that its "
+                "name ends in .gpkg, .geojson, .fgb, .shp or .parquet."
             ) from error
 
 

@@ -23,6 +23,13 @@ def _isolated(monkeypatch):
     monkeypatch.setattr(schedule, "MIN_BATCHES", 2)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def sample_data():
     if "ALEARN_SAMPLE_DATA" not in os.environ:

@@ -33,7 +33,7 @@ def drawing(text):
 
 def chip_of(pixels, id=1):
     pixels = np.asarray(pixels, np.float32)
-    return Chip(id, grid(pixels.shape[-1]), pixels[:4], pixels[4:], np.ones(pixels.shape[1:], bool))
+    return Chip(id, grid(pixels.shape[-1]), pixels, np.ones(pixels.shape[1:], bool))
 
 
 def noise(bands=8, height=SIZE, width=SIZE, seed=0):
@@ -77,3 +77,12 @@ def edit_settings(workspace, old, new):
 
 def labels_of(workspace, round=1, layer="fields"):
     return gpd.read_file(workspace.root / f"rounds/{round:03}/labels.gpkg", layer=layer)
+
+
+def pixels_of(path):
+    with rasterio.open(path) as raster:
+        return raster.read()
+
+
+def shifted(cols, rows=0):
+    return TRANSFORM @ Affine.translation(cols, rows)

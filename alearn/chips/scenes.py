@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from affine import Affine
@@ -20,6 +21,19 @@ from connectors.rasters import open_raster, rasters_in
 
 Offsets = tuple[float | None, float | None]
 """What to take off each window's values. None leaves it to the file."""
+
+
+class Gridded(Protocol):
+    """A raster of any kind."""
+
+    @property
+    def crs(self) -> object: ...
+    @property
+    def transform(self) -> Affine: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -153,21 +167,25 @@ def crs_of(dataset: DatasetReader) -> str:
     return f"EPSG:{code}" if code else str(dataset.crs.to_wkt())
 
 
-def check_same_grid(first: DatasetReader, second: DatasetReader) -> None:
+def grid_difference(first: Gridded, second: Gridded) -> str | None:
+    """How two rasters' grids differ, in words, if they do."""
     offset = ~first.transform @ second.transform
     corners = [(0, 0), (first.width, 0), (0, first.height)]
     if first.crs != second.crs:
-        difference = "their CRS differs"
-    elif first.shape != second.shape:
-        difference = f"{first.width} x {first.height} px against {second.width} x {second.height}"
-    elif not np.allclose([offset @ corner for corner in corners], corners, rtol=0, atol=0.01):
-        difference = "their origin or pixel size differs"
-    else:
-        return
-    raise ImageryError(
-        f"{first.name} and {second.name} are on different grids: {difference}. Warp one onto the "
-        "other (QGIS: Raster > Align Rasters)."
-    )
+        return "their CRS differs"
+    if (first.width, first.height) != (second.width, second.height):
+        return f"{first.width} x {first.height} px against {second.width} x {second.height}"
+    if not np.allclose([offset @ corner for corner in corners], corners, rtol=0, atol=0.01):
+        return "their origin or pixel size differs"
+    return None
+
+
+def check_same_grid(first: DatasetReader, second: DatasetReader) -> None:
+    if difference := grid_difference(first, second):
+        raise ImageryError(
+            f"{first.name} and {second.name} are on different grids: {difference}. Warp one onto "
+            "the other (QGIS: Raster > Align Rasters)."
+        )
 
 
 def _open(

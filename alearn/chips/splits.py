@@ -22,7 +22,7 @@ Points = NDArray[np.float64]
 
 def centres(scene: Scene, size: int) -> Points:
     rows, cols = scene.origins(size)
-    x, y = scene.on_ground(np.column_stack([cols, rows]) + size / 2).T
+    x, y = scene.on_ground(np.column_stack([cols, rows]).astype(float) + size / 2).T
     return np.column_stack(transformer(scene.crs, EQUAL_AREA).transform(x, y))
 
 
@@ -68,8 +68,9 @@ def inside(layer: Path, points: Points) -> NDArray[np.bool_]:
 
 def in_space(points: Points) -> NDArray[np.float64]:
     """As x, y, z in km from the Earth's centre, between which distances are true anywhere."""
-    place = transformer(EQUAL_AREA, "EPSG:4978").transform(*points.T, np.zeros(len(points)))
-    return np.column_stack(place) / 1000
+    x, y = points.T
+    place = transformer(EQUAL_AREA, "EPSG:4978").transform(x, y, np.zeros(len(points)))
+    return np.asarray(np.column_stack(place) / 1000)
 
 
 def _covered(polygons: GeoDataFrame, points: Points) -> NDArray[np.bool_]:

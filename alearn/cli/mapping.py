@@ -83,7 +83,6 @@ def export(
 ) -> None:
     """Write the labelled chips in FTW's layout, with their polygons, the model and its card."""
     exported = Workspace(context.obj).export(folder)
-    say(
-        f"Wrote {exported.chips} chips{' and the model' * bool(exported.model)} to {exported.folder}"
-    )
+    model = " and the model" if exported.model else ""
+    say(f"Wrote {exported.chips} chips{model} to {exported.folder}")
     next_step(f"share it; alearn add {shlex.quote(str(folder))} reads it into another workspace")

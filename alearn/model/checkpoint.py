@@ -1,6 +1,7 @@
 """Checkpoints in the format of Fields of The World, read without running code from them."""
 
 import hashlib
+import io
 import pickle
 import re
 from collections.abc import Mapping
@@ -76,8 +77,15 @@ class Checkpoint:
                 "lineage": dict(self.lineage),
             },
         }
-        with atomic(path) as scratch:
-            torch.save(content, scratch)
+        save_tensors(content, path)
+
+
+def save_tensors(content: object, path: Path) -> None:
+    """Through memory, since torch's own writer reports a full disk as a broken archive."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with atomic(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
 
 
 def weights_of(network: nn.Module) -> dict[str, Tensor]:
@@ -115,10 +123,19 @@ def _unpickle(path: Path) -> Mapping[str, Any]:
                 f"{path} was not loaded, because it would run code ({wanted[1]}). Ask its maker "
                 "for a checkpoint that holds only tensors and plain values."
             ) from error
-        raise ModelError(
-            f"{path} is damaged, or is not a PyTorch checkpoint. Download or copy it again."
-        ) from error
+        raise ModelError(f"{path} {_what_else(path)}") from error
     return content if isinstance(content, Mapping) else {}
+
+
+def _what_else(path: Path) -> str:
+    """What a file is that torch cannot read, and what to do about it."""
+    with path.open("rb") as file:
+        start = file.read(64).lstrip()
+    if start.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the checkpoint. Run `git lfs pull`, or download it."
+    if start.startswith(b"<"):
+        return "is a web page, not a checkpoint. Download it again, from the file's own link."
+    return "is damaged, cut short, or not a PyTorch checkpoint. Download or copy it again."
 
 
 def _weights(content: Mapping[str, Any], path: Path) -> dict[str, Tensor]:
@@ -141,12 +158,7 @@ def _architecture(
     stated: Mapping[str, Any], weights: dict[str, Tensor], path: Path
 ) -> Architecture:
     """What the file says it is, or else the published architecture that its weights fit."""
-    shape = stated.get("in_channels", IN_CHANNELS), stated.get("num_classes", CLASSES)
-    if shape != (IN_CHANNELS, CLASSES):
-        raise ModelError(
-            f"{path} takes {shape[0]} bands and gives {shape[1]} classes. Use a two-window, "
-            "three-class model: 8 bands in; background, interior and boundary out."
-        )
+    _require_our_kind(weights, path)
     candidates = PUBLISHED_ARCHITECTURES
     if "backbone" in stated:
         candidates = [Architecture(str(stated["backbone"]), str(stated.get("model", "unet")))]
@@ -165,6 +177,22 @@ def _architecture(
     raise ModelError(
         f"The weights in {path} do not fit a {candidates[0]} for 8 bands and 3 classes: "
         f"{misfits[0]}. Give a two-window, three-class checkpoint in FTW's format."
+    )
+
+
+def _require_our_kind(weights: dict[str, Tensor], path: Path) -> None:
+    """Judged by the first and last convolution, since many files state nothing of themselves."""
+    kernels = [tensor for tensor in weights.values() if tensor.ndim == 4]
+    head = weights.get("segmentation_head.0.weight")
+    if kernels and kernels[0].shape[1] == IN_CHANNELS // 2:
+        kind = "single-window"
+    elif head is not None and len(head) == 2:
+        kind = "two-class"
+    else:
+        return
+    raise ModelError(
+        f"{path} is a {kind} model. Use a two-window, three-class one: 8 bands in; background, "
+        "interior and boundary out."
     )
 
 

@@ -54,7 +54,7 @@ class Scores:
     measures: list[NDArray[np.float32]] = field(default_factory=list)
     features: list[NDArray[np.float32]] = field(default_factory=list)
     gaps: list[int] = field(default_factory=list)
-    unreadable: dict[int, str] = field(default_factory=dict)
+    unreadable: dict[int, RasterError] = field(default_factory=dict)
 
 
 def agriculture_share(chip: Chip) -> float:
@@ -102,7 +102,7 @@ class Scorer:
                 try:
                     chip = reader.chip(*place, landcover or None)
                 except RasterError as error:
-                    scores.unreadable[place.id] = str(error)
+                    scores.unreadable[place.id] = error
                     continue
                 if chip.usable:
                     yield chip

@@ -30,7 +30,7 @@ PATIENCE = 20
 _loading = threading.Lock()
 
 
-class Model(distributed.WorkerPlugin):
+class Model(distributed.WorkerPlugin):  # type: ignore[misc]
     """Carries the checkpoint to every worker, late ones too. Each loads it once."""
 
     def __init__(self, job: Job) -> None:

@@ -9,7 +9,7 @@ import rasterio
 from rasterio.windows import Window, subdivide
 
 from alearn.chips.chip import BACKGROUND, INTERIOR
-from alearn.chips.scenes import Imagery
+from alearn.chips.scenes import Imagery, grid_difference
 from alearn.errors import ImageryError
 from alearn.files import scratch_beside
 from alearn.mapping import outputs
@@ -56,14 +56,7 @@ def change(store: Store, earlier: Imagery, later: Imagery, options: Options) -> 
 
 def _on_one_grid(earlier: Imagery, later: Imagery) -> list[Mosaic]:
     years = [*mosaics(earlier.scenes()), *mosaics(later.scenes())]
-    one, other = years[0], years[-1]
-    if (
-        len(years) != 2
-        or (one.crs, one.height, one.width) != (other.crs, other.height, other.width)
-        or not (~one.transform @ other.transform).almost_equals(
-            ~one.transform @ one.transform, 0.01
-        )
-    ):
+    if len(years) != 2 or grid_difference(years[0], years[1]):
         raise ImageryError(
             f"{earlier.paths[0]} and {later.paths[0]} are on different grids, so their pixels "
             "cannot be compared. Warp one onto the other (QGIS: Raster > Align Rasters)."

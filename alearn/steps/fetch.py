@@ -115,7 +115,8 @@ def _blocks(area: shapely.Geometry, chip_size: int) -> list[shapely.Polygon]:
     """Squares of one grid, each cut down to the whole chips that the area needs of it."""
     if not area.is_valid or not area.area <= MAX_SQUARE_KM * 1e6:
         raise ImageryError(
-            f"The area is too wide for one UTM zone, or over {MAX_SQUARE_KM:,} km2. Fetch it in parts."
+            f"The area is too wide for one UTM zone, or over {MAX_SQUARE_KM:,} km2. "
+            "Fetch it in parts."
         )
     chip = chip_size * PIXEL
     side = max(BLOCK // chip_size, 1) * chip
@@ -130,7 +131,7 @@ def _blocks(area: shapely.Geometry, chip_size: int) -> list[shapely.Polygon]:
     return blocks
 
 
-def _search(request: Request, area: shapely.Geometry, period: seasons.Period) -> list[stac.Item]:
+def _search(request: Request, area: shapely.Geometry, period: seasons.Period) -> stac.Items:
     items = stac.search(request.stac, request.collection, area.bounds, period)
     if not items:
         raise ImageryError(
@@ -145,7 +146,7 @@ def _write(
     path: Path,
     block: shapely.Polygon,
     crs: str,
-    found: list[list[stac.Item]],
+    found: list[stac.Items],
     periods: list[seasons.Period],
 ) -> bool:
     """Write a block as an 8-band COG, unless one window shows nothing of it."""

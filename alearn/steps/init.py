@@ -58,7 +58,8 @@ def _values(
         raise WorkspaceError(
             f"There is no preset {preset!r}. Use one of: {', '.join(configs.preset_names())}."
         )
-    tables = configs.preset(preset) | {"general": {"name": root.name}, "model": {"base": base}}
+    tables = configs.preset(preset)
+    tables |= {"general": {"name": root.name}, "model": {"base": base}}
     for table, chosen in options.items():
         tables[table] |= {key: value for key, value in chosen.items() if value is not None}
     landcover, given = tables["landcover"], options["landcover"]

@@ -24,6 +24,9 @@ from connectors.label_studio.tasks import Annotation, Task, read_export
 
 log = logging.getLogger(__name__)
 
+MAX_VERTICES = 20_000
+"""In one annotation. The editor is already slow at half of that."""
+
 
 def pull(store: Store) -> Pulled:
     """Take new and edited annotations from the project of every round."""
@@ -113,6 +116,11 @@ def _label(chips: Chips, pick: Pick, task: Task, annotation: Annotation) -> Labe
     status, outlines = "labelled", Outlines()
     if annotation.skipped or "unusable" in annotation.statuses:
         status = "skipped" if annotation.skipped else "unusable"
+    elif (vertices := sum(len(each.points) for each in annotation.regions)) > MAX_VERTICES:
+        raise LabelError(
+            f"The annotation of task {task.id} (chip {pick.chip_id}) has {vertices:,} vertices, "
+            f"and the limit is {MAX_VERTICES:,}. Simplify or delete it, and pull again."
+        )
     else:
         grid = chips.grid(pick.chip_id)
         min_pixels = chips.store.settings.min_field_area / grid.pixel_area

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from sqlmodel import col, delete, select, update
 
-from alearn.chips.scenes import crs_of
+from alearn.chips.scenes import Scene, grid_difference
 from alearn.errors import ImageryError
 from alearn.store import scores
 from alearn.store.chips import Chips
-from alearn.store.sources import file_of, sample, stamp
+from alearn.store.sources import file_of, sample, scene_of, stamp
 from alearn.store.store import Store
 from alearn.store.tables import MISSING_IMAGERY, ChipRow, File, Metric, Source
 from connectors.locations import Location, locate
@@ -102,7 +102,7 @@ def _adopt(store: Store, source: Source, found: dict[str, Location]) -> None:
     """Point a source at files on its own grid. Unless they only moved, drop what was measured."""
     renewed = {}
     for file in (each for each in _files(source) if each["path"] in found):
-        _require_same_layout(found[file["path"]], source, file)
+        _require_same_layout(found[file["path"]], scene_of(source, store.root), file)
         renewed[file["path"]] = file_of(found[file["path"]], file["bands"], store.root)
     only_moved = all(
         (new["stamp"], new["sample"]) == (file["stamp"], file["sample"])
@@ -119,16 +119,9 @@ def _adopt(store: Store, source: Source, found: dict[str, Location]) -> None:
         store.session.exec(update(ChipRow).where(*had_gaps).values(aside=None))
 
 
-def _require_same_layout(location: Location, source: Source, file: File) -> None:
+def _require_same_layout(location: Location, scene: Scene, file: File) -> None:
     with open_raster(location) as dataset:
-        same = (
-            (crs_of(dataset), dataset.shape) == (source.crs, (source.height, source.width))
-            and all(
-                abs(now - was) <= 1e-3 * abs(dataset.transform.a)
-                for now, was in zip(dataset.transform[:6], source.transform, strict=True)
-            )
-            and dataset.count >= max(file["bands"])
-        )
+        same = not grid_difference(dataset, scene) and dataset.count >= max(file["bands"])
     if not same:
         raise ImageryError(
             f"{location} no longer has the grid and bands that were added, so its chips do not "

@@ -121,10 +121,9 @@ class PoolScorer:
             self.chips.set_aside(result.gaps, MISSING_IMAGERY)
             self.chips.set_aside(list(result.unreadable), UNREADABLE)
             new, gaps = new + len(result.ids), gaps + len(result.gaps)
-            for reason in result.unreadable.values():
-                file = reason.partition(" cannot be read")[0]
-                unreadable[file] += 1
-                reasons[file] = reason
+            for error in result.unreadable.values():
+                unreadable[error.file] += 1
+                reasons[error.file] = error
             if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
                 session.commit()
                 saved_at = time.monotonic()

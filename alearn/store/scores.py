@@ -1,5 +1,7 @@
 """Scores, saved a block at a time and kept for as long as all that they rest on stands."""
 
+from typing import Any
+
 import numpy as np
 from sqlmodel import Session, select
 
@@ -12,7 +14,7 @@ ID, MEASURE, FEATURE = np.dtype("<i8"), np.dtype("<f4"), np.dtype("<f2")
 
 
 def scoring_for(session: Session, model_digest: str, landcover: str, exact: bool) -> Scoring:
-    terms = {
+    terms: dict[str, Any] = {
         "model_digest": model_digest,
         "landcover": landcover,
         "exact": exact,

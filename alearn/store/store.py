@@ -81,12 +81,12 @@ def open_store(
     path = root / DATABASE_FILE
     if not path.exists():
         raise WorkspaceError(f"{path} is missing. It holds the labels: restore it from a copy.")
-    settings = settings or Settings.read(root / SETTINGS_FILE)
     with ExitStack() as resources:
         try:
             if database.revision_of(path) != database.REVISION:
                 with held(root, "a migration"):
                     database.upgrade(path)
+            settings = settings or Settings.read(root / SETTINGS_FILE)
             if writer:
                 resources.enter_context(held(root, writer))
             engine = database.connect(path)

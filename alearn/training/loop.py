@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from alearn.errors import TrainingError
-from alearn.files import atomic
-from alearn.model.checkpoint import Checkpoint, weights_of
+from alearn.model.checkpoint import Checkpoint, save_tensors, weights_of
 from alearn.model.predictor import Predictor
 from alearn.progress import track
 from alearn.training.batches import Batches
@@ -64,8 +63,7 @@ class Trainer:
             loss = self._train_epoch(epoch, seed)
             quality = judge(self._predictor).quality.value if judge else None
             self._record(Epoch(loss=loss, quality=quality))
-            with atomic(progress_file) as scratch:
-                torch.save(self._progress(), scratch)
+            save_tensors(self._progress(), progress_file)
         best = replace(self._start, weights=self._best_weights)
         return Trained(best, self._history, self._best_epoch)
 

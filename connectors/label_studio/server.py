@@ -3,17 +3,20 @@
 import json
 import logging
 import os
+import re
 import secrets
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import httpx
 from filelock import FileLock, Timeout
@@ -149,15 +152,23 @@ def _start(
     command = [program, "start", "--no-browser", "--enable-legacy-api-token"]
     command += ["--internal-host", host, "--port", str(port), "--log-level", "ERROR"]
     descriptor = os.open(folder / "server.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    with os.fdopen(descriptor, "wb") as output:
-        return subprocess.Popen(
-            command,
-            env=inherited | QUIET | admin,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            umask=-1 if sys.platform == "win32" else 0o077,
-        )
+    process = subprocess.Popen(
+        command,
+        env=inherited | QUIET | admin,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        umask=-1 if sys.platform == "win32" else 0o077,
+    )
+    threading.Thread(target=_keep_log, args=(process.stdout, descriptor), daemon=True).start()
+    return process
+
+
+def _keep_log(output: IO[bytes], descriptor: int) -> None:
+    """The server logs every URL that it is asked for, and an invite link holds a secret."""
+    with output, os.fdopen(descriptor, "wb", buffering=0) as file:
+        for line in output:
+            file.write(re.sub(rb"(token(?:=|%3D))[\w-]+", rb"\1...", line))
 
 
 def _await_health(server: Server) -> None:

@@ -11,6 +11,9 @@ from connectors.errors import LabelStudioError
 
 Json = dict[str, Any]
 
+MAX_EXPORT_BYTES = 500_000_000
+"""Ten times the export of 400 crowded chips."""
+
 
 @dataclass(frozen=True)
 class Region:
@@ -80,11 +83,16 @@ def read_export(path: Path) -> list[Task]:
     """The tasks of a file made with Export > JSON in Label Studio's own interface."""
     advice = "In Label Studio, open the round's project and choose Export, then JSON."
     try:
+        if (size := path.stat().st_size) > MAX_EXPORT_BYTES:
+            raise LabelStudioError(
+                f"{path} has {size / 1e6:,.0f} MB, and the limit for an export is "
+                f"{MAX_EXPORT_BYTES / 1e6:.0f}. Filter the project's tasks, and export it in parts."
+            )
         content = json.loads(path.read_bytes())
         return [parse_task(task) for task in (content if isinstance(content, list) else [content])]
     except OSError as error:
         raise LabelStudioError(f"{path} cannot be read: {error.strerror}. {advice}") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise LabelStudioError(
             f"{path} is not a whole JSON export (JSON-MIN and CSV leave too much out). {advice}"
         ) from error

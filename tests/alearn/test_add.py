@@ -11,11 +11,7 @@ from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import open_scene
 from alearn.store.chips import Chips
 from alearn.store.store import open_store
-from tests.helpers import TRANSFORM, contents, ground, noise, query, write_layer, write_raster
-
-
-def shifted(cols, rows=0):
-    return TRANSFORM @ Affine.translation(cols, rows)
+from tests.helpers import contents, ground, noise, query, shifted, write_layer, write_raster
 
 
 def test_whole_chips_from_the_top_left_and_only_once(empty, tmp_path):
@@ -32,9 +28,7 @@ def test_a_pair_reads_as_its_stack(tmp_path):
     pair = [write_raster(tmp_path / f"{n}.tif", pixels[n : n + 4]) for n in (0, 4)]
     for scene in (open_scene(*pair), open_scene(write_raster(tmp_path / "s.tif", pixels))):
         chip = ChipReader(32).chip(1, scene, 32, 0)
-        np.testing.assert_array_equal(
-            np.concatenate([chip.window_a, chip.window_b]), pixels[:, 32:, :32]
-        )
+        np.testing.assert_array_equal(chip.bands, pixels[:, 32:, :32])
         assert chip.grid.footprint.equals(ground(0, 32, 32, 64))
 
 

@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import segmentation_models_pytorch as smp
 import torch
 
 from alearn import AlearnError, Workspace
 from alearn.model import catalogue, checkpoint
 from alearn.model.checkpoint import Checkpoint, weights_of
-from alearn.model.network import Architecture, choose_device
+from alearn.model.devices import choose_device
+from alearn.model.network import Architecture
 from alearn.model.preprocessing import Preprocessing
 from tests.helpers import chip_of
 
@@ -63,7 +65,6 @@ def test_rule_6_our_checkpoints_have_what_ftw_requires(base):
 @pytest.mark.parametrize(
     ("stated", "cause"),
     [
-        ({"num_classes": 2}, "gives 2 classes"),
         ({"backbone": "resnet18"}, "do not fit"),
         ({"backbone": "tu-hf-hub:someone/model"}, "cannot build"),
     ],
@@ -73,11 +74,49 @@ def test_models_of_another_kind_are_refused(base, tmp_path, stated, cause):
         checkpoint.load(altered(base, tmp_path, lambda c: c["hyper_parameters"].update(stated)))
 
 
-@pytest.mark.parametrize("content", [b"", b"<html>404</html>", b"version https://git-lfs", None])
-def test_damaged_files_are_refused(base, tmp_path, content):
+@pytest.mark.parametrize(
+    ("options", "kind"), [({"in_channels": 4}, "single-window"), ({"classes": 2}, "two-class")]
+)
+def test_other_kinds_are_named_even_from_bare_weights(tmp_path, options, kind):
+    network = smp.Unet("tu-test_resnet", 5, None, **{"in_channels": 8, "classes": 3} | options)
+    torch.save(network.state_dict(), tmp_path / "bare.pt")
+    with pytest.raises(AlearnError, match=f"bare.pt is a {kind} model"):
+        checkpoint.load(tmp_path / "bare.pt")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "damaged"),
+        (None, "damaged, cut short"),
+        (b"\n<!DOCTYPE html><h1>404</h1>", "a web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+    ],
+)
+def test_what_is_no_checkpoint_is_named(base, tmp_path, content, cause):
     (tmp_path / "bad.ckpt").write_bytes(base.read_bytes()[:9999] if content is None else content)
-    with pytest.raises(AlearnError, match=r"bad\.ckpt is damaged"):
+    with pytest.raises(AlearnError, match=rf"bad\.ckpt is {cause}"):
         checkpoint.load(tmp_path / "bad.ckpt")
+
+
+def test_the_forms_in_which_models_are_published(tmp_path):
+    weights = weights_of(Architecture("efficientnet-b3").build())
+    state = {f"model.{name}": tensor for name, tensor in weights.items()}
+    stated = {"model": "unet", "backbone": "efficientnet-b3", "loss": "logcoshdice"}
+    forms = {
+        "bare": weights,
+        "merged": {"state_dict": state},
+        "half": {n: t.half() if t.is_floating_point() else t for n, t in state.items()},
+        **{
+            loss: {"state_dict": state | {loss: torch.ones(3)}, "hyper_parameters": stated}
+            for loss in ("criterion.weight", "ce_loss.weight", "criterion.ce_loss.weight")
+        },
+    }
+    for name, content in forms.items():
+        torch.save(content, tmp_path / name)
+        loaded = checkpoint.load(tmp_path / name)
+        assert loaded.architecture.backbone == "efficientnet-b3"
+        torch.testing.assert_close(loaded.weights, weights, atol=1e-3 * (name == "half"), rtol=0)
 
 
 def test_imagenet_names_are_timms():

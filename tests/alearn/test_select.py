@@ -9,7 +9,7 @@ import shapely
 from affine import Affine
 
 from alearn import AlearnError, Workspace
-from alearn.model.predictor import Predictor
+from alearn.scoring.blocks import Scorer
 from strategies import STRATEGIES
 from tests.helpers import (
     TRANSFORM,
@@ -17,6 +17,7 @@ from tests.helpers import (
     edit_settings,
     ground,
     noise,
+    pixels_of,
     query,
     write_layer,
     write_raster,
@@ -49,7 +50,7 @@ def test_rule_8_the_same_seed_gives_the_same_round(workspace, tmp_path):
 
 def test_one_pass_serves_every_strategy_and_the_score_file(workspace, tmp_path, monkeypatch):
     assert workspace.score(tmp_path / "scores.gpkg").new == 48
-    monkeypatch.delattr(Predictor, "predict")
+    monkeypatch.delattr(Scorer, "score")
     assert workspace.score(tmp_path / "scores.csv").new == 0
     table = pd.read_csv(tmp_path / "scores.csv").sort_values("confidence")
     assert workspace.select("trazo", 8, dry_run=True).chips
@@ -113,3 +114,41 @@ def test_retain_chips_are_never_selected(empty, land):
     empty.add(land.imagery, fields=land.fields, retain=True)
     with pytest.raises(AlearnError, match="pool is empty"):
         empty.select("random", 1)
+
+
+def test_picks_keep_within_a_layer_and_apart(workspace, tmp_path, caplog):
+    column = write_layer(tmp_path / "w.gpkg", [ground(0, 0, 32, 256)])
+    options = {"holdout": 0, "dry_run": True, "within": column}
+    assert len(workspace.select("confidence", 99, **options).chips) == 6
+    picks = workspace.select("random", 6, min_distance=0.5, **options).chips
+    assert np.diff(sorted(chip.bounds[1] for chip in picks)).min() >= 640
+    assert "picks must lie 0.5 km apart" in caplog.text
+    with pytest.raises(AlearnError, match="None of the pool's 48 chips"):
+        workspace.select(within=write_layer(tmp_path / "far.gpkg", [ground(900, 0, 999, 9)]))
+
+
+def test_a_varied_batch_takes_one_of_each_kind_and_none_that_is_labelled(empty, land, tmp_path):
+    three = pixels_of(land.imagery)[:, :32, :96]
+    pool = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 1, 1)], split=["val"])
+    empty.add(write_raster(tmp_path / "s.tif", np.tile(three, (1, 2, 1))), splits=pool)
+
+    def kinds(n, **options):
+        return sorted(chip.id % 3 for chip in empty.select("confidence", n, **options).chips)
+
+    assert len(set(kinds(3, dry_run=True))) == 2
+    assert kinds(3, dry_run=True, diverse=True) == [0, 1, 2]
+    first = kinds(1)
+    empty.import_(land.fields)
+    empty.cancel()
+    assert sorted(first + kinds(2, diverse=True)) == [0, 1, 2]
+
+
+def test_a_dry_run_shows_its_picks_and_opens_nothing(workspace, cli, tmp_path):
+    sheet = tmp_path / "sheet.html"
+    _, out, _ = cli("-C", workspace.root, "select", "--n", 3, "--dry-run", "--sheet", sheet)
+    assert workspace.status().rounds == []
+    page = sheet.read_text("utf-8")
+    assert page.count("<img") == 3 * 4
+    for chip in workspace.select(n=3, holdout=0).chips:
+        assert f"chip {chip.id}, {chip.strategy}" in page
+        assert f"\n {chip.id} " in out

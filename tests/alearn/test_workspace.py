@@ -68,7 +68,7 @@ def test_a_workspace_moves_with_the_imagery_inside_it(empty, land, tmp_path):
 def test_one_writer_at_a_time_while_status_answers(workspace):
     with open_store(workspace.root):
         assert workspace.status().chips == 64
-        with pytest.raises(AlearnError, match="Another alearn command"):
+        with pytest.raises(AlearnError, match=r"in use by a script \(process \d+"):
             workspace.score()
 
 

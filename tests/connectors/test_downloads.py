@@ -5,19 +5,18 @@ import json
 import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from alearn.model import checkpoint
 from connectors import downloads
 from connectors.errors import DownloadError
+from tests.servers import Quiet, serving
 
 COMMIT = "1" * 40
 
 
-class Hub(BaseHTTPRequestHandler):
+class Hub(Quiet):
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
 
@@ -42,19 +41,12 @@ class Hub(BaseHTTPRequestHandler):
         self.end_headers()
         return body
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(downloads, "user_cache_path", lambda name: tmp_path / "cache")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files, server.requests = {}, []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(Hub, files={}, requests=[]) as server:
         yield server
-        server.shutdown()
 
 
 def python(hub, tmp_path, code):

@@ -13,7 +13,7 @@ NAN = np.nan
 
 
 def top_row(path, codes, **options):
-    return LandCover(path, codes, **options).agriculture(CRS, TRANSFORM, 6)[0]
+    return LandCover([path], codes, **options).agriculture(CRS, TRANSFORM, (6, 6))[0]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_stack_needs_its_year(tmp_path):
     path = write_raster(tmp_path / "years.tif", bands, names=["cover_2019", "cover_2020"])
     assert [top_row(path, CROPS, year=year)[0] for year in (2019, 2020)] == [0, 1]
     with pytest.raises(LandCoverError, match="2019 to 2020"):
-        LandCover(path, CROPS)
+        LandCover([path], CROPS)
 
 
 def test_mapbiomas_as_downloaded_on_a_utm_grid(sample_data):
@@ -49,6 +49,21 @@ def test_mapbiomas_as_downloaded_on_a_utm_grid(sample_data):
     with rasterio.open(path) as raster:
         classes = raster.read(1)
     whole = Affine(60, 0, 265_000, 0, -60, 7_495_000)
-    agriculture = LandCover(path, CROPS).agriculture("EPSG:32723", whole, 1000)
+    agriculture = LandCover([path], CROPS).agriculture("EPSG:32723", whole, (1000, 1000))
     expected = np.isin(classes[classes > 0], CROPS).mean()
     assert np.nanmean(agriculture) == pytest.approx(expected, abs=0.003)
+
+
+def test_a_map_in_parts_and_a_folder_of_years(tmp_path):
+    for name, code, left in (
+        ("parts/w", 39, 0),
+        ("parts/e", 3, 3),
+        ("y/c_2019", 3, 0),
+        ("y/c_2020", 39, 0),
+    ):
+        place = TRANSFORM @ Affine.translation(left, 0)
+        write_raster(tmp_path / f"{name}.tif", np.full((1, 6, 3), code, "uint8"), place)
+    assert top_row(tmp_path / "parts", CROPS).tolist() == [1, 1, 1, 0, 0, 0]
+    assert [top_row(tmp_path / "y", CROPS, year=year)[0] for year in (2019, 2020)] == [0, 1]
+    with pytest.raises(LandCoverError, match="2019 to 2020"):
+        LandCover([tmp_path / "y"], CROPS)

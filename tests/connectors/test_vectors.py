@@ -1,10 +1,13 @@
+import shutil
+
 import geopandas as gpd
 import pytest
 import shapely
 
+from alearn.labels.outlines import Layer
 from connectors.errors import VectorError
 from connectors.vectors import read_polygons, write_layers
-from tests.helpers import CRS, ground, write_layer
+from tests.helpers import CRS, grid, ground, write_layer
 
 
 @pytest.mark.parametrize("suffix", [".gpkg", ".geojson", ".fgb", ".shp", ".parquet"])
@@ -42,3 +45,32 @@ def test_of_several_layers_only_a_named_one_is_taken(tmp_path):
 def test_layers_that_cannot_be_fields(tmp_path, shape, crs, cause):
     with pytest.raises(VectorError, match=cause):
         read_polygons(write_layer(tmp_path / "f.shp", [shape], crs))
+
+
+@pytest.mark.parametrize("form", ["zip", "kml", "parquet"])
+def test_untidy_layers_give_the_labels_of_a_clean_one(tmp_path, form):
+    one, two, three = ground(0, 0, 3, 3), ground(4, 0, 7, 3), ground(0, 4, 3, 7)
+    shapes = [shapely.MultiPolygon([one, two]), shapely.force_3d(three, 9), three]
+    if form != "zip":  # a shapefile holds one type
+        shapes += [one.centroid, one.exterior.reverse(), shapely.Polygon()]
+        shapes[4] = shapely.LineString(shapes[4])
+    frame, path = (
+        gpd.GeoDataFrame(geometry=shapes, crs=CRS).to_crs(4326),
+        tmp_path / f"São J.{form}",
+    )
+    if form == "zip":
+        (tmp_path / "in").mkdir()
+        frame.to_file(tmp_path / "in/fields.shp")
+        shutil.make_archive(path.with_suffix(""), "zip", tmp_path / "in")
+    elif form == "kml":
+        frame.to_file(path, driver="KML")
+    else:
+        frame.to_parquet(path)
+    found = Layer(path, "fields").around(grid())
+    assert sorted(field.bounds for field in shapely.set_precision(found, 0.1)) == sorted(
+        field.bounds for field in (one, two, three)
+    )
+
+
+def test_a_real_zipped_shapefile(sample_data):
+    assert len(read_polygons(sample_data / "bahia/LEM_dataset_100.zip")) == 100

@@ -2,18 +2,13 @@
 
 import json
 import os
-import socket
 
 import httpx
 import pytest
 
 from alearn import Workspace
 from connectors.label_studio.server import PROGRAM
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from tests.servers import free_port
 
 
 class Server:

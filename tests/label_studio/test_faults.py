@@ -2,9 +2,7 @@
 
 import subprocess
 import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -12,6 +10,7 @@ import pytest
 from alearn import AlearnError
 from alearn.steps import push
 from connectors.label_studio import client
+from tests.servers import Quiet, serving
 
 STAGES = {
     "project": lambda method, path: method == "POST" and path.rstrip("/") == "/api/projects",
@@ -21,7 +20,7 @@ STAGES = {
 }
 
 
-class Spoiler(BaseHTTPRequestHandler):
+class Spoiler(Quiet):
     def relay(self):
         proxy = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -44,19 +43,14 @@ class Spoiler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PATCH = do_DELETE = relay
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def proxy(server, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Spoiler) as proxy, httpx.Client(timeout=60) as http:
-        proxy.target, proxy.http, proxy.fault = server.url, http, None
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        monkeypatch.setenv("LABEL_STUDIO_URL", f"http://127.0.0.1:{proxy.server_port}")
+    http = httpx.Client(timeout=60)
+    with http, serving(Spoiler, target=server.url, http=http, fault=None) as proxy:
+        monkeypatch.setenv("LABEL_STUDIO_URL", proxy.url)
         monkeypatch.setattr(push, "CHIPS_PER_REQUEST", 2)
         yield proxy
-        proxy.shutdown()
 
 
 def assert_whole(workspace, server, chips):

@@ -10,7 +10,7 @@ import shapely
 from alearn import AlearnError, Workspace
 from alearn.steps import watch
 from tests.helpers import contents, edit_settings, labels_of, query
-from tests.label_studio.conftest import free_port
+from tests.servers import free_port
 
 NO_FIELDS = {
     "from_name": "status",

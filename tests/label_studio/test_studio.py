@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from alearn import AlearnError
-from tests.label_studio.conftest import free_port
+from tests.servers import free_port
 
 
 def test_other_commands_find_the_workspaces_own_server(running, land):

@@ -1,10 +1,17 @@
 import numpy as np
 import pytest
+import torch
 
-from strategies import measure_chip
+from strategies import MEASURES, Evidence, measure
 from tests.helpers import drawing
 
 ALL = np.ones((2, 10), bool)
+CLEAR = np.full((8, 2, 10), 500.0)
+
+
+def measured(probabilities, agriculture, valid=ALL, bands=CLEAR, to=np.asarray):
+    arrays = (to(each[None]) for each in (bands, valid, agriculture, np.log(probabilities)))
+    return dict(zip(MEASURES, measure(Evidence(*arrays))[0].tolist(), strict=True))
 
 
 def sure_of(classes, confidence=0.8):
@@ -15,22 +22,45 @@ def farmed(columns):
     return np.tile((np.arange(10) < columns).astype(np.float32), (2, 1))
 
 
-def test_the_four_measures():
-    measures = measure_chip(sure_of(drawing("###+...... ###+......")), farmed(9), ALL)
-    assert measures == pytest.approx(
-        {"confidence": 0.8, "agriculture": 0.9, "discrepancy": 0.5, "discrepancy_interior": 0.6}
+@pytest.mark.parametrize("to", [np.asarray, torch.from_numpy])
+def test_every_measure_on_one_chip(to):
+    assert measured(sure_of(drawing("###+...... ###+......")), farmed(9), to=to) == pytest.approx(
+        {
+            "agriculture": 0.9,
+            "haze": 0,
+            "confidence": 0.8,
+            "discrepancy": 0.5,
+            "discrepancy_interior": 0.6,
+            "disagreement": 0.4,  # five columns differ; one is three from the map's edge
+            "boundary": 0.2,
+        }
     )
 
 
 def test_discrepancy_counts_in_either_direction():
-    measures = measure_chip(sure_of(drawing("########## ##########")), farmed(3), ALL)
+    measures = measured(sure_of(drawing("########## ##########")), farmed(3))
     assert measures["discrepancy"] == pytest.approx(0.7)
+
+
+def test_a_missed_field_and_a_false_one_cancel_only_in_the_discrepancy():
+    measures = measured(sure_of(drawing(".....##### .....#####")), farmed(5))
+    assert (measures["discrepancy"], measures["disagreement"]) == pytest.approx((0, 0.4))
+
+
+def test_an_edge_that_is_a_little_off_is_no_disagreement():
+    assert measured(sure_of(drawing("#######... #######...")), farmed(5))["disagreement"] == 0
+
+
+def test_haze_is_bright_in_blue_in_either_window():
+    bands = CLEAR.copy()
+    bands[2, :, :2], bands[4:7, :, 9] = 1100, 3000
+    assert measured(sure_of(np.ones((2, 10))), farmed(5), bands=bands)["haze"] == pytest.approx(0.3)
 
 
 def test_missing_land_cover_is_not_non_agriculture():
     agriculture = farmed(9)
     agriculture[:, 9] = np.nan
-    measures = measure_chip(sure_of(drawing("#########. #########.")), agriculture, ALL)
+    measures = measured(sure_of(drawing("#########. #########.")), agriculture)
     assert (measures["agriculture"], measures["discrepancy"]) == (1, 0)
 
 
@@ -38,12 +68,12 @@ def test_missing_land_cover_is_not_non_agriculture():
 def test_land_cover_must_reach_85_percent(missing, scored):
     agriculture = farmed(10)
     agriculture[0, :missing] = np.nan
-    measures = measure_chip(sure_of(np.ones((2, 10))), agriculture, ALL)
-    assert (measures["discrepancy"] is not None) == scored
+    measures = measured(sure_of(np.ones((2, 10))), agriculture)
+    assert np.isfinite(measures["discrepancy"]) == scored
     assert measures["confidence"] == pytest.approx(0.8)
 
 
 def test_missing_imagery_does_not_lower_confidence():
     probabilities, valid = sure_of(np.ones((2, 10))), ALL.copy()
     probabilities[:, 0, 0], valid[0, 0] = 1 / 3, False
-    assert measure_chip(probabilities, None, valid)["confidence"] == pytest.approx(0.8)
+    assert measured(probabilities, farmed(9), valid)["confidence"] == pytest.approx(0.8)

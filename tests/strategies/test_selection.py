@@ -3,7 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from strategies import MEASURES, RECIPES, STRATEGIES, Pool, draw_holdout, select
+import strategies
+from strategies import MEASURES, RECIPES, STRATEGIES, Plan, Pool, draw_holdout, shortlist
 
 POOL = Pool(
     np.array([10, 20, 30, 40]),
@@ -12,8 +13,16 @@ POOL = Pool(
         "agriculture": np.array([0.9, 0.19, 0.2, np.nan]),
         "discrepancy": np.array([0.1, 0.3, 0.2, np.nan]),
         "discrepancy_interior": np.array([0.5, 0.3, 0.4, np.nan]),
+        "boundary": np.array([0.1, 0.4, 0.3, 0.2]),
+        "haze": np.array([0, 0.5, 0, 0]),
+        "features": np.array([[0.0], [5], [9], [5.1]]),
+        "place": np.array([[0.0], [10], [13], [11]]),
     },
 )
+
+
+def select(pool, names, n, seed=0, labelled=None, **options):
+    return strategies.select(pool, Plan.of(names, n, seed, **options), labelled)
 
 
 def ids(choices):
@@ -21,9 +30,29 @@ def ids(choices):
 
 
 def random_pool(seed, size=200):
+    """Full of ties and missing scores."""
     rng = np.random.default_rng(seed)
-    columns = rng.choice([np.nan, 0.1, 0.3, 0.5, 0.7], (len(MEASURES), size))
-    return Pool(rng.permutation(size) * 3 + 1, dict(zip(MEASURES, columns, strict=True)))
+    values = rng.choice([np.nan, 0.1, 0.3, 0.5, 0.7], (len(MEASURES), size))
+    columns = dict(zip(MEASURES, values, strict=True))
+    columns |= {"features": rng.normal(size=(size, 4)), "place": rng.uniform(0, 99, (size, 3))}
+    return Pool(rng.permutation(size) * 3 + 1, columns)
+
+
+@pytest.mark.parametrize("name", [*STRATEGIES, *RECIPES])
+@pytest.mark.parametrize("options", [{}, {"diverse": True}, {"min_distance": 5}])
+def test_the_contract_of_every_strategy(name, options):
+    for seed in range(3):
+        pool = random_pool(seed)
+        chosen = select(pool, [name], 30, seed, **options)
+        assert len(set(ids(chosen)) & set(pool.ids)) == len(chosen) == 30
+        assert chosen == select(pool[np.arange(200)[::-1]], [name], 30, seed, **options)
+        for choice in chosen:
+            strategy, own = STRATEGIES[choice.strategy], pool.among(np.array([choice.id]))
+            assert own.farmland[0] or not strategy.farmland_only
+            assert not strategy.measure or np.isfinite(own.column(strategy.measure.__name__))
+        for size in (0, 1, 5):
+            few = ids(select(pool[np.arange(size)], [name], 30, seed, **options))
+            assert len(few) == len(set(few) & set(pool.ids[:size]))
 
 
 @pytest.mark.parametrize(
@@ -33,24 +62,15 @@ def random_pool(seed, size=200):
         ("confidence-agriculture", [30, 10]),
         ("discrepancy", [20, 30, 10]),
         ("discrepancy-interior", [10, 30, 20]),
+        ("boundary", [30, 40, 10, 20]),  # the best is hazy
     ],
 )
 def test_rankings(name, expected):
-    assert ids(select(POOL, [name], 9, seed=0)) == expected
+    assert ids(select(POOL, [name], 9)) == expected
 
 
 def test_random_agriculture_keeps_to_farmland():
-    assert sorted(ids(select(POOL, ["random-agriculture"], 9, seed=0))) == [10, 30]
-
-
-@pytest.mark.parametrize("name", [*STRATEGIES, *RECIPES])
-@pytest.mark.parametrize("seed", range(3))
-def test_distinct_chips_whatever_the_order_of_the_pool(name, seed):
-    pool = random_pool(seed)
-    backwards = Pool(pool.ids[::-1], {key: each[::-1] for key, each in pool.measures.items()})
-    chosen = select(pool, [name], 30, seed)
-    assert len(set(ids(chosen)) & set(pool.ids)) == 30
-    assert chosen == select(backwards, [name], 30, seed)
+    assert sorted(ids(select(POOL, ["random-agriculture"], 9))) == [10, 30]
 
 
 def test_another_seed_gives_other_chips():
@@ -59,13 +79,39 @@ def test_another_seed_gives_other_chips():
 
 
 def test_trazo_shares_equally():
-    chosen = select(random_pool(0), ["trazo"], 40, seed=0)
+    chosen = select(random_pool(0), ["trazo"], 40)
     assert Counter(choice.strategy for choice in chosen) == dict.fromkeys(RECIPES["trazo"], 10)
 
 
 def test_a_strategy_that_runs_out_leaves_its_turns():
-    chosen = select(POOL, ["confidence-agriculture", "confidence"], 4, seed=0)
-    assert ids(chosen) == [30, 20, 10, 40]
+    assert ids(select(POOL, ["confidence-agriculture", "confidence"], 4)) == [30, 20, 10, 40]
+
+
+def test_a_varied_batch_skips_twins_and_what_is_labelled():
+    clear = POOL.with_column("haze", np.zeros(4))
+    assert ids(select(clear, ["confidence"], 3, diverse=True)) == [20, 30, 10]
+    assert ids(select(clear, ["confidence"], 2, labelled=np.array([[5.2]]), diverse=True)) == [
+        30,
+        10,
+    ]
+
+
+def test_picks_keep_their_distance():
+    assert ids(select(POOL, ["confidence"], 4, min_distance=3)) == [20, 30, 10]
+    assert ids(select(POOL, ["confidence"], 4, min_distance=3.1)) == [20, 10]
+
+
+@pytest.mark.parametrize("error", [0.001, 0.1])
+def test_a_shortlist_widens_until_it_holds_the_best(error):
+    rng, plan = np.random.default_rng(0), Plan.of(["confidence"], 50, 0)
+    exact = Pool(np.arange(5000), {"confidence": rng.random(5000)})
+    rough = exact.with_column("confidence", exact.column("confidence") + rng.normal(0, error, 5000))
+    first = known = shortlist.first_shortlist(rough, plan)
+    while len(more := shortlist.in_doubt(rough, exact.among(known), plan)):
+        known = np.union1d(known, more)
+    assert len(set(ids(strategies.select(exact, plan))) - set(known)) <= 1
+    assert (len(known) > len(first)) == (error == 0.1)
+    assert len(known) < 2000
 
 
 @pytest.mark.parametrize(("farmland", "expected"), [(50, 8), (3, 3), (100, 10), (0, 0)])

@@ -1,0 +1,51 @@
+"""Two real Dask workers on loopback."""
+
+import os
+import shutil
+
+import distributed
+import numpy as np
+import pytest
+
+from alearn import AlearnError, Workspace
+from alearn.scoring import cluster
+from alearn.store import scores
+from tests.alearn.test_scoring import table
+from tests.servers import free_port
+
+
+@pytest.fixture(scope="module")
+def workers():
+    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with distributed.LocalCluster(n_workers=2, **options) as running:
+        yield running
+
+
+def test_a_worker_that_cannot_see_the_imagery(empty, land, workers, tmp_path, monkeypatch):
+    empty.add(path := shutil.copy(land.imagery, tmp_path))
+    connect = cluster._connect
+    monkeypatch.setattr(cluster, "_connect", lambda address: os.remove(path) or connect(address))  # noqa: PTH107
+    with pytest.raises(AlearnError, match=r"worker .* imagery\.tif does not exist.*Every worker"):
+        empty.score(scheduler=workers.scheduler_address)
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_cluster_gives_the_scores_of_one_process(workspace, workers, tmp_path, monkeypatch, kill):
+    expected = table(Workspace(shutil.copytree(workspace.root, tmp_path / "twin")))
+    save, victims = scores.save, [next(iter(workers.workers.values())).pid] * kill
+
+    def save_and_kill(*arguments):
+        if victims:
+            os.kill(victims.pop(), 9)
+        save(*arguments)
+
+    monkeypatch.setattr(scores, "save", save_and_kill)
+    found = table(workspace, scheduler=workers.scheduler_address)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert not victims
+
+
+def test_no_scheduler(workspace, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE", 0.3)
+    with pytest.raises(AlearnError, match="No Dask scheduler answers"):
+        workspace.score(scheduler=f"tcp://127.0.0.1:{free_port()}")

@@ -1,0 +1,168 @@
+"""Full disks, interruptions, moved imagery, other versions and the limits."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import sqlite3
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from alearn import AlearnError, Workspace
+from alearn.store import database
+from alearn.training import loop
+from tests import processes
+from tests.helpers import CRS, TRANSFORM, contents, pixels_of, query, shifted, write_raster
+
+
+def execute(workspace, sql):
+    with closing(sqlite3.connect(workspace.root / "alearn.db")) as connection, connection:
+        connection.execute(sql)
+
+
+def full_disk(room):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+
+@pytest.fixture
+def labelled(workspace, land):
+    workspace.select("random", 4, holdout=0)
+    workspace.import_(land.fields)
+    return workspace
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["finetune --epochs 1", "score", "predict --out m.gpkg", "predict --out m.tif", "export out"],
+)
+def test_a_full_disk(labelled, command):
+    before, arguments = contents(labelled), command.split()
+    arguments[-1] = arguments[-1] if command[0] in "fs" else labelled.root / arguments[-1]
+    code, printed = processes.run(labelled, *arguments, before=partial(full_disk, 9000))
+    assert (code, "Traceback" in printed) == (1, False)
+    assert "space" in printed.splitlines()[-1] or "room" in printed.splitlines()[-1]
+    assert contents(labelled) == before
+
+
+def as_a_guest():
+    """Root may write anywhere, so it becomes nobody, who may not be able to import any more."""
+    if os.geteuid() == 0:
+        import encodings.utf_8_sig  # noqa: F401
+
+        import sqlalchemy.dialects.sqlite  # noqa: F401
+
+        import alearn.steps.status  # noqa: F401
+
+        os.setuid(65534)
+
+
+def test_a_read_only_workspace(labelled):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        copy = Workspace(shutil.copytree(labelled.root, Path(folder, "farm")))
+        for path in (copy.root, *copy.root.rglob("*")):
+            path.chmod(0o555)
+        assert processes.run(copy, "status", before=as_a_guest)[0] == 0
+        code, printed = processes.run(copy, "cancel", before=as_a_guest)
+    assert (code, printed.count("\n"), "permissions" in printed) == (1, 1, True)
+
+
+def signal_in_training(number):
+    loop.Trainer.step = lambda *_: os.kill(os.getpid(), number)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_ctrl_c_and_a_dead_holder_block_nobody(labelled, number, status):
+    before = contents(labelled)[0]
+    code, printed = processes.run(labelled, "finetune", before=partial(signal_in_training, number))
+    assert (code, "Traceback" in printed, contents(labelled)[0]) == (status, False, before)
+    assert labelled.cancel() == 0
+
+
+def test_moved_imagery_is_noticed_and_relinked_with_its_scores(empty, land, tmp_path):
+    empty.add(path := Path(shutil.copy(land.imagery, tmp_path)))
+    empty.score()
+    (tmp_path / "disk").mkdir()
+    path.rename(tmp_path / "disk/renamed.tif")
+    with pytest.raises(AlearnError, match=r"no longer there.*alearn relink"):
+        empty.score()
+    assert (empty.relink(tmp_path / "disk"), empty.score().new) == (1, 0)
+
+
+def test_changed_imagery_is_rescored_and_under_labels_must_be_accepted(empty, land, tmp_path):
+    pixels = pixels_of(land.imagery)
+    pool = empty.add(path := write_raster(tmp_path / "s.tif", pixels)).chips["train"]
+    empty.score()
+    write_raster(path, pixels + 1)
+    assert empty.score().new == pool
+    empty.select("random", 9)
+    empty.import_(land.fields)
+    write_raster(path, pixels + 2)
+    with pytest.raises(AlearnError, match="has changed since it was added and labelled"):
+        empty.score()
+    assert (empty.relink(), empty.score().new) == (1, pool - 9)
+    write_raster(path, pixels, shifted(5))
+    with pytest.raises(AlearnError, match="no longer has the grid"):
+        empty.relink()
+
+
+def test_a_newer_workspace_is_refused_untouched(workspace):
+    execute(workspace, "update alembic_version set version_num = '9999'")
+    (workspace.root / "alearn.toml").write_text("a_setting_of_the_future = 1")
+    before = contents(workspace)
+    with pytest.raises(AlearnError, match="newer alearn"):
+        workspace.score()
+    assert contents(workspace) == before
+
+
+def test_a_migration_keeps_a_backup_and_a_failed_one_changes_nothing(workspace, monkeypatch):
+    def broken(path):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    before = (workspace.root / "alearn.db").read_bytes()
+    monkeypatch.setattr(database, "REVISION", "0002")
+    monkeypatch.setattr(database, "migrate", broken)
+    with pytest.raises(KeyboardInterrupt):
+        workspace.status()
+    for name in ("alearn.db", "alearn.db.0001.backup"):
+        assert (workspace.root / name).read_bytes() == before
+
+
+def capped():
+    """Half a gigabyte more than the process has, and five seconds of CPU."""
+    pages = int(Path("/proc/self/statm").read_text().split()[0])
+    limit = pages * resource.getpagesize() + 2**29
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+
+
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="the cap needs Linux")
+def test_past_a_limit_the_refusal_is_quick(workspace, tmp_path):
+    (chip,) = workspace.select("random", 1, holdout=0).chips
+    huge, big, crowded = (tmp_path / name for name in ("huge.vrt", "big.json", "crowded.json"))
+    bands = "".join(f'<VRTRasterBand dataType="UInt16" band="{n}"/>' for n in range(1, 9))
+    huge.write_text(
+        f'<VRTDataset rasterXSize="400000" rasterYSize="400000"><SRS>{CRS}</SRS>'
+        f"<GeoTransform>{str(TRANSFORM.to_gdal())[1:-1]}</GeoTransform>{bands}</VRTDataset>"
+    )
+    with big.open("wb") as file:
+        file.truncate(10**10)
+    region = {
+        "type": "polygonlabels",
+        "value": {"points": [[n % 97, n % 89] for n in range(200_000)]},
+    }
+    annotation = {"id": 1, "updated_at": "2026-01-01T00:00:00Z", "result": [region]}
+    meta = {"round_key": query(workspace, "select key from round")[0][0]}
+    task = {"id": 1, "data": {"chip_id": chip.id}, "meta": meta, "annotations": [annotation]}
+    crowded.write_text(json.dumps([task]))
+    before = contents(workspace)
+    for command in (["add", huge], ["pull", "--file", big], ["pull", "--file", crowded]):
+        code, printed = processes.run(workspace, *command, before=capped)
+        assert (code, "limit" in printed, "Traceback" in printed) == (1, True, False)
+    assert contents(workspace) == before
