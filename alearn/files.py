@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ def atomic(path: Path) -> Iterator[Path]:
     """
     with scratch_beside(path) as scratch:
         yield scratch / path.name
+        require_room(scratch)
         for written in list(scratch.iterdir()):
             written.replace(path.with_name(written.name))
 
@@ -28,6 +30,13 @@ def scratch_beside(path: Path, kind: str = "partial") -> Iterator[Path]:
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def require_room(folder: Path) -> None:
+    """GDAL can close a file that it could not finish without a word, so look at the disk."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < 2**16:
+        raise OSError(errno.ENOSPC, "the disk is full", str(folder.parent))
 
 
 def write_text(path: Path, text: str) -> None:

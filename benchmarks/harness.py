@@ -4,9 +4,18 @@ import json
 import os
 import subprocess
 import sys
-import time
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[2:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+open(sys.argv[1], "w").write(f"{time.perf_counter() - started} {peak}")
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -23,16 +32,27 @@ def sample_data():
 
 
 def alearn(workspace, *arguments):
+    return measured(sys.executable, "-m", "alearn", "-C", workspace, *arguments)
+
+
+def measured(*command):
     """The output, wall time and peak memory of one command."""
-    command = [sys.executable, "-m", "alearn", "-C", workspace, *arguments]
-    started = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"alearn {arguments[0]} failed.")
-    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    return Run(output, time.perf_counter() - started, gigabytes)
+    # A child's peak starts from its parent's, so a small process stands between.
+    with tempfile.NamedTemporaryFile("r") as usage:
+        between = [sys.executable, "-S", "-c", MEASURE, usage.name, *map(str, command)]
+        done = subprocess.run(between, stdout=subprocess.PIPE, text=True)
+        if done.returncode:
+            sys.exit(f"This failed: {' '.join(map(str, command))}")
+        seconds, peak = map(float, usage.read().split())
+    return Run(done.stdout, seconds, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+
+
+def ftw_inference(scene, model, out):
+    """The peer on a scene, at the model's own scale; None unless ALEARN_FTW_PYTHON is set."""
+    if not (python := os.environ.get("ALEARN_FTW_PYTHON")):
+        return None
+    options = ["-m", model, "--resize_factor", 1, "--out", out, "--overwrite"]
+    return measured(Path(python).with_name("ftw"), "inference", "run", scene, *options)
 
 
 def rows(workspace, set):

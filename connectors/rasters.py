@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
@@ -64,3 +65,12 @@ def reading(location: Location) -> Iterator[None]:
         raise RasterError(
             location, f"cannot be read as a raster ({error.__cause__ or error}). {advice}"
         ) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """As `reading`, for a cloud-optimised GeoTIFF, whose failures rasterio passes on raw."""
+    try:
+        yield
+    except CPLE_BaseError as error:
+        raise RasterError(path, f"cannot be written ({error}). Check the free space.") from error

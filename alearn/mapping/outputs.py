@@ -18,6 +18,7 @@ from alearn.files import atomic
 from alearn.labels.outlines import polygons_of
 from alearn.mapping.mosaic import Mosaic
 from connectors import fiboa
+from connectors.rasters import writing
 from connectors.vectors import write_layers
 
 VECTORS, RASTERS = (".parquet", ".gpkg", ".fgb", ".geojson"), (".tif", ".tiff")
@@ -49,11 +50,11 @@ def draft(path: Path, mosaic: Mosaic, names: Sequence[str], dtype: str = "uint8"
 
 def write_cog(source: Path, path: Path, legend: Mapping[str, tuple[int, int, int]]) -> None:
     """Publish a draft of one band. The legend names and colours its values from 0 up."""
-    with rasterio.open(source, "r+") as raster:
+    with writing(path), rasterio.open(source, "r+") as raster:
         raster.nodata = NO_DATA
         raster.write_colormap(1, dict(enumerate(legend.values())))
         raster.update_tags(CLASSES=", ".join(f"{n} {name}" for n, name in enumerate(legend)))
-    with atomic(path) as scratch:
+    with atomic(path) as scratch, writing(path):
         rasterio.shutil.copy(source, scratch, "COG", compress="deflate", resampling="nearest")
 
 

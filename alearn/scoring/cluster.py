@@ -63,7 +63,8 @@ def on_cluster(address: str, job: Job, blocks: Iterable[Block]) -> Iterator[Scor
 
         try:
             client.register_plugin(model)
-            running = distributed.as_completed(submit(4 * sum(client.nthreads().values())))
+            first = submit(4 * sum(client.nthreads().values()))
+            running = distributed.as_completed(first, loop=client.loop)
             for future in running:
                 yield future.result()
                 running.update(submit(1))

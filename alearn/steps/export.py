@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from alearn.chips.chip import BOUNDARY, DEGREES, INTERIOR, UNKNOWN, Example, Grid
 from alearn.errors import OutputError
-from alearn.files import scratch_beside
+from alearn.files import require_room, scratch_beside
 from alearn.progress import track
 from alearn.results import Exported
 from alearn.steps.evaluate import evaluate
@@ -52,6 +52,7 @@ def export(store: Store, folder: Path) -> Exported:
         if model:
             shutil.copyfile(store.root / model.path, draft / "model.ckpt")
             (draft / "MODEL_CARD.md").write_text(_card(store, model), encoding="utf-8")
+        require_room(scratch)
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)

@@ -22,6 +22,7 @@ from alearn.results import Fetched
 from alearn.steps.add import add
 from alearn.store.store import Store, digest
 from connectors import stac
+from connectors.rasters import writing
 from connectors.vectors import read_polygons
 
 log = logging.getLogger(__name__)
@@ -163,6 +164,7 @@ def _write(
     layout = {"blocksize": 256, "compress": "deflate", "predictor": 2, "nodata": 0}
     with (
         atomic(path) as scratch,
+        writing(path),
         rasterio.open(
             scratch, "w", "COG", width, height, 8, crs, transform, "uint16", **layout
         ) as cog,

@@ -111,7 +111,6 @@ def test_rule_3_missing_imagery_is_unknown_in_the_truth(empty, tmp_path):
         assert Chips(store).labelled("val")[0].truth[:4, 0].tolist() == [UNKNOWN, UNKNOWN, 1, 1]
 
 
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

@@ -16,16 +16,16 @@ from tests.servers import free_port
 
 @pytest.fixture(scope="module")
 def workers():
-    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with distributed.LocalCluster(n_workers=2, **options) as running:
         yield running
 
 
 def test_a_worker_that_cannot_see_the_imagery(empty, land, workers, tmp_path, monkeypatch):
-    empty.add(path := shutil.copy(land.imagery, tmp_path))
+    empty.add(path := shutil.copyfile(land.imagery, tmp_path / "imagery.tif"))
     connect = cluster._connect
-    monkeypatch.setattr(cluster, "_connect", lambda address: os.remove(path) or connect(address))  # noqa: PTH107
-    with pytest.raises(AlearnError, match=r"worker .* imagery\.tif does not exist.*Every worker"):
+    monkeypatch.setattr(cluster, "_connect", lambda address: path.unlink() or connect(address))
+    with pytest.raises(AlearnError, match=r"worker .*imagery\.tif does not exist.*Every worker"):
         empty.score(scheduler=workers.scheduler_address)
 
 

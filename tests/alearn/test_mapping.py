@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -123,10 +124,11 @@ def test_a_small_scene_with_a_gap_as_classes(workspace, land, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["gpkg", "parquet", "fgb", "geojson"])
-def test_land_cover_can_mask_every_field_away(workspace, caplog, suffix):
+def test_land_cover_can_mask_every_field_away(workspace, land, tmp_path, caplog, suffix):
+    scene = write_raster(tmp_path / "s.tif", pixels_of(land.imagery)[:, :200, :200])
     edit_settings(workspace, "mask_predictions = false", "mask_predictions = true")
     edit_settings(workspace, " 39,", "")
-    assert mapped(workspace, name=f"f.{suffix}", tile_size=64).empty
+    assert mapped(workspace, scene, name=f"f.{suffix}", tile_size=64).empty
     assert "finds no field" in caplog.text
 
 
@@ -144,10 +146,11 @@ def test_refusals_leave_nothing(workspace, tmp_path):
 
 
 def die_while_writing():
-    fiboa.pq.write_table = lambda _, path, **__: (
-        open(path, "wb"),
-        os.kill(os.getpid(), signal.SIGKILL),
-    )
+    def half(_table, path, **_):
+        Path(path).write_bytes(b"PAR1")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    fiboa.pq.write_table = half
 
 
 def test_a_killed_run_leaves_no_output(workspace, tmp_path):
@@ -172,7 +175,7 @@ def test_change_finds_a_lost_field_and_nothing_in_noise(workspace, land, tmp_pat
     result = workspace.change(land.imagery, later, out=tmp_path / "change.gpkg")
     mask = pixels_of(result.mask)[0] == 1
     assert mask[cleared & farmed].mean() > 0.4
-    assert mask[~cleared].sum() < 0.02 * mask.sum()
+    assert mask[90:166, 90:166].sum() == mask.sum()
     assert result.hectares == mask.sum() / 100
     area = shapely.box(500_900, 8_598_350, 501_650, 8_599_100)
     assert len(touched := gpd.read_file(result.layer)) == touched.intersects(area).sum() > 0

@@ -1,0 +1,46 @@
+"""Pushes 400 chips of 256 px to a real Label Studio, has a script accept them, and pulls them.
+
+python benchmarks/annotation.py DIR
+"""
+
+import json
+import socket
+import sys
+from pathlib import Path
+
+import httpx
+import material
+from harness import against, alearn
+
+from alearn import Workspace
+
+
+def main(folder):
+    root, _ = material.workspace(folder, "annotation", material.scene(folder, 20 * 256))
+    alearn(root, "select", "--strategy", "random", "--n", 400, "--holdout", 0, "--no-push")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with Workspace(root).studio(port=port) as studio:
+        token = {"Authorization": f"Token {json.loads(studio.login_file.read_bytes())['token']}"}
+        server = httpx.Client(base_url=f"{studio.url}/api", headers=token, timeout=120)
+        first = alearn(root, "push")
+        print(f"push, with the model's time: {first.seconds:.0f} s")
+        server.delete("/projects/1/").raise_for_status()
+        push = alearn(root, "push")  # the outlines are stored, so the model does not run again
+        against("push, seconds", push.seconds, 90, most=True)
+        against("push, GB", max(first.gigabytes, push.gigabytes), 2, most=True)
+        (project,) = server.get("/projects/").json()["results"]
+        query = {"project": project["id"], "fields": "all", "page_size": 400}
+        polygons = 0
+        for task in server.get("/tasks/", params=query).json()["tasks"]:
+            result = [region for each in task["predictions"] for region in each["result"]]
+            body, polygons = {"result": result, "lead_time": 60}, polygons + len(result)
+            server.post(f"/tasks/{task['id']}/annotations/", json=body).raise_for_status()
+        pull = alearn(root, "pull")
+        print(f"{polygons / 400:.0f} polygons a chip. {pull.output.splitlines()[0]}")
+        against("pull, seconds", pull.seconds, 20, most=True)
+        against("pull, GB", pull.gigabytes, 2, most=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
