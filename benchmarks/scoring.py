@@ -1,4 +1,4 @@
-"""Scoring with a U-Net/B3, from files to stored scores, beside the plain loop; then a million chips.
+"""Scoring with a U-Net/B3, from files to stored scores, beside the plain loop; then `million.py`.
 
 python benchmarks/scoring.py DIR
 """
@@ -78,7 +78,7 @@ def main(folder):
     run = alearn(root, "score", "--out", root / "scores.csv")
     found, rate = pd.read_csv(root / "scores.csv", index_col="id"), count / run.seconds
     print(
-        f"Default: {rate:.1f} chips/s; 196 chips take {tenth.seconds:.1f} s, {tenth.gigabytes:.2f} GB"
+        f"Default: {rate:.1f} chips/s; 196 chips: {tenth.seconds:.1f} s, {tenth.gigabytes:.2f} GB"
     )
     against("times the plain loop", plain / run.seconds, 2.6)
     against("largest difference, in 1e-3", (found - expected).abs().max().max() * 1e3, 1, most=True)
