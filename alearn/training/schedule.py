@@ -28,7 +28,7 @@ class Schedule:
     """A trained model's BatchNorm statistics are frozen, so that a round changes weights alone.
 
     Every merge then runs under the statistics that its parents were trained with. Of the three
-    policies compared in docs/methods.md, this one forgets least.
+    policies compared in docs/benchmarks.md, this one forgets least.
     """
 
     epochs: int

@@ -32,7 +32,9 @@ class Editor:
 
     @property
     def frame(self):
-        return self.page.locator(".konvajs-content").first.bounding_box()
+        """The image: a square at the left of a wider canvas."""
+        canvas = self.page.locator(".konvajs-content").first.bounding_box()
+        return canvas | {"width": canvas["height"]}
 
     def press(self, key):
         self.page.keyboard.press(key)
