@@ -13,6 +13,8 @@ def atomic(path: Path) -> Iterator[Path]:
 
     Side-car files written next to the scratch path, as a shapefile's are, move with it.
     """
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "it is a folder, where a file is needed", str(path))
     with scratch_beside(path) as scratch:
         yield scratch / path.name
         require_room(scratch)

@@ -151,12 +151,17 @@ class Workspace:
 
             return fetch(store, Request(area, year, (dates_a, dates_b), stac, collection, dry_run))
 
-    def relink(self, *places: File) -> int:
-        """Find moved imagery among files and folders, accept changed imagery, and count both."""
-        from alearn.steps.relink import relink
+    def relink(self, *places: File, forget: bool = False) -> int:
+        """Find moved imagery among files and folders, accept changed imagery, and count both.
 
+        With `forget`, drop missing imagery instead, unless chips of it were sent or labelled.
+        """
+        from alearn.steps.relink import forget_missing, relink
+
+        if forget and places:
+            raise WorkspaceError("Either name where to look, or give --forget; not both.")
         with self._open("relink") as store:
-            return relink(store, [Path(place) for place in places])
+            return forget_missing(store) if forget else relink(store, list(map(Path, places)))
 
     def score(self, out: File | None = None, *, scheduler: str | None = None) -> results.Scored:
         """Score the pool for all strategies, here or on the Dask cluster at `scheduler`."""

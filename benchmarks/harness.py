@@ -79,10 +79,10 @@ def bahia_imagery(data):
     return [*windows, "--splits", folder / "splits.gpkg"]
 
 
-def bahia_workspace(folder, data):
+def bahia_workspace(folder, data, *options):
     landcover = ["--landcover", data / "bahia/soybean_2020.tif", "--agriculture", 1]
     sizes = ["--chip-size", 64, "--min-field-area", 16000]
-    alearn(folder, "init", "--base", "imagenet:resnet18", *landcover, *sizes)
+    alearn(folder, "init", "--base", "imagenet:resnet18", *landcover, *sizes, *options)
     alearn(folder, "add", *bahia_imagery(data))
 
 

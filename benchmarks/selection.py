@@ -19,14 +19,14 @@ PLANS = {
     "design": (["random-agriculture", *CANDIDATES], "101,102"),
     "final": (["random", "random-agriculture", "trazo", "confidence", "auto"], "1,2,3,4"),
 }
-SIZE = ["--rounds", 4, "--n", 10, "--epochs", 10]
+SIZE = ["--rounds", 3, "--n", 12, "--epochs", 10]
 FIGURE = Path(__file__).parent.parent / "docs/strategies.png"
 
 
 def main(plan, workspace, seeds):
     data, (arms, usual_seeds) = sample_data(), PLANS[plan]
     if not (workspace / "alearn.toml").exists():
-        bahia_workspace(workspace, data)
+        bahia_workspace(workspace, data, "--upsample", 1)  # a quarter of the arithmetic
     options = [*(f"--strategy={arm}" for arm in arms), *SIZE, "--seeds", seeds or usual_seeds]
     output = alearn(workspace, "simulate", *bahia_truth(data), *options, "--json").output
     runs = [Run(**run) for run in json.loads(output)["runs"]]

@@ -14,6 +14,7 @@ from rasterio.io import DatasetReader
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
+from connectors import legends
 from connectors.errors import LandCoverError
 from connectors.locations import Location
 from connectors.rasters import open_raster, rasters_in, reading
@@ -97,6 +98,21 @@ class LandCover:
                     )
                 found.update(map(int, codes))
         return found
+
+
+def meant_codes(
+    locations: Sequence[Location], agriculture: Collection[int], year: int | None
+) -> list[int]:
+    """The codes with their children in the map's legend, unless they are another legend's."""
+    with LandCover(locations, agriculture, year) as landcover:
+        legend = legends.recognise(landcover.classes())
+    crops = legends.MAPBIOMAS.expand([legends.CROPS])
+    if legend is not legends.MAPBIOMAS and set(crops) <= set(agriculture):
+        raise LandCoverError(
+            f"{landcover.name} has {legend.name}, but `agriculture` in alearn.toml holds the crop "
+            f"codes of MapBiomas. Set it to this map's own; WorldCover's is [{legends.CROPLAND}]."
+        )
+    return legend.expand(agriculture)
 
 
 def _year_in(name: str) -> int | None:

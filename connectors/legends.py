@@ -21,14 +21,14 @@ class Legend:
         return ", ".join(f"{code} {self.names.get(code, '')}".strip() for code in sorted(codes))
 
 
-PASTURE, MOSAIC = 15, 21
+PASTURE, CROPS, MOSAIC = 15, 18, 21
 MAPBIOMAS = Legend(
     "the legend of MapBiomas",
     {
         9: "forest plantation",
         14: "farming",
         PASTURE: "pasture",
-        18: "agriculture",
+        CROPS: "agriculture",
         19: "temporary crop",
         20: "sugar cane",
         MOSAIC: "mosaic of uses",
@@ -47,8 +47,8 @@ MAPBIOMAS = Legend(
         74: "banana",
     },
     {
-        14: (9, PASTURE, 18, MOSAIC),
-        18: (19, 36, 72),
+        14: (9, PASTURE, CROPS, MOSAIC),
+        CROPS: (19, 36, 72),
         19: (20, 39, 40, 41, 57, 58, 62),
         36: (35, 46, 47, 48, 74),
     },
@@ -57,6 +57,8 @@ MAPBIOMAS = Legend(
 GRASSLAND, CROPLAND = 30, 40
 WORLDCOVER = Legend("the legend of ESA WorldCover", {GRASSLAND: "grassland", CROPLAND: "cropland"})
 OTHER = Legend("a legend of its own", {})
+TELLTALE = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}
+"""Common classes of MapBiomas whose codes neither NLCD nor Copernicus' global map uses."""
 
 
 def recognise(present: Collection[int]) -> Legend:
@@ -64,4 +66,6 @@ def recognise(present: Collection[int]) -> Legend:
     codes = set(present)
     if codes <= {*range(10, 101, 10), 95} and codes - {20, 30, 40}:
         return WORLDCOVER
-    return OTHER if codes and (codes <= {1, 255} or codes & {1, 2}) else MAPBIOMAS
+    foreign = codes & {1, 2, *range(100, 255)}
+    familiar = codes & TELLTALE or codes <= {*MAPBIOMAS.names}
+    return MAPBIOMAS if familiar and not foreign else OTHER

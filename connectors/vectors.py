@@ -47,6 +47,14 @@ def read_polygons(path: Path, layer: str | None = None) -> gpd.GeoDataFrame:
     return polygons.reset_index(drop=True)
 
 
+def layer_names(path: Path) -> list[str]:
+    """Those that have shapes. A file that GDAL cannot open has none."""
+    try:
+        return [name for name, shapes in pyogrio.list_layers(path) if shapes is not None]
+    except DataSourceError:
+        return []
+
+
 def words(frame: gpd.GeoDataFrame, column: str) -> list[str]:
     """A column's values as lower-case text without padding; empty where there is no value."""
     return list(frame[column].astype("string").fillna("").str.strip().str.lower())
@@ -79,7 +87,7 @@ def _read(path: Path, layer: str | None) -> gpd.GeoDataFrame:
     try:
         if path.suffix.lower() in PARQUET:
             return gpd.read_parquet(path)
-        names = [name for name, shapes in pyogrio.list_layers(path) if shapes is not None]
+        names = layer_names(path)
         if len(names) > 1 and layer not in names:
             rename = f"name it {layer!r}, or " if layer else ""
             raise VectorError(

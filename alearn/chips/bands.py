@@ -16,6 +16,9 @@ COLOURS = {
 }
 INITIALS = {"r": "red", "g": "green", "b": "blue", "n": "NIR"}
 
+Named = tuple[str | None, bool]
+"""A band's colour, and whether its name says window B."""
+
 
 def colour_of(name: str) -> str | None:
     """The colour that the name of a band or a file stands for."""
@@ -29,13 +32,13 @@ def colour_of(name: str) -> str | None:
 def holds_reflectance(dataset: DatasetReader) -> bool:
     """False if the bands are named, and as something else, such as NDVI."""
     names = _names(dataset)
-    return not any(names) or any(map(colour_of, names))
+    return not any(names) or _has_colours(names)
 
 
 def find_bands(dataset: DatasetReader, windows: int) -> list[int]:
     """The indexes of red, green, blue and NIR, for each of one or two windows."""
     names = _names(dataset)
-    if any(map(colour_of, names)):
+    if _has_colours(names):
         return by_name(names, windows, dataset.name)
     has_alpha = dataset.count == 4 * windows + 1 and dataset.colorinterp[-1] == ColorInterp.alpha
     if dataset.count - has_alpha != 4 * windows:
@@ -46,16 +49,39 @@ def find_bands(dataset: DatasetReader, windows: int) -> list[int]:
 
 def by_name(names: Sequence[str], windows: int, where: object) -> list[int]:
     """As `find_bands`. The first band of a colour is window A's, unless the names say B."""
+    named = [_colour_and_window(name) for name in names]
+    if not _complete(named, windows):
+        marked = [_by_its_mark(name) for name in names]
+        named = marked if _complete(marked, windows) else named
     found = {}
     for colour in COLOURS:
-        indexes = [n for n, name in enumerate(names, start=1) if colour_of(name) == colour]
+        indexes = [n for n, (own, _) in enumerate(named, start=1) if own == colour]
         if len(indexes) != windows:
             raise ImageryError(
                 f"{where} has {len(names)} bands, and {len(indexes)} named as {colour} where "
                 f"{windows} should be ({', '.join(names)}). {_advice(windows)}"
             )
-        found[colour] = sorted(indexes, key=lambda n: "b" in _words(names[n - 1]))
+        found[colour] = sorted(indexes, key=lambda n: named[n - 1][1])
     return [found[colour][window] for window in range(windows) for colour in COLOURS]
+
+
+def _colour_and_window(name: str) -> Named:
+    return colour_of(name), "b" in _words(name)
+
+
+def _by_its_mark(name: str) -> Named:
+    """For names that end in their window: red1, B04A, R_B."""
+    marked = re.fullmatch(r"(.+?)[ _.-]?([12ab])", name.strip().lower())
+    return (colour_of(marked[1]), marked[2] in "2b") if marked else (colour_of(name), False)
+
+
+def _complete(named: list[Named], windows: int) -> bool:
+    colours = [colour for colour, _ in named]
+    return all(colours.count(colour) == windows for colour in COLOURS)
+
+
+def _has_colours(names: Sequence[str]) -> bool:
+    return any(colour_of(name) or _by_its_mark(name)[0] for name in names)
 
 
 def _names(dataset: DatasetReader) -> list[str]:

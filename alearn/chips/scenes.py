@@ -119,9 +119,7 @@ class Imagery:
         return scenes
 
     def _ftw_scene(self, chip: ftw.FtwChip) -> Scene:
-        """FTW's chips have no offset, and one of them is too little ground to judge that by."""
-        offsets = self.offsets[0] or 0, self.offsets[1] or 0
-        scene = open_scene(chip.window_a, chip.window_b, offsets)
+        scene = open_scene(chip.window_a, chip.window_b, self.offsets, trusted=True)
         if chip.mask:
             with open_raster(chip.window_a) as imagery, open_raster(chip.mask) as mask:
                 check_same_grid(imagery, mask)
@@ -129,9 +127,15 @@ class Imagery:
 
 
 def open_scene(
-    first: Location, second: Location | None = None, offsets: Offsets = (None, None)
+    first: Location,
+    second: Location | None = None,
+    offsets: Offsets = (None, None),
+    trusted: bool = False,
 ) -> Scene:
-    """A stack, or two windows, each a file or a folder with a file for each band."""
+    """A stack, or two windows, each a file or a folder with a file for each band.
+
+    A `trusted` scene is known to be reflectance, however dark or bright its little ground is.
+    """
     with ExitStack() as files:
         if second is None:
             parts = list(_open(first, 2, files))
@@ -143,11 +147,12 @@ def open_scene(
             if dataset.dtypes[part.bands[0] - 1] == "uint8":
                 raise radiometry.not_reflectance(dataset.name)
         reflectance = all(bands.holds_reflectance(dataset) for dataset, _ in parts)
-        values = np.concatenate([radiometry.sample(d, part.bands) for d, part in parts])
+        values = radiometry.sample([(dataset, part.bands) for dataset, part in parts])
+        checked = reflectance and not trusted
         tags = np.array([(d.scales[n - 1], d.offsets[n - 1]) for d, p in parts for n in p.bands])
         names = (first, second) if second else (f"Window {each} of {first}" for each in "AB")
         a, b = (
-            radiometry.calibrate(values[n : n + 4], tags[n : n + 4], offset, reflectance, str(name))
+            radiometry.calibrate(values[n : n + 4], tags[n : n + 4], offset, checked, str(name))
             for n, offset, name in zip((0, 4), offsets, names, strict=True)
         )
         return Scene(

@@ -136,10 +136,14 @@ def relink(
     places: Annotated[
         list[Path] | None, Argument(help="Folders to search, or the files themselves.")
     ] = None,
+    forget: Annotated[
+        bool, Option("--forget", help="Drop missing imagery that no round has used.")
+    ] = False,
 ) -> None:
     """Find imagery that has moved, and accept imagery that has changed."""
     workspace = Workspace(context.obj)
-    say(f"Relinked {workspace.relink(*places or [])} files.")
+    count = workspace.relink(*places or [], forget=forget)
+    say(f"{'Forgot' if forget else 'Relinked'} {count} files.")
     next_step(_advice(workspace.status()))
 
 

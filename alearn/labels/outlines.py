@@ -9,7 +9,7 @@ import shapely
 from shapely import Geometry, Polygon
 
 from alearn.chips.chip import Grid, reproject
-from connectors.vectors import read_polygons
+from connectors.vectors import layer_names, read_polygons
 
 MARGIN = 4
 """Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
@@ -57,6 +57,9 @@ class Survey:
 
     @classmethod
     def read(cls, fields: Path, unknown: Path | None) -> "Survey":
+        """A file with both layers, as labels.gpkg is, brings its own unknown ground."""
+        if unknown is None and {"fields", "unknown"} <= set(layer_names(fields)):
+            unknown = fields
         return cls(Layer(fields, "fields"), Layer(unknown, "unknown") if unknown else None)
 
     def on(self, grid: Grid) -> Outlines:

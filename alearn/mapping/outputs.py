@@ -1,6 +1,6 @@
 """The files that a map is written as."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import geopandas as gpd
@@ -18,6 +18,7 @@ from alearn.files import atomic
 from alearn.labels.outlines import polygons_of
 from alearn.mapping.mosaic import Mosaic
 from connectors import fiboa
+from connectors.locations import Location
 from connectors.rasters import writing
 from connectors.vectors import write_layers
 
@@ -29,7 +30,9 @@ def is_raster(path: Path) -> bool:
     return path.suffix.lower() in RASTERS
 
 
-def check_output(path: Path, overwrite: bool) -> None:
+def check_output(path: Path, overwrite: bool, imagery: Collection[Location]) -> None:
+    if path.resolve() in imagery:
+        raise OutputError(f"{path} is imagery, and would be replaced. Choose another name.")
     if path.suffix.lower() not in (*VECTORS, *RASTERS):
         raise OutputError(
             f"The suffix of {path} names no format. Use {', '.join(VECTORS)} for fields, or .tif."

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import insert
-from sqlmodel import func, select
+from sqlmodel import col, func, select
 
 from alearn.chips import splits
 from alearn.chips.scenes import Scene
@@ -193,18 +193,34 @@ def _label_from_layers(
     chips: Chips, sources: Sequence[Source], fields: Path, unknown: Path | None
 ) -> int:
     survey = Survey.read(fields, unknown)
-    ids, reference = _chip_ids(chips, sources), portable(fields, chips.store.root)
-    touched = False
+    reference = portable(fields, chips.store.root)
+    ids, empty = _not_spoken_for(chips, _chip_ids(chips, sources), reference), 0
     for id in track(ids, "Labelling"):
         outlines = survey.on(chips.grid(id))
-        touched |= bool(outlines.fields)
+        empty += not outlines.fields
         label = new_label(id, outlines, origin="import", reference=reference)
         record_import(chips.store.session, label)
-    if not touched:
+    if ids and empty == len(ids):
         raise LabelError(
             f"No polygon of {fields} touches this imagery. Check its CRS and its area."
         )
+    if empty:
+        log.info("%s has no field on %d of the chips, which are labelled as empty.", fields, empty)
     return len(ids)
+
+
+def _not_spoken_for(chips: Chips, ids: list[int], reference: str) -> list[int]:
+    """The chips, less those that were sent in a round or labelled from another file."""
+    others = select(ChipRow.id).join(Label, col(Label.id) == ChipRow.label_id)
+    taken = set(chips.store.session.exec(others.where(Label.reference != reference)))
+    taken |= {pick.chip_id for pick, _ in chips.store.picks() if not pick.released}
+    free = [id for id in ids if id not in taken]
+    if len(free) < len(ids):
+        log.warning(
+            "%d chips were sent in a round or labelled from another file, and stay as they are.",
+            len(ids) - len(free),
+        )
+    return free
 
 
 def _label_from_masks(chips: Chips, sources: Sequence[Source]) -> int:

@@ -16,7 +16,7 @@ from alearn.mapping import outputs
 from alearn.mapping.fields import SHARE
 from alearn.mapping.mosaic import Mosaic, mosaics
 from alearn.results import Changed
-from alearn.steps.predict import Mapper, Options
+from alearn.steps.predict import Mapper, Options, imagery_files
 from alearn.store.chips import Chips
 from alearn.store.store import Store
 from connectors.rasters import small_cache
@@ -34,14 +34,14 @@ probability of a field must also have moved by this much."""
 
 def change(store: Store, earlier: Imagery, later: Imagery, options: Options) -> Changed:
     """Write the mask and the fields that it touches: one as `out`, and the other beside it."""
-    out = options.out
-    outputs.check_output(out, options.overwrite)
+    out, years = options.out, _on_one_grid(earlier, later)
+    imagery = imagery_files(store, years)
+    outputs.check_output(out, options.overwrite, imagery)
     mask, layer = (out, out.with_suffix(".gpkg"))
     if not outputs.is_raster(out):
         mask, layer = out.with_suffix(".tif"), out
     for path in (mask, layer):
-        outputs.check_output(path, options.overwrite)
-    years = _on_one_grid(earlier, later)
+        outputs.check_output(path, options.overwrite, imagery)
     with scratch_beside(out, "work") as scratch, small_cache():
         mapper = Mapper(Chips(store), years, options, scratch)
         low, high = _compare(mapper, years, scratch)

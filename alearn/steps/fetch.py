@@ -82,7 +82,7 @@ def fetch(store: Store, request: Request) -> Fetched:
         log.warning(
             "%d blocks have no clear ground in one of the windows, and are left out.", unseen
         )
-    scenes = [open_scene(path, None, (0, 0)) for path in paths if path.exists()]
+    scenes = [open_scene(path, trusted=True) for path in paths if path.exists()]
     return Fetched(folder, periods[0], periods[1], len(scenes), add(store, scenes))
 
 

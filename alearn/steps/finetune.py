@@ -60,7 +60,9 @@ def finetune(store: Store, options: Options) -> Round:
     if last and done and done["recipe"] == job.recipe:
         log.info("No label or setting has changed since round %d; it stands.", last.number)
         return last
-    round = round or Round(number=len(store.rounds()) + 1, key=secrets.token_hex(4))
+    if round is None:
+        round = Round(number=len(store.rounds()) + 1, key=secrets.token_hex(4))
+        log.info("No round is open, so this training becomes round %d.", round.number)
     job.run(round)
     return round
 

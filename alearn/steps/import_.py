@@ -11,7 +11,7 @@ from alearn.progress import track
 from alearn.results import Imported
 from alearn.store import layers
 from alearn.store.chips import Chips
-from alearn.store.labels import new_label, record_import
+from alearn.store.labels import current, new_label, record_import
 from alearn.store.store import Store
 from alearn.store.tables import Pick
 from connectors.locations import portable
@@ -27,7 +27,7 @@ UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
 def import_(store: Store, fields: Path, unknown: Path | None, done: Path | None) -> Imported:
     chips, survey = Chips(store), Survey.read(fields, unknown)
     if done:
-        picks = _finished(chips, done)
+        picks = _finished(chips, done, survey)
         return _label(chips, picks, survey, may_be_empty=_belongs_here(chips, survey.fields))
     picks = _waiting_or_corrected(store, portable(fields, store.root))
     return _label(chips, picks, survey, may_be_empty=False)
@@ -52,6 +52,7 @@ def _label(chips: Chips, picks: list[Pick], survey: Survey, may_be_empty: bool) 
             "name them with --done."
         )
     about = {"origin": "import", "reference": portable(fields, store.root)}
+    before = {pick.chip_id: label for pick, label in store.picks()}
     changed = [
         pick
         for pick in picks
@@ -60,6 +61,8 @@ def _label(chips: Chips, picks: list[Pick], survey: Survey, may_be_empty: bool) 
             new_label(pick.chip_id, outlines[pick.chip_id], round=pick.round, **about),
         )
     ]
+    if corrected := sum(before[pick.chip_id] is not None for pick in changed):
+        log.info("This replaces the labels of %d chips. Their old revisions are kept.", corrected)
     for number in {pick.round for pick in picks}:
         layers.write_labels(chips, number)
     store.session.commit()
@@ -83,12 +86,12 @@ def _waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
     corrected = [pick for pick, label in imported if label.reference == reference]
     if not waiting and not corrected:
         raise LabelError("No chips are waiting. To correct labelled chips, name them with --done.")
-    if others := len(earlier) - len(corrected):
+    if others := len({p.chip_id for p, label in picks if label}) - len(corrected):
         log.info("%d chips keep their earlier labels. To correct them, use --done.", others)
     return waiting + corrected
 
 
-def _finished(chips: Chips, done: Path) -> list[Pick]:
+def _finished(chips: Chips, done: Path, survey: Survey) -> list[Pick]:
     """The chips, of any round, that the ticked polygons cover."""
     layer = Layer(done, "selection")
     if "done" in layer.table:
@@ -107,7 +110,24 @@ def _finished(chips: Chips, done: Path) -> list[Pick]:
             f"{done} marks no selected chip as done. Tick `done` for the finished chips and save "
             "the layer, or draw polygons that hold them whole."
         )
-    return finished
+    return finished if "done" in layer.table else _meant(chips, finished, survey)
+
+
+def _meant(chips: Chips, covered: list[Pick], survey: Survey) -> list[Pick]:
+    """Ground drawn as finished may hold other people's chips by chance. Those stay as they are:
+    the ones of earlier rounds, and annotated ones of which the file says nothing.
+    """
+    newest, meant = max(pick.round for pick in covered), []
+    for pick in covered:
+        label, grid = current(chips.store.session, pick.chip_id), chips.grid(pick.chip_id)
+        if label is None or label.status != "labelled":
+            meant.append(pick)
+        elif pick.round == newest:
+            traced = _touch(chips, pick.chip_id, survey.fields.around(grid))
+            meant += [pick] if traced or label.origin == "import" else []
+    if kept := len(covered) - len(meant):
+        log.info("%d chips keep their labels. To correct them, tick them in selection.gpkg.", kept)
+    return meant
 
 
 def _touch(chips: Chips, id: int, fields: tuple[shapely.Polygon, ...]) -> bool:

@@ -18,6 +18,7 @@ from alearn.model.checkpoint import Checkpoint
 from alearn.model.engine import STRIDE
 from alearn.settings import Settings
 from alearn.store import database
+from alearn.store.lock import LOCK_FILE
 from alearn.store.store import DATABASE_FILE, SETTINGS_FILE
 from alearn.store.tables import Fact, Model
 from connectors import legends
@@ -49,6 +50,7 @@ def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
         kept = _keep(checkpoint, root, settings) if checkpoint else None
         _write_database(scratch, settings, kept)
         write_text(scratch.with_name(SETTINGS_FILE), _as_toml(settings, preset))
+        scratch.with_name(LOCK_FILE).touch()
 
 
 def _values(

@@ -21,8 +21,10 @@ from alearn.mapping.mosaic import Mosaic, mosaics
 from alearn.model.engine import STRIDE, Engine, Order, engine_for
 from alearn.results import Mapped
 from alearn.store.chips import Chips
+from alearn.store.sources import scene_of
 from alearn.store.store import Store
 from alearn.store.tables import Source
+from connectors.locations import Location
 from connectors.rasters import small_cache
 
 log = logging.getLogger(__name__)
@@ -40,9 +42,9 @@ class Options:
 
 
 def predict(store: Store, imagery: Imagery, options: Options) -> Mapped:
-    outputs.check_output(options.out, options.overwrite)
     chips = Chips(store)
     parts = mosaics(imagery.scenes() if imagery else _own_scenes(chips))
+    outputs.check_output(options.out, options.overwrite, imagery_files(store, parts))
     if outputs.is_raster(options.out) and len(parts) > 1:
         raise OutputError(
             f"The imagery lies in {len(parts)} separate pieces or grids, which make no one raster. "
@@ -63,6 +65,13 @@ def predict(store: Store, imagery: Imagery, options: Options) -> Mapped:
     if not count:
         log.warning("The model finds no field in this imagery, so the layer is empty.")
     return Mapped(options.out.resolve(), count)
+
+
+def imagery_files(store: Store, parts: Sequence[Mosaic]) -> set[Location]:
+    """Those of the mosaics, and the workspace's own."""
+    scenes = [scene for mosaic in parts for scene, _ in mosaic.members]
+    scenes += [scene_of(source, store.root) for source in store.session.exec(select(Source))]
+    return {part.location for scene in scenes for part in scene.parts}
 
 
 def _own_scenes(chips: Chips) -> list[Scene]:

@@ -13,7 +13,7 @@ from alearn.store import scores
 from alearn.store.chips import Chips
 from alearn.store.sources import file_of, sample, scene_of, stamp
 from alearn.store.store import Store
-from alearn.store.tables import MISSING_IMAGERY, ChipRow, File, Metric, Source
+from alearn.store.tables import MISSING_IMAGERY, ChipRow, File, Metric, Pick, Source
 from connectors.locations import Location, locate
 from connectors.rasters import SUFFIXES, open_raster
 
@@ -28,7 +28,7 @@ def check_imagery(store: Store) -> None:
             if isinstance(location, Path) and not location.exists():
                 raise ImageryError(
                     f"{location} is no longer there. Put it back, or say where it is now with "
-                    "`alearn relink FOLDER`."
+                    "`alearn relink FOLDER`. If it is not wanted: `alearn relink --forget`."
                 )
             if stamp(location) == file["stamp"]:
                 continue
@@ -59,6 +59,28 @@ def relink(store: Store, places: Sequence[Path]) -> int:
             _adopt(store, source, found)
             count += len(found)
     store.session.commit()
+    return count
+
+
+def forget_missing(store: Store) -> int:
+    """Drop the scenes whose files are gone and on which no work rests, and count their files."""
+    session, count = store.session, 0
+    for source in session.exec(select(Source)).all():
+        locations = (locate(file["path"], store.root) for file in _files(source))
+        gone = [each for each in locations if isinstance(each, Path) and not each.exists()]
+        if not gone:
+            continue
+        sent = select(Pick).join(ChipRow).where(ChipRow.source_id == source.id)
+        if _has_labels(store, source) or session.exec(sent).first():
+            raise ImageryError(
+                f"{gone[0]} has chips that were sent or labelled, and cannot be forgotten. Put it "
+                "back, or say where it is now with `alearn relink FOLDER`."
+            )
+        scores.forget(session, Chips(store).ids_of(source.id))
+        session.exec(delete(ChipRow).filter_by(source_id=source.id))
+        session.delete(source)
+        count += len(gone)
+    session.commit()
     return count
 
 

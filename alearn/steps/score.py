@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from alearn.chips.chip import MAX_MISSING
-from alearn.errors import ExhaustedError, RoundError
+from alearn.errors import ExhaustedError, OutputError, RoundError
 from alearn.model.engine import Order
 from alearn.progress import track
 from alearn.results import Scored
@@ -34,6 +34,8 @@ CALIBRATION_CHIPS = 24
 
 def score(store: Store, out: Path | None, scheduler: str | None) -> Scored:
     chips, model = Chips(store), require_model(store)
+    if out:
+        _require_replaceable(out)
     scorer = PoolScorer(chips, model, scheduler)
     new = scorer.update(require_pool(chips))
     pool = scores.load(store.session, scorer.scoring).among(chips.available("train"))
@@ -42,6 +44,14 @@ def score(store: Store, out: Path | None, scheduler: str | None) -> Scored:
 
         write_scores(chips, pool, out)
     return Scored(len(pool), new)
+
+
+def _require_replaceable(out: Path) -> None:
+    """A GeoPackage is written whole, and may be where someone keeps their layers."""
+    from connectors.vectors import layer_names
+
+    if out.suffix.lower() == ".gpkg" and (others := set(layer_names(out)) - {"scores"}):
+        raise OutputError(f"{out} holds the layer {min(others)}, which would go. Name a new file.")
 
 
 def require_model(store: Store) -> Model:

@@ -127,8 +127,7 @@ def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
 def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:
     """Held-out chips to label, so that the workspace has up to `total` of them."""
     store = chips.store
-    if total is None:
-        total = 0 if any(not pick.released for pick, _ in store.picks()) else HOLDOUT
+    total = _usual_total(chips) if total is None else total
     waiting = Counter(chips.row(pick.chip_id).split for pick in store.waiting())
     quotas = {"val": round(total * VAL_SHARE), "test": total - round(total * VAL_SHARE)}
     drawn = {}
@@ -145,6 +144,16 @@ def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:
             len(drawn["test"]),
         )
     return [Choice(id, "holdout", None) for ids in drawn.values() for id in ids]
+
+
+def _usual_total(chips: Chips) -> int:
+    """Held-out chips go with the first round, and again if a cancel has just given some back."""
+    picks = [pick for pick, _ in chips.store.picks()]
+    if all(pick.released for pick in picks):
+        return HOLDOUT
+    held_out = [pick for pick in picks if pick.strategy == "holdout"]
+    given_back = sum(pick.released and pick.round == picks[-1].round for pick in held_out)
+    return given_back + sum(not pick.released for pick in held_out) if given_back else 0
 
 
 def _draw(chips: Chips, split: str, n: int, seed: int) -> list[int]:

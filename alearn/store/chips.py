@@ -21,7 +21,7 @@ from alearn.store.sources import sample, scene_of
 from alearn.store.store import Store, digest
 from alearn.store.tables import MISSING_IMAGERY, UNREADABLE, ChipRow, Label, Pick, Source
 from connectors.errors import RasterError
-from connectors.landcover import LandCover, map_files
+from connectors.landcover import LandCover, map_files, meant_codes
 from connectors.locations import locate
 from strategies import Ids
 
@@ -42,7 +42,9 @@ class Chips:
     def landcover_terms(self) -> LandCoverTerms | None:
         settings = self.store.settings.landcover
         files = tuple(locate(path, self.store.root) for path in settings.path)
-        return (files, tuple(settings.agriculture), settings.year) if files else None
+        if not files:
+            return None
+        return files, tuple(meant_codes(files, settings.agriculture, settings.year)), settings.year
 
     @cached_property
     def landcover(self) -> LandCover | None:
@@ -113,6 +115,9 @@ class Chips:
                 self.set_aside([id], MISSING_IMAGERY)
 
     def set_aside(self, ids: Sequence[int], reason: str) -> None:
+        """Gaps rule a chip out only until it has a label; after that they are unknown ground."""
+        if reason in (MISSING_IMAGERY, UNREADABLE):
+            ids = [id for id in ids if self.row(id).label_id is None]
         if ids:
             rows = [{"id": id, "aside": reason} for id in ids]
             self.store.session.exec(update(ChipRow), params=rows)

@@ -11,12 +11,14 @@ from filelock import FileLock, Timeout
 
 from alearn.errors import WorkspaceError
 
+LOCK_FILE = ".lock"
+
 
 @contextmanager
 def held(root: Path, writer: str) -> Iterator[None]:
     note = root / ".holder"
     try:
-        lock = FileLock(root / ".lock", timeout=0.5).acquire()
+        lock = FileLock(root / LOCK_FILE, timeout=0.5).acquire()
     except Timeout:
         holder = note.read_text("utf-8") if note.exists() else "another command"
         raise WorkspaceError(

@@ -102,6 +102,17 @@ def test_an_ftw_folder_brings_its_splits_and_masks(empty, tmp_path, caplog):
     assert empty.evaluate("polygons").rows[0].details["true_fields"] is not None
 
 
+def test_a_labelled_chip_with_gaps_stays_labelled_when_it_is_scored(empty, land, tmp_path):
+    pixels = noise()
+    pixels[:, :16] = 0
+    everything = write_layer(tmp_path / "f.gpkg", [ground(-9, -9, 99, 99)], split=["train"])
+    empty.add(write_raster(tmp_path / "s.tif", pixels), fields=everything, splits=everything)
+    empty.add(land.imagery, splits=everything)
+    empty.select("confidence", 2, diverse=True, dry_run=True)
+    with open_store(empty.root) as store:
+        assert len(Chips(store).labelled("train")) == 1
+
+
 def test_rule_3_missing_imagery_is_unknown_in_the_truth(empty, tmp_path):
     pixels = noise()
     pixels[:, :2] = 0

@@ -71,7 +71,8 @@ def test_labels(workspace, pull, exports, name, fields, flag):
     area = drawn_area(task, "field") - drawn_area(task, "not_field")
     assert labels.area.sum() == pytest.approx(area, rel=0.002)
     assert labels_of(workspace, layer="unknown").area.sum() == pytest.approx(
-        drawn_area(task, "unsure")
+        drawn_area(task, "unsure"),
+        abs=0.1,  # m2: vertices are rounded to 2.4 mm
     )
     assert [each.reason for each in result.flags] == ([flag] if flag else [])
     assert pull(name).new_revisions == 0

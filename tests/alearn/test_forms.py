@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 from affine import Affine
@@ -11,7 +12,7 @@ from alearn import AlearnError, Workspace
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import open_scene
 from alearn.settings import Settings
-from tests.helpers import TRANSFORM, noise, write_raster
+from tests.helpers import TRANSFORM, edit_settings, noise, write_raster
 
 CLEAN, RGBN = noise(), ["B04", "B03", "B02", "B08"]
 
@@ -30,6 +31,13 @@ def read(*paths, offsets=(None, None)):
         (CLEAN[[2, 1, 0, 3, 6, 5, 4, 7]], ["B2", "B3", "B4", "B8", "B2_1", "B3_1", "B4_1", "B8_1"]),
         (np.roll(CLEAN, 4, axis=0), [f"{window}_{band}" for window in "BA" for band in RGBN]),
         (CLEAN[[0, 1, 2, 3, 0, 4, 5, 6, 7, 0]], [*RGBN, "B8A", *RGBN, "SCL"]),
+        (
+            CLEAN[[2, 1, 0, 3, 6, 5, 4, 7]],
+            [c + n for n in "12" for c in ("blue", "green", "red", "nir")],
+        ),
+        (np.roll(CLEAN, 4, axis=0), [band + window for window in "BA" for band in RGBN]),
+        (np.roll(CLEAN, 4, axis=0), [f"{c}_{w}" for w in "BA" for c in ("R", "G", "B", "NIR")]),
+        (CLEAN, ["R", "G", "B", "NIR", "R_1", "G_1", "B_1", "NIR_1"]),
     ],
 )
 def test_stacks_that_read_as_the_clean_one(tmp_path, pixels, names):
@@ -52,6 +60,21 @@ def test_the_offset_is_asked_about_unless_the_file_declares_it(tmp_path):
     with rasterio.open(path, "r+") as raster:
         raster.scales, raster.offsets = [1e-4] * 8, [0] * 4 + [-0.1] * 4
     np.testing.assert_allclose(read(path).bands, CLEAN, atol=0.01)
+
+
+def test_a_scene_that_is_mostly_no_data_is_still_calibrated(tmp_path):
+    pixels = np.zeros((8, 512, 512), "float32")
+    pixels[:, 64:96, 64:96] = CLEAN / 1e4
+    assert open_scene(write_raster(tmp_path / "s.tif", pixels)).gains == (10_000,) * 8
+
+
+def test_a_dark_chip_of_an_ftw_folder_is_no_picture(empty, tmp_path):
+    for window in "ab":
+        write_raster(tmp_path / f"lake/s2_images/window_{window}/1.tif", CLEAN[:4] // 20)
+    pd.DataFrame({"aoi_id": ["1"], "split": ["val"]}).to_parquet(
+        tmp_path / "lake/chips_lake.parquet"
+    )
+    assert empty.add(tmp_path / "lake").chips["val"] == 1
 
 
 def test_no_data_as_a_mask(tmp_path):
@@ -117,12 +140,28 @@ def test_parent_codes_and_other_countries(tmp_path, given, expected):
         (noise(3).astype("uint8"), "coloured picture"),
         (np.array([[[3, 20.5]]]), "holds fractions"),
         (np.array([[[1, 2, 5]]], "uint8"), "Say which are farmland"),
+        (np.array([[[11, 21, 41, 81, 82]]], "uint8"), "Say which are farmland"),
+        (np.array([[[20, 30, 40, 112]]], "uint8"), "Say which are farmland"),
     ],
 )
 def test_land_cover_that_is_refused(tmp_path, bands, cause):
     with pytest.raises(AlearnError, match=cause):
         agriculture(tmp_path, write_raster(tmp_path / "m.tif", bands))
     assert not (tmp_path / "w").exists()
+
+
+def test_land_cover_set_in_the_settings_is_read_by_its_legend(empty, land, tmp_path):
+    classes = np.full((1, 256, 256), 20, "uint8")
+    classes[:, ::4] = 10
+    write_raster(tmp_path / "map.tif", classes)
+    empty.add(land.imagery)
+    edit_settings(empty, "# path = 'brazil_coverage_2024.tif'", f"path = '{tmp_path / 'map.tif'}'")
+    with pytest.raises(AlearnError, match=r"WorldCover, but .* codes of MapBiomas"):
+        empty.score()
+    write_raster(tmp_path / "map.tif", np.where(classes == 10, 3, classes))
+    edit_settings(empty, "agriculture = [18,", "agriculture = [18]  #")
+    empty.score(tmp_path / "scores.csv")
+    assert set(pd.read_csv(tmp_path / "scores.csv")["agriculture"]) == {0.75}
 
 
 def test_settings_saved_on_windows(workspace):

@@ -59,6 +59,38 @@ def test_a_later_rounds_file_leaves_earlier_rounds_alone(workspace, boxes, tmp_p
     assert (result.chips, query(workspace, "select count(*) from label")) == (1, [(4,)])
 
 
+def test_drawn_ground_spares_the_earlier_rounds_in_it(workspace, boxes, tmp_path):
+    workspace.import_(write_layer(tmp_path / "old.gpkg", map(inner, boxes)))
+    workspace.cancel()
+    (chip,) = workspace.select("random", 1, holdout=0).chips
+    new = write_layer(tmp_path / "new.gpkg", [inner(shapely.box(*chip.bounds))])
+    done = write_layer(tmp_path / "done.gpkg", [ground(-9, -9, 999, 999)])
+    assert [workspace.import_(new, done=done).changed for _ in "12"] == [1, 0]
+    assert labels_of(workspace).area.tolist() == [200**2] * 3
+
+
+def test_adding_a_scene_again_with_fields_spares_its_labels(workspace, boxes, land, tmp_path):
+    workspace.import_(write_layer(tmp_path / "old.gpkg", map(inner, boxes)))
+    assert workspace.add(land.imagery, fields=land.fields).labelled == 64 - 3
+    assert query(
+        workspace, "select max(n) from (select count(*) n from label group by chip_id)"
+    ) == [(1,)]
+
+
+def test_a_rounds_own_labels_come_back_with_their_unknown_ground(workspace, boxes, tmp_path):
+    unknown = write_layer(tmp_path / "u.gpkg", [inner(boxes[1])])
+    workspace.import_(write_layer(tmp_path / "f.gpkg", [inner(boxes[0])]), unknown=unknown)
+    workspace.import_(workspace.root / "rounds/001/labels.gpkg")
+    assert labels_of(workspace, layer="unknown").area.tolist() == [200**2]
+
+
+def test_held_out_chips_that_a_cancel_gave_back_go_with_the_next_round(workspace, land, tmp_path):
+    first = shapely.box(*workspace.select("random", 3).chips[0].bounds)
+    workspace.import_(land.fields, done=write_layer(tmp_path / "d.gpkg", [first]))
+    workspace.cancel()
+    assert len(workspace.select("random", 3).chips) == 3 + 16
+
+
 def test_refusals_change_nothing(workspace, boxes, land, tmp_path):
     before = contents(workspace)
     with pytest.raises(AlearnError, match="touches a waiting chip"):

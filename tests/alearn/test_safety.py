@@ -17,7 +17,7 @@ from alearn import AlearnError, Workspace
 from alearn.store import database
 from alearn.training import loop
 from tests import processes
-from tests.helpers import CRS, TRANSFORM, contents, pixels_of, query, shifted, write_raster
+from tests.helpers import CRS, TRANSFORM, contents, noise, pixels_of, query, shifted, write_raster
 
 
 def execute(workspace, sql):
@@ -73,6 +73,7 @@ def test_a_read_only_workspace(labelled):
 
 
 def signal_in_training(number):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     loop.Trainer.step = lambda *_: os.kill(os.getpid(), number)
 
 
@@ -92,6 +93,32 @@ def test_moved_imagery_is_noticed_and_relinked_with_its_scores(empty, land, tmp_
     with pytest.raises(AlearnError, match=r"no longer there.*alearn relink"):
         empty.score()
     assert (empty.relink(tmp_path / "disk"), empty.score().new) == (1, 0)
+
+
+def test_missing_imagery_can_be_forgotten_unless_work_rests_on_it(labelled, tmp_path):
+    labelled.add(wrong := write_raster(tmp_path / "wrong.tif", noise(8, 96, 96), shifted(999)))
+    labelled.score()
+    wrong.unlink()
+    assert (labelled.relink(forget=True), labelled.status().chips) == (1, 64)
+    assert labelled.score().chips == 44
+    execute(labelled, "update source set files = replace(files, 'imagery.tif', 'gone.tif')")
+    with pytest.raises(AlearnError, match="cannot be forgotten"):
+        labelled.relink(forget=True)
+
+
+def test_outputs_spare_imagery_layers_and_folders(workspace, land, tmp_path):
+    year = Path(shutil.copy(land.imagery, tmp_path / "2025.tif"))
+    survey = Path(shutil.copy(land.fields, tmp_path))
+    before = year.read_bytes(), survey.read_bytes()
+    with pytest.raises(AlearnError, match=r"2025\.tif is imagery"):
+        workspace.change(land.imagery, year, out=tmp_path / "2025.gpkg", overwrite=True)
+    with pytest.raises(AlearnError, match=r"2025\.tif is imagery"):
+        workspace.predict(year, out=year, overwrite=True)
+    with pytest.raises(AlearnError, match="holds the layer fields"):
+        workspace.score(survey)
+    with pytest.raises(AlearnError, match="it is a folder"):
+        workspace.score(".")
+    assert (year.read_bytes(), survey.read_bytes()) == before
 
 
 def test_changed_imagery_is_rescored_and_under_labels_must_be_accepted(empty, land, tmp_path):
