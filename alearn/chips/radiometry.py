@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 FULL = 10_000
 LOOKS = ((5, 48), (40, 8))
-"""Patches across a raster, and their size. The closer look is for a scene that is mostly no data."""
+"""Patches across a raster, and their size. The closer look is for a mostly empty scene."""
 
 OFFSET_FLOOR = (950, 2000)
 """Where the darkest ground lies if Sentinel-2's +1000 was left in. Without it, it is near 200."""

@@ -85,10 +85,10 @@ def test_a_rounds_own_labels_come_back_with_their_unknown_ground(workspace, boxe
 
 
 def test_held_out_chips_that_a_cancel_gave_back_go_with_the_next_round(workspace, land, tmp_path):
-    first = shapely.box(*workspace.select("random", 3).chips[0].bounds)
+    first = shapely.box(*workspace.select("random", 3, holdout=10).chips[0].bounds)
     workspace.import_(land.fields, done=write_layer(tmp_path / "d.gpkg", [first]))
     workspace.cancel()
-    assert len(workspace.select("random", 3).chips) == 3 + 16
+    assert len(workspace.select("random", 3).chips) == 3 + 10
 
 
 def test_refusals_change_nothing(workspace, boxes, land, tmp_path):
