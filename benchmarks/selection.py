@@ -1,7 +1,8 @@
 """Compares strategies on Bahia with `alearn simulate`. It resumes if it is stopped.
 
-python benchmarks/selection.py design DIR    the candidates for `auto`, on val alone
-python benchmarks/selection.py final DIR     other seeds, on test; draws docs/strategies.png
+python benchmarks/selection.py candidates DIR    the candidates for `auto`, on val alone
+python benchmarks/selection.py finalists DIR     the best of them on more seeds, on val alone
+python benchmarks/selection.py final DIR         other seeds, on test; draws docs/strategies.png
 """
 
 import argparse
@@ -14,10 +15,13 @@ from harness import against, alearn, bahia_truth, bahia_workspace, sample_data
 from alearn.report.comparison import Comparison
 from alearn.results import Run
 
-CANDIDATES = ["boundary", "disagreement", "instability", "boundary+diverse", "random+diverse"]
+FINALISTS = ["random-agriculture", "lines", "lines+diverse"]
+OTHERS = ["boundary", "disagreement", "instability"]
+OTHERS += [f"{name}+diverse" for name in ("boundary", "random", "random-agriculture")]
 PLANS = {
-    "design": (["random-agriculture", *CANDIDATES], "101,102"),
-    "final": (["random", "random-agriculture", "trazo", "confidence", "auto"], "1,2,3,4"),
+    "candidates": ([*FINALISTS, *OTHERS], "101,102"),
+    "finalists": ([*FINALISTS, "random"], "103,104,105,106,107,108"),
+    "final": (["random", "random-agriculture", "trazo", "confidence", "auto"], "1,2,3,4,5,6"),
 }
 SIZE = ["--rounds", 3, "--n", 12, "--epochs", 10]
 FIGURE = Path(__file__).parent.parent / "docs/strategies.png"
@@ -30,7 +34,7 @@ def main(plan, workspace, seeds):
     options = [*(f"--strategy={arm}" for arm in arms), *SIZE, "--seeds", seeds or usual_seeds]
     output = alearn(workspace, "simulate", *bahia_truth(data), *options, "--json").output
     runs = [Run(**run) for run in json.loads(output)["runs"]]
-    if plan == "design":
+    if plan != "final":
         runs = [replace(r, pixel_iou=r.val_pixel_iou, object_f1=r.val_object_f1) for r in runs]
     comparison = Comparison(runs)
     for metric in ("object_f1", "pixel_iou"):

@@ -68,6 +68,11 @@ def boundary(chips: Evidence) -> Array:
     return torn / chips.xp.clip(chips.mean(chips.is_field, chips.valid), min=MIN_AGRICULTURE)
 
 
+def lines(chips: Evidence) -> Array:
+    """The share predicted as boundary: how much there is to learn about lines, right or wrong."""
+    return chips.mean(chips.is_field & ~chips.is_interior, chips.valid)
+
+
 @dataclass(frozen=True)
 class Strategy:
     """Ranks chips by a measure, or at random if it has none. `reason` is shown beside its picks.
@@ -123,6 +128,7 @@ STRATEGIES = {
     "boundary": Strategy(
         "The model is unsure where the lines between fields run.", boundary, clear_first=True
     ),
+    "lines": Strategy("The model sees many lines between fields.", lines, clear_first=True),
     "instability": Strategy(
         "The prediction changes when the chip is shifted or its windows are swapped.",
         confidence,
@@ -135,7 +141,7 @@ STRATEGIES = {
 DIVERSE = "diverse"
 RECIPES = {
     "trazo": ("discrepancy", "discrepancy-interior", "confidence", "confidence-agriculture"),
-    "auto": ("boundary", DIVERSE),
+    "auto": ("lines", DIVERSE),
 }
 """Names that stand for several strategies, and perhaps for a varied batch."""
 

@@ -33,8 +33,8 @@ def select(
         list[str] | None,
         Option(
             help="auto (the default); discrepancy, discrepancy-interior, confidence, "
-            "confidence-agriculture, or trazo for those four; disagreement, boundary, instability; "
-            "random or random-agriculture. Repeat it to share N among several."
+            "confidence-agriculture, or trazo for those four; lines, disagreement, boundary, "
+            "instability; random or random-agriculture. Repeat it to share N among several."
         ),
     ] = None,
     diverse: Annotated[

@@ -16,6 +16,7 @@ MEASURES = {
     "confidence": "Mean confidence",
     "discrepancy": "Discrepancy with land cover",
     "discrepancy_interior": "Discrepancy, interior alone",
+    "lines": "Share predicted as boundary",
     "disagreement": "Disagreement with land cover",
     "boundary": "Doubt about boundaries",
     "agriculture": "Share of agriculture",

@@ -16,6 +16,7 @@ from alearn.model.predictor import Predictor
 from tests.helpers import chip_of, write_raster
 
 PYTHON = os.environ.get("ALEARN_FTW_PYTHON")
+FTW = PYTHON and Path(PYTHON).with_name("ftw")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="ALEARN_FTW_PYTHON is not set")
 
 SAVE = """
@@ -53,20 +54,22 @@ def test_ftw_predicts_our_classes_from_our_merged_checkpoint(two_rounds, land, t
     write_raster(tmp_path / "b_first.tif", np.roll(pixels, 4, axis=0))
     model = two_rounds.status().model
     options = ["--resize_factor", "1", "--patch_size", "256", "--padding", "0", "--out", "out.tif"]
-    run(
-        tmp_path,
-        Path(PYTHON).with_name("ftw"),
-        "inference",
-        "run",
-        "b_first.tif",
-        "-m",
-        model,
-        *options,
-    )
+    run(tmp_path, FTW, "inference", "run", "b_first.tif", "-m", model, *options)
     (ours,) = Predictor.of(checkpoint.load(model), torch.device("cpu")).predict([chip_of(pixels)])
     with rasterio.open(tmp_path / "out.tif") as raster:
         assert np.mean(raster.read(1) == ours.classes()) > 0.9999
     assert set(np.unique(ours.classes())) == {0, 1, 2}
+
+
+def test_ftw_model_test_reads_an_export_and_gives_our_figures(two_rounds, tmp_path):
+    model = two_rounds.export(tmp_path / "brazil").model
+    options = ["--dir", ".", "--countries", "brazil", "--model_predicts_3_classes", "-o", "out.csv"]
+    run(tmp_path, FTW, "model", "test", "-m", model, *options)
+    iou, _, _, *objects = map(float, (tmp_path / "out.csv").read_text().split(",")[-5:])
+    ours = two_rounds.evaluate(protocol="ftw").rows[-1]
+    assert iou == pytest.approx(ours.pixel_iou, abs=1e-3)
+    assert objects == pytest.approx([ours.object_precision, ours.object_recall])
+    assert ours.object_recall > 0
 
 
 def test_we_load_what_its_trainer_saved(tmp_path):

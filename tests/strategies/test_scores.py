@@ -33,6 +33,7 @@ def test_every_measure_on_one_chip(to):
             "discrepancy_interior": 0.6,
             "disagreement": 0.4,  # five columns differ; one is three from the map's edge
             "boundary": 0.2,
+            "lines": 0.1,
         }
     )
 

@@ -14,6 +14,7 @@ POOL = Pool(
         "discrepancy": np.array([0.1, 0.3, 0.2, np.nan]),
         "discrepancy_interior": np.array([0.5, 0.3, 0.4, np.nan]),
         "boundary": np.array([0.1, 0.4, 0.3, 0.2]),
+        "lines": np.array([0.2, 0.3, 0.1, 0]),
         "haze": np.array([0, 0.5, 0, 0]),
         "features": np.array([[0.0], [5], [9], [5.1]]),
         "place": np.array([[0.0], [10], [13], [11]]),
@@ -63,6 +64,7 @@ def test_the_contract_of_every_strategy(name, options):
         ("discrepancy", [20, 30, 10]),
         ("discrepancy-interior", [10, 30, 20]),
         ("boundary", [30, 40, 10, 20]),  # the best is hazy
+        ("lines", [10, 30, 40, 20]),
     ],
 )
 def test_rankings(name, expected):
