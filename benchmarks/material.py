@@ -1,6 +1,7 @@
 """What the speed benchmarks run on. Each piece is made once, in the folder that they share."""
 
 import shutil
+import warnings
 
 import geopandas as gpd
 import numpy as np
@@ -70,11 +71,13 @@ def b3(folder):
         shutil.rmtree(home, ignore_errors=True)
         with create(home / "scene.tif", 8, 960) as raster:
             raster.write(pixels)
-        image = np.log(pixels.clip(100))
-        segments = felzenszwalb(np.moveaxis(image, 0, -1), 400, sigma=0.5, min_size=80) + 1
+        image = np.log(pixels + 500.0)
+        with warnings.catch_warnings(action="ignore"):  # at eight bands
+            segments = felzenszwalb(np.moveaxis(image, 0, -1), 500, sigma=0.5, min_size=80)
         edges = np.linalg.norm([sobel(band) for band in image], axis=0)
-        rough = np.array(ndimage.median(edges, segments, np.arange(segments.max() + 1)))
-        shapes = features.shapes(segments.astype("int32"), rough[segments] < 0.11, transform=PLACE)
+        rough = np.array(ndimage.median(edges, segments, np.arange(segments.max() + 1)))[segments]
+        smooth = rough < np.quantile(rough, 0.85)  # the rest is villages, roads and hedges
+        shapes = features.shapes(segments.astype("int32"), smooth, transform=PLACE)
         fields = [shapely.geometry.shape(shape).simplify(12) for shape, _ in shapes]
         gpd.GeoDataFrame(geometry=fields, crs=CRS).to_file(home / "fields.gpkg")
         torch.manual_seed(0)
