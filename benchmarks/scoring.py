@@ -9,6 +9,7 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from timeit import repeat
 
 import material
 import million
@@ -19,11 +20,13 @@ import torch
 from harness import against, alearn, ftw_inference
 from rasterio.warp import reproject
 from rasterio.windows import Window, subdivide
+from torch.utils.flop_counter import FlopCounterMode
 
 import configs
 from alearn.model import checkpoint
+from alearn.model.deployed import Deployed
 
-ACROSS, TOP, GFLOP = 45, 100, 7.7
+ACROSS, TOP = 45, 100
 
 
 @torch.inference_mode()
@@ -48,14 +51,20 @@ def plain_loop(folder, scene):
     return pd.DataFrame(rows, np.arange(len(rows)) + 1, columns), time.perf_counter() - started
 
 
+@torch.inference_mode()
 def matrix_rate():
-    """GFLOP/s of the best of a few large fp32 products, by torch and by NumPy."""
-    times = []
-    for matrix in [torch.rand(3000, 3000), np.ones((3000, 3000), "float32")] * 3:
-        started = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - started)
-    return 2 * 3000**3 / min(times) / 1e9
+    """GFLOP/s of the fastest of some large fp32 products. BLAS alone may not suit the CPU."""
+    image, kernel = torch.rand(1, 1024, 128, 128), torch.rand(1024, 1024, 1, 1)
+    image, left = image.contiguous(memory_format=torch.channels_last), torch.rand(128**2, 1024)
+    products = [lambda: torch.conv2d(image, kernel), lambda: left @ kernel[..., 0, 0]]
+    return 2 * 128**2 * 1024**2 / min(min(repeat(each, number=1)) for each in products) / 1e9
+
+
+def gflop(folder):
+    """Of one chip, with the decoder folded."""
+    with FlopCounterMode(display=False) as counter:
+        Deployed(checkpoint.load(material.b3(folder)), fold=True)(torch.zeros(1, 8, 256, 256))
+    return counter.get_total_flops() / 1e9
 
 
 def main(folder):
@@ -83,8 +92,8 @@ def main(folder):
     against("times the plain loop", plain / run.seconds, 2.6)
     against("largest difference, in 1e-3", (found - expected).abs().max().max() * 1e3, 1, most=True)
     against("GB", run.gigabytes, 1.5, most=True)
-    peak = matrix_rate()
-    print(f"  {rate * GFLOP / peak:.0%} of the cores' {peak:.0f} GFLOP/s, at {GFLOP} GFLOP a chip")
+    peak, work = matrix_rate(), gflop(folder)
+    print(f"  {rate * work / peak:.0%} of the cores' {peak:.0f} GFLOP/s, at {work:.1f} a chip")
     best = {
         "discrepancy": expected.nlargest(TOP, "discrepancy"),
         "discrepancy-interior": expected.nlargest(TOP, "discrepancy_interior"),

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import murmurhash3_32
 
 from strategies.table import MAX_HAZE, MIN_AGRICULTURE
 
@@ -52,4 +51,6 @@ class Pool:
 
 def shuffled(ids: Ids, seed: int) -> NDArray[np.intp]:
     """Indices in a random order that depends on each id and the seed, not on the pool's order."""
+    from sklearn.utils import murmurhash3_32  # a second to import, and scoring does not need it
+
     return np.argsort(murmurhash3_32(ids.astype(np.int32), seed=seed % 2**32, positive=True))

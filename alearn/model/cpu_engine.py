@@ -61,6 +61,8 @@ class OpenVinoEngine:
         self._model = import_openvino().Core().compile_model(prepared, "CPU", settings)
         self._own = threading.local()
         self.threads = streams + 2  # some read, while the others keep the streams full
+        # OpenVINO's bindings deadlock if two threads make a process's first call at once.
+        self(np.zeros((1, 8, order.size, order.size), np.float32))
 
     def put(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
