@@ -75,6 +75,11 @@ def edit_settings(workspace, old, new):
     path.write_text(text.replace(old, new), "utf-8")
 
 
+def mask_to_a_crop_that_nobody_grows(workspace):
+    edit_settings(workspace, "mask_predictions = false", "mask_predictions = true")
+    edit_settings(workspace, "agriculture = [", "agriculture = [46]  # coffee, in place of [")
+
+
 def labels_of(workspace, round=1, layer="fields"):
     return gpd.read_file(workspace.root / f"rounds/{round:03}/labels.gpkg", layer=layer)
 

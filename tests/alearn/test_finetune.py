@@ -10,7 +10,14 @@ from alearn.demo.landscape import VALLEY, generate
 from alearn.model import checkpoint
 from alearn.training import loop
 from merging import merge
-from tests.helpers import contents, edit_settings, ground, query, write_layer
+from tests.helpers import (
+    contents,
+    edit_settings,
+    ground,
+    mask_to_a_crop_that_nobody_grows,
+    query,
+    write_layer,
+)
 
 
 def load(workspace, round, kind):
@@ -179,6 +186,5 @@ def test_retain_chips_are_replayed_judged_and_measured(workspace, land, tmp_path
 def test_masking_to_land_cover_drops_predictions_off_it(two_rounds, tmp_path):
     workspace = Workspace(shutil.copytree(two_rounds.root, tmp_path / "copy"))
     assert workspace.evaluate().rows[0].pixel_recall > 0.5
-    edit_settings(workspace, "mask_predictions = false", "mask_predictions = true")
-    edit_settings(workspace, " 39,", "")
+    mask_to_a_crop_that_nobody_grows(workspace)
     assert workspace.evaluate().rows[0].pixel_recall < 0.02

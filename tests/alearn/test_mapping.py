@@ -18,7 +18,15 @@ from alearn.mapping.mosaic import mosaics
 from connectors import fiboa
 from tests import processes
 from tests.alearn.test_masks import mosaic
-from tests.helpers import CRS, drawing, edit_settings, noise, pixels_of, shifted, write_raster
+from tests.helpers import (
+    CRS,
+    drawing,
+    mask_to_a_crop_that_nobody_grows,
+    noise,
+    pixels_of,
+    shifted,
+    write_raster,
+)
 
 
 def mapped(workspace, *paths, name="f.gpkg", **options):
@@ -126,8 +134,7 @@ def test_a_small_scene_with_a_gap_as_classes(workspace, land, tmp_path):
 @pytest.mark.parametrize("suffix", ["gpkg", "parquet", "fgb", "geojson"])
 def test_land_cover_can_mask_every_field_away(workspace, land, tmp_path, caplog, suffix):
     scene = write_raster(tmp_path / "s.tif", pixels_of(land.imagery)[:, :200, :200])
-    edit_settings(workspace, "mask_predictions = false", "mask_predictions = true")
-    edit_settings(workspace, " 39,", "")
+    mask_to_a_crop_that_nobody_grows(workspace)
     assert mapped(workspace, scene, name=f"f.{suffix}", tile_size=64).empty
     assert "finds no field" in caplog.text
 
