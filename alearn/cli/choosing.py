@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 from alearn.cli.options import AsJson, Epochs, Scheduler, Unknown, integers
 from alearn.cli.output import annotate_at, next_step, say, show_json, show_table
 from alearn.results import Run, Selection
+from alearn.words import counted
 from alearn.workspace import Workspace
 
 SHOWN = 10
@@ -22,7 +23,7 @@ def score(
 ) -> None:
     """Score the unlabelled pool with the current model, for all strategies at once."""
     scored = Workspace(context.obj).score(out, scheduler=scheduler)
-    say(f"{scored.chips} chips have scores, {scored.new} of them new.")
+    say(f"There are scores for {counted(scored.chips, 'chip')}, {scored.new} new.")
     next_step("alearn select --n 50")
 
 
@@ -125,7 +126,7 @@ def _show_selection(selection: Selection, dry_run: bool) -> None:
     tally = Counter(chip.strategy for chip in selection.chips)
     shares = ", ".join(f"{count} {name}" for name, count in tally.items())
     verb = "would have" if dry_run else "has"
-    say(f"Round {selection.round} {verb} {len(selection.chips)} chips: {shares}.")
+    say(f"Round {selection.round} {verb} {counted(len(selection.chips), 'chip')}: {shares}.")
     if dry_run:
         best = [(chip.id, chip.strategy, chip.score) for chip in selection.chips[:SHOWN]]
         show_table(["chip", "strategy", "score"], best)

@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 
 from alearn.cli.options import NoPull, Unknown
 from alearn.cli.output import annotate_at, next_step, say
+from alearn.words import counted
 from alearn.workspace import Workspace
 
 
@@ -32,7 +33,7 @@ def studio(
 def push(context: Context) -> None:
     """Send the waiting chips to Label Studio. Safe to repeat."""
     pushed = Workspace(context.obj).push()
-    say(f"Round {pushed.round} is in Label Studio, with {pushed.new_tasks} new tasks.")
+    say(f"Round {pushed.round} is in Label Studio, with {counted(pushed.new_tasks, 'new task')}.")
     next_step(annotate_at(pushed.project_url))
 
 
@@ -45,7 +46,8 @@ def pull(
 ) -> None:
     """Take annotations from Label Studio. Safe to repeat."""
     pulled = Workspace(context.obj).pull(file, wait=wait)
-    say(f"Pulled {pulled.new_revisions} new or edited annotations. {pulled.waiting} chips wait.")
+    news = counted(pulled.new_revisions, "new or edited annotation")
+    say(f"Pulled {news}, with {counted(pulled.waiting, 'chip')} waiting.")
     for flag in pulled.flags:
         say(f"To review: chip {flag.chip}, {flag.reason}. {flag.url or ''}")
     next_step("alearn finetune" + (", now or when more are done" if pulled.waiting else ""))
@@ -77,16 +79,15 @@ def import_(
 ) -> None:
     """Label chips from a vector file. Without --done, it must be complete for all that wait."""
     result = Workspace(context.obj).import_(fields, unknown=unknown, done=done)
-    say(f"Labelled {result.chips} chips, and called {result.empty} of them empty of fields.")
+    say(f"Labelled {counted(result.chips, 'chip')}, and called {result.empty} empty of fields.")
     if result.changed < result.chips:
         say(f"{result.chips - result.changed} had these labels already.")
-    next_step(
-        "alearn finetune" + (f", though {result.waiting} chips wait" if result.waiting else "")
-    )
+    waiting = f", with {counted(result.waiting, 'chip')} still waiting" if result.waiting else ""
+    next_step(f"alearn finetune{waiting}")
 
 
 def cancel(context: Context, no_pull: NoPull = False) -> None:
     """Give the open round's unlabelled chips back to the pool. Every label is kept."""
     released = Workspace(context.obj).cancel(pull=not no_pull)
-    say(f"Cancelled the round. {released} chips are back in the pool.")
+    say(f"Cancelled the round, and gave {counted(released, 'chip')} back to the pool.")
     next_step("alearn select, or alearn finetune to learn from the labels so far")

@@ -8,6 +8,7 @@ from typer import Argument, Context, Option
 
 from alearn.cli.options import Offset, Stacks, WindowA, WindowB, offsets
 from alearn.cli.output import next_step, say
+from alearn.words import counted
 from alearn.workspace import Workspace
 
 Model = Annotated[
@@ -42,7 +43,8 @@ def predict(
         overwrite=overwrite,
     )
     classes = "the classes (0 background, 1 interior, 2 boundary, 255 no data)"
-    say(f"Wrote {classes if mapped.fields is None else f'{mapped.fields} fields'} to {mapped.path}")
+    what = classes if mapped.fields is None else counted(mapped.fields, "field")
+    say(f"Wrote {what} to {mapped.path}")
     next_step("open it in your GIS; where it is weak, alearn select --within AREA")
 
 
@@ -73,7 +75,7 @@ def change(
         overwrite=overwrite,
     )
     say(f"{changed.hectares:,.1f} ha changed: {changed.mask}")
-    say(f"That touches {changed.fields} fields of the two years: {changed.layer}")
+    say(f"That touches {counted(changed.fields, 'field')} of the two years: {changed.layer}")
     next_step("check both against the imagery in your GIS")
 
 
@@ -84,5 +86,5 @@ def export(
     """Write the labelled chips in FTW's layout, with their polygons, the model and its card."""
     exported = Workspace(context.obj).export(folder)
     model = " and the model" if exported.model else ""
-    say(f"Wrote {exported.chips} chips{model} to {exported.folder}")
+    say(f"Wrote {counted(exported.chips, 'chip')}{model} to {exported.folder}")
     next_step(f"share it; alearn add {shlex.quote(str(folder))} reads it into another workspace")

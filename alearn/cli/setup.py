@@ -15,6 +15,7 @@ from alearn.cli.output import (
     show_table,
 )
 from alearn.results import Added, RoundStatus, Status
+from alearn.words import counted
 from alearn.workspace import COLLECTION, EARTH_SEARCH, Workspace
 
 
@@ -143,7 +144,7 @@ def relink(
     """Find imagery that has moved, and accept imagery that has changed."""
     workspace = Workspace(context.obj)
     count = workspace.relink(*places or [], forget=forget)
-    say(f"{'Forgot' if forget else 'Relinked'} {count} files.")
+    say(f"{'Forgot' if forget else 'Relinked'} {counted(count, 'file')}.")
     next_step(_advice(workspace.status()))
 
 
@@ -153,7 +154,7 @@ def status(context: Context, as_json: AsJson = False) -> None:
     if as_json:
         show_json(result)
     else:
-        say(f"{result.chips} chips. Model: {result.model or 'none yet'}")
+        say(f"{counted(result.chips, 'chip')}. Model: {result.model or 'none yet'}")
         if result.rounds:
             columns = ["round", "state", "selected", "labelled", "skipped", "waiting"]
             show_table(columns, [[getattr(r, name) for name in columns] for r in result.rounds])
@@ -174,7 +175,7 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> N
 def _show_added(added: Added) -> None:
     splits = ", ".join(f"{count} {split}" for split, count in added.chips.items())
     labelled = f" {added.labelled} are labelled." if added.labelled else ""
-    say(f"Added {sum(added.chips.values())} chips: {splits}.{labelled}")
+    say(f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}")
 
 
 def _show_pace(round: RoundStatus) -> None:

@@ -23,6 +23,7 @@ from alearn.store.overlaps import guard_held_out
 from alearn.store.sources import source_of
 from alearn.store.store import Store, digest
 from alearn.store.tables import ChipRow, Fact, Label, Source
+from alearn.words import counted
 from connectors.locations import portable
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def add(
         understood[_describe(scene)] += 1
         new.append(source)
     for description, count in understood.items():
-        log.info("Read %s as %s.", f"{count} scenes" if count > 1 else "1 scene", description)
+        log.info("Read %s as %s.", counted(count, "scene"), description)
     _check_resolution(chips, new)
     if old:
         log.warning(
@@ -88,7 +89,7 @@ def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
             f"chip of {size}. Add larger imagery, or make a workspace with a smaller --chip-size."
         )
     if len(large) < len(scenes):
-        log.warning("%d scenes are smaller than a chip, and left out.", len(scenes) - len(large))
+        log.warning("Left out %s smaller than a chip.", counted(len(scenes) - len(large), "scene"))
     return large
 
 

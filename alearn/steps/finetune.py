@@ -24,6 +24,7 @@ from alearn.training.judge import Judge
 from alearn.training.loop import Trained, Trainer
 from alearn.training.scales import Merged, Merger
 from alearn.training.schedule import Schedule
+from alearn.words import counted
 from connectors.locations import portable
 
 log = logging.getLogger(__name__)
@@ -136,10 +137,10 @@ class _Job:
         )
         schedule = Schedule.plan(batches, start.is_trained)
         log.info(
-            "Training on %d chips%s, for up to %d epochs, on %s.",
-            len(batches.region),
+            "Training on %s%s, for up to %s, on %s.",
+            counted(len(batches.region), "chip"),
             f" with {len(batches.replay)} replayed" if batches.replayed else "",
-            schedule.epochs,
+            counted(schedule.epochs, "epoch"),
             self.device,
         )
         if self.judge is None:

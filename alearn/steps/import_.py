@@ -14,6 +14,7 @@ from alearn.store.chips import Chips
 from alearn.store.labels import current, new_label, record_import
 from alearn.store.store import Store
 from alearn.store.tables import Pick
+from alearn.words import counted
 from connectors.locations import portable
 from connectors.vectors import words
 
@@ -62,7 +63,10 @@ def _label(chips: Chips, picks: list[Pick], survey: Survey, may_be_empty: bool) 
         )
     ]
     if corrected := sum(before[pick.chip_id] is not None for pick in changed):
-        log.info("This replaces the labels of %d chips. Their old revisions are kept.", corrected)
+        log.info(
+            "This replaces the labels of %s. The old revisions are kept.",
+            counted(corrected, "chip"),
+        )
     for number in {pick.round for pick in picks}:
         layers.write_labels(chips, number)
     store.session.commit()
@@ -87,7 +91,9 @@ def _waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
     if not waiting and not corrected:
         raise LabelError("No chips are waiting. To correct labelled chips, name them with --done.")
     if others := len({p.chip_id for p, label in picks if label}) - len(corrected):
-        log.info("%d chips keep their earlier labels. To correct them, use --done.", others)
+        log.info(
+            "Kept the earlier labels of %s. To correct them, use --done.", counted(others, "chip")
+        )
     return waiting + corrected
 
 
@@ -126,7 +132,10 @@ def _meant(chips: Chips, covered: list[Pick], survey: Survey) -> list[Pick]:
             traced = _touch(chips, pick.chip_id, survey.fields.around(grid))
             meant += [pick] if traced or label.origin == "import" else []
     if kept := len(covered) - len(meant):
-        log.info("%d chips keep their labels. To correct them, tick them in selection.gpkg.", kept)
+        log.info(
+            "Kept the labels of %s. To correct one, tick it in selection.gpkg.",
+            counted(kept, "chip"),
+        )
     return meant
 
 

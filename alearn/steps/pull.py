@@ -19,6 +19,7 @@ from alearn.store.labels import new_label, record_annotations
 from alearn.store.review import offered_regions, review
 from alearn.store.store import Store
 from alearn.store.tables import Label, Pick, Round
+from alearn.words import counted
 from connectors.errors import ConnectorError, ProjectGoneError
 from connectors.label_studio.tasks import Annotation, Task, read_export
 
@@ -84,9 +85,9 @@ def pull_first(store: Store) -> None:
             ) from error
         log.warning("Going on with the labels at hand. %s", error)
     else:
-        log.info("Pulled %d new or edited annotations.", pulled.new_revisions)
+        log.info("Pulled %s.", counted(pulled.new_revisions, "new or edited annotation"))
         if pulled.flags:
-            log.warning("%d labels are flagged for review in the report.", len(pulled.flags))
+            log.warning("The report flags %s for review.", counted(len(pulled.flags), "label"))
 
 
 def _take(chips: Chips, round: Round, tasks: Sequence[Task]) -> int:

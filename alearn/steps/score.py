@@ -20,6 +20,7 @@ from alearn.store import scores
 from alearn.store.chips import Chips
 from alearn.store.store import Store
 from alearn.store.tables import MISSING_IMAGERY, UNREADABLE, Model, Scoring
+from alearn.words import counted
 from strategies import Ids, shuffled
 
 log = logging.getLogger(__name__)
@@ -140,7 +141,11 @@ class PoolScorer:
         session.commit()
         if gaps:
             share = f"{MAX_MISSING:.0%}"
-            log.info("%d chips lack over %s of their imagery, and are set aside.", gaps, share)
+            log.info(
+                "Set aside %s with over %s of the imagery missing.", counted(gaps, "chip"), share
+            )
         for file, count in unreadable.items():
-            log.warning("%d chips are set aside until the next run: %s", count, reasons[file])
+            log.warning(
+                "Set aside %s until the next run: %s", counted(count, "chip"), reasons[file]
+            )
         return new

@@ -119,7 +119,7 @@ def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
     if not choices:
         raise ExhaustedError(f"No chip qualifies: {why}. Add imagery, or use another strategy.")
     if len(choices) < plan.n:
-        log.warning("Only %d chips qualify, of the %d asked for: %s.", len(choices), plan.n, why)
+        log.warning("Only %d qualified, of the %d chips asked for: %s.", len(choices), plan.n, why)
     elif short and not (plan.diverse or plan.min_distance):
         log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
 

@@ -146,7 +146,7 @@ def test_an_unreadable_block_is_set_aside(empty, tmp_path, caplog):
     whole = path.read_bytes()
     path.write_bytes(whole[:offset] + bytes(99) + whole[offset + 99 :])
     assert empty.score().chips == pool - 1
-    assert f"1 chips are set aside until the next run: {path}" in caplog.text
+    assert f"Set aside 1 chip until the next run: {path}" in caplog.text
     path.write_bytes(whole)
     assert empty.score().chips == pool
 

@@ -75,7 +75,7 @@ def test_rule_3_gaps_set_a_chip_aside_but_a_nan_does_not(empty, tmp_path, caplog
     empty.add(write_raster(tmp_path / "s.tif", pixels), splits=no_holdout)
     assert sorted(chip.id for chip in empty.select(strategy, 3, holdout=0).chips) == [2, 3]
     assert query(empty, "select id from chip where aside is not null") == [(1,)]
-    assert "Only 2 chips qualify" in caplog.text
+    assert "Only 2 qualified" in caplog.text
 
 
 @pytest.mark.parametrize(
