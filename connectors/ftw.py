@@ -47,5 +47,5 @@ def read_index(index: Path) -> list[FtwChip]:
             labels = mask if mask.exists() else None
             chips.append(FtwChip(window_a, window_b, labels, split, bool(retain)))
     if missing := len(table) - len(chips):
-        log.warning("%s lists %d chips with a window missing; they are left out.", index, missing)
+        log.warning("%s: chips left out for a missing window: %d.", index, missing)
     return chips

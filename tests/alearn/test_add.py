@@ -95,7 +95,7 @@ def test_an_ftw_folder_brings_its_splits_and_masks(empty, tmp_path, caplog):
     pd.DataFrame(index).to_parquet(folder / "chips_kenya.parquet")
     added = empty.add(tmp_path / "ftw")
     assert (added.chips, added.labelled) == ({"train": 1, "val": 1, "test": 1}, 3)
-    assert "1 chips with a window missing" in caplog.text
+    assert "left out for a missing window: 1" in caplog.text
     with open_store(empty.root) as store:
         np.testing.assert_array_equal(Chips(store).labelled("val")[0].truth, mask[0])
     assert empty.finetune(epochs=1).round == 1
