@@ -1,15 +1,20 @@
 """Vector files in any format that GDAL knows, and GeoParquet."""
 
+import logging
 import warnings
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pyogrio
 import shapely
 from pyarrow import ArrowException
 from pyogrio.errors import DataLayerError, DataSourceError
+from shapely.errors import GEOSException
 
 from connectors.errors import VectorError
+
+log = logging.getLogger(__name__)
 
 PARQUET = (".parquet", ".geoparquet")
 IN_DEGREES = (".geojson", ".json")
@@ -31,7 +36,11 @@ def read_polygons(path: Path, layer: str | None = None) -> gpd.GeoDataFrame:
         )
     frame = frame.rename(columns=lambda name: name.strip().lower())
     frame = frame.set_geometry(frame.select_dtypes("geometry").columns[0])
-    frame = frame[~(frame.geometry.is_empty | frame.geometry.isna())]
+    if not np.isfinite(shapely.get_coordinates(frame.geometry.values)).all():
+        raise VectorError(f"{path} has coordinates that are not numbers. Repair it in your GIS.")
+    if (shapeless := frame.geometry.is_empty | frame.geometry.isna()).any():
+        log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
+    frame = frame[~shapeless]
     shapes = frame.geometry.force_2d().make_valid(method="structure", keep_collapsed=False)
     polygons = frame.set_geometry(shapes)[shapely.area(shapes.values) > 0]
     if len(frame) and not len(polygons):
@@ -94,8 +103,10 @@ def _read(path: Path, layer: str | None) -> gpd.GeoDataFrame:
                 f"{path} has several layers ({', '.join(names)}). To say which one you mean, "
                 f"{rename}export it to a file of its own."
             )
-        return gpd.read_file(path, layer=layer if layer in names else next(iter(names), None))
-    except (DataSourceError, DataLayerError, ArrowException, ValueError) as error:
+        chosen = layer if layer in names else next(iter(names), None)
+        with warnings.catch_warnings(action="ignore"):  # GDAL's, at each ring that is then closed
+            return gpd.read_file(path, layer=chosen, on_invalid="fix")
+    except (DataSourceError, DataLayerError, ArrowException, GEOSException, ValueError) as error:
         raise VectorError(
             f"{path} cannot be read as a vector layer ({error}). Save it as a GeoPackage from "
             "your GIS."

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import geopandas as gpd
@@ -70,6 +71,27 @@ def test_untidy_layers_give_the_labels_of_a_clean_one(tmp_path, form):
     assert sorted(field.bounds for field in shapely.set_precision(found, 0.1)) == sorted(
         field.bounds for field in (one, two, three)
     )
+
+
+def typed_geojson(path, *rings):
+    shapes = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
+    features = [{"type": "Feature", "geometry": shape} for shape in shapes]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+def test_an_open_ring_is_closed_and_an_unreadable_one_reported(tmp_path, caplog):
+    square = [[0, 0], [2, 0], [2, 2], [0, 2]]
+    path = typed_geojson(tmp_path / "f.geojson", square, [["0", "0"], *square])
+    assert [shape.area for shape in read_polygons(path).geometry] == [4]
+    assert "no readable shape: 1" in caplog.text
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+def test_coordinates_that_are_not_numbers(tmp_path, value):
+    path = typed_geojson(tmp_path / "f.geojson", [[0, 0], [2, 0], [value, 2], [0, 2], [0, 0]])
+    with pytest.raises(VectorError, match="not numbers"):
+        read_polygons(path)
 
 
 def test_a_real_zipped_shapefile(sample_data):
