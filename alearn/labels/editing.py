@@ -63,7 +63,7 @@ def handling(region: Region, offered: Sequence[Region]) -> Handling:
     original = next((each for each in offered if each.id == region.id), None)
     if original is None:
         return Handling.DRAWN
-    same = (
+    same = original == region or (
         original.label == region.label
         and len(original.points) == len(region.points)
         and np.allclose(original.points, region.points, rtol=0, atol=1e-3)
@@ -75,7 +75,7 @@ def resolve(
     regions: Sequence[Region], offered: Sequence[Region], grid: Grid, min_pixels: float
 ) -> Outlines:
     """The fields and unknown ground that an annotation's regions stand for."""
-    ours = {tuple(np.round(point, 3)) for region in offered for point in region.points}
+    ours = {vertex for region in offered for vertex in _vertices(region)}
     shapes = [
         _Shape(region.label, handling(region, offered), _geometry(region, ours, grid.size))
         for region in regions
@@ -92,10 +92,15 @@ def resolve(
     return Outlines(tuple(map(grid.to_ground, fields)), tuple(map(grid.to_ground, unknown)))
 
 
+def _vertices(region: Region) -> list[tuple[float, ...]]:
+    """Rounded, so that each is known again after a trip through the editor."""
+    return [tuple(point) for point in np.round(region.points, 3).tolist()]
+
+
 def _geometry(region: Region, ours: set[tuple[float, ...]], size: int) -> Geometry:
     """The region in pixels, repaired. Only vertices that the annotator placed are snapped."""
     points = np.array(region.points) / 100
-    placed = np.array([[tuple(np.round(point, 3)) not in ours] for point in region.points])
+    placed = np.array([[vertex not in ours] for vertex in _vertices(region)])
     points[placed & (points < SNAP)] = 0
     points[placed & (points > 1 - SNAP)] = 1
     return _rounded(Polygon(points * size))
@@ -119,7 +124,9 @@ def _carve(fields: list[_Shape], holes: list[_Shape], min_pixels: float) -> list
     carved = []
     for index, field in enumerate(fields):
         near = tree.query(field.geometry, predicate="intersects")
-        cuts = [fields[i] for i in near if i != index and _wins(fields[i], field, i > index)]
+        near = near[near != index]
+        near = near[~shapely.touches(field.geometry, tree.geometries[near])]  # as most only do
+        cuts = [fields[i] for i in near if _wins(fields[i], field, i > index)]
         cuts += [hole for hole in holes if _cuts(hole, field)]
         carved += _remainder(field.geometry, cuts, min_pixels)
     return carved

@@ -6,13 +6,16 @@ running it again.
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import numpy as np
 
+from alearn.chips.chip import Chip
 from alearn.errors import RoundError, WorkspaceError
 from alearn.labels.editing import to_regions
 from alearn.labels.views import VIEWS, render, to_png
+from alearn.parallel import in_order
 from alearn.progress import track
 from alearn.results import Pushed
 from alearn.steps.offer import pre_annotations
@@ -107,17 +110,19 @@ def _upload(chips: Chips, client: Client, project: int, picks: Sequence[Pick]) -
     if not lacking:
         return urls
     client.configure(project, label_config=UPLOAD_CONFIG)
-    for batch in track(_batches(lacking), "Uploading images"):
-        images = [(pick, chips.read(pick.chip_id)) for pick in batch]
-        client.upload(
-            project,
-            {
-                _name(pick, view): to_png(render(chip, view))
-                for pick, chip in images
-                for view in VIEWS
-            },
-        )
+    batches = _batches(lacking)
+    images = ([(pick, chips.read(pick.chip_id)) for pick in batch] for batch in batches)
+    with ThreadPoolExecutor(2) as pool:  # draws the next batches while the server stores this one
+        drawn = in_order(pool, _pictures, images, ahead=3)
+        for pictures in track(drawn, "Uploading images", len(batches)):
+            client.upload(project, pictures)
     return client.uploads(project)
+
+
+def _pictures(images: Sequence[tuple[Pick, Chip]]) -> dict[str, bytes]:
+    return {
+        _name(pick, view): to_png(render(chip, view)) for pick, chip in images for view in VIEWS
+    }
 
 
 def _task(chips: Chips, round: Round, pick: Pick, urls: dict[str, str]) -> tasks.Json:
