@@ -32,7 +32,8 @@ def common_crs(chips: Chips, ids: Iterable[int]) -> str:
 def table(chips: Chips, features: Sequence[Feature], crs: str, key: str) -> gpd.GeoDataFrame:
     """The features in one CRS, with their chip's id in the column `key`."""
     rows = [{key: id, **columns} for id, _, columns in features]
-    shapes = [reproject(shape, chips.grid(id).crs, crs) for id, shape, _ in features]
+    own = {id: chips.grid(id).crs for id in {id for id, _, _ in features}}
+    shapes = [reproject(shape, own[id], crs) for id, shape, _ in features]
     return gpd.GeoDataFrame(rows or {key: []}, geometry=shapes, crs=crs)
 
 
