@@ -128,7 +128,7 @@ STRATEGIES = {
     "boundary": Strategy(
         "The model is unsure where the lines between fields run.", boundary, clear_first=True
     ),
-    "lines": Strategy("The model sees many lines between fields.", lines, clear_first=True),
+    "lines": Strategy("Ranked by how many lines the model sees.", lines, clear_first=True),
     "instability": Strategy(
         "The prediction changes when the chip is shifted or its windows are swapped.",
         confidence,

@@ -30,4 +30,4 @@ def render_page(template: str, settings: Settings, **content: object) -> str:
 
 def _commands(sentence: str) -> Markup:
     """Set what stands between backticks as code."""
-    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", escape(sentence)))
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", str(escape(sentence))))

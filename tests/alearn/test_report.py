@@ -34,6 +34,8 @@ def test_the_page_in_a_browser(reported, browser, width):
     text = page.inner_text("body")
     assert NAME in text
     assert "Forgetting was not measured" in text
+    assert "alearn add --retain" in page.locator("dd code").all_inner_texts()
+    assert "<code>" not in text
     assert f"{reported.evaluate().rows[-1].pixel_iou:.2f}" in page.inner_text("tr.in-use")
     page.close()
 
