@@ -5,14 +5,39 @@ python benchmarks/annotation.py DIR
 
 import json
 import socket
+import sqlite3
 import sys
 from pathlib import Path
 
 import httpx
 import material
+import numpy as np
+import shapely
 from harness import against, alearn
 
 from alearn import Workspace
+from alearn.chips.chip import Grid
+from alearn.labels.editing import resolve, to_regions
+from alearn.labels.masks import to_mask
+from alearn.labels.tracing import trace_lightly
+from connectors.label_studio.tasks import Region
+
+
+def three_trips(root):
+    """Each of 100 predictions is accepted, made a mask and offered again."""
+    grid, chips = Grid(material.CRS, material.PLACE, material.CHIP), []
+    query = "SELECT offered FROM pick ORDER BY rank LIMIT 100"
+    for (stored,) in sqlite3.connect(root / "alearn.db").execute(query):
+        offered = [Region(**region) for region in json.loads(stored)]
+        first = last = resolve(offered, offered, grid, 40)
+        for _ in range(3):
+            offered = to_regions(trace_lightly(to_mask(last, grid, 1), 40), grid.size)
+            last = resolve(offered, offered, grid, 40)
+        chips.append([(len(each.fields), sum(shapely.area(each.fields))) for each in (first, last)])
+    (count, area), (last_count, last_area) = np.moveaxis(chips, 0, -1)
+    print(f"Three trips: {count.sum():.0f} fields become {last_count.sum():.0f}")
+    against("share of chips that keep their count", np.mean(count == last_count), 1)
+    against("largest change of area, %", 100 * abs(last_area / area - 1).max(), 2, most=True)
 
 
 def main(folder):
@@ -40,6 +65,7 @@ def main(folder):
         print(f"{polygons / 400:.0f} polygons a chip. {pull.output.splitlines()[0]}")
         against("pull, seconds", pull.seconds, 20, most=True)
         against("pull, GB", pull.gigabytes, 2, most=True)
+    three_trips(root)
 
 
 if __name__ == "__main__":
