@@ -21,7 +21,7 @@ OTHERS += [f"{name}+diverse" for name in ("boundary", "random", "random-agricult
 PLANS = {
     "candidates": ([*FINALISTS, *OTHERS], "101,102"),
     "finalists": ([*FINALISTS, "random"], "103,104,105,106,107,108"),
-    "final": (["random", "random-agriculture", "trazo", "confidence", "auto"], "1,2,3,4,5,6"),
+    "final": (["random", "random-agriculture", "trazo", "confidence", "auto"], "1,2,3,4"),
 }
 SIZE = ["--rounds", 3, "--n", 12, "--epochs", 10]
 FIGURE = Path(__file__).parent.parent / "docs/strategies.png"
