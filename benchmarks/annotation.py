@@ -5,7 +5,6 @@ python benchmarks/annotation.py DIR
 
 import json
 import socket
-import sqlite3
 import sys
 from pathlib import Path
 
@@ -20,15 +19,16 @@ from alearn.chips.chip import Grid
 from alearn.labels.editing import resolve, to_regions
 from alearn.labels.masks import to_mask
 from alearn.labels.tracing import trace_lightly
-from connectors.label_studio.tasks import Region
+from alearn.store.review import offered_regions
+from alearn.store.store import open_store
 
 
 def three_trips(root):
     """Each of 100 predictions is accepted, made a mask and offered again."""
     grid, chips = Grid(material.CRS, material.PLACE, material.CHIP), []
-    query = "SELECT offered FROM pick ORDER BY rank LIMIT 100"
-    for (stored,) in sqlite3.connect(root / "alearn.db").execute(query):
-        offered = [Region(**region) for region in json.loads(stored)]
+    with open_store(root) as store:
+        predictions = [offered_regions(pick) for pick, _ in store.picks()[:100]]
+    for offered in predictions:
         first = last = resolve(offered, offered, grid, 40)
         for _ in range(3):
             offered = to_regions(trace_lightly(to_mask(last, grid, 1), 40), grid.size)

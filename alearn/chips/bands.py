@@ -7,6 +7,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from alearn.errors import ImageryError
+from alearn.words import counted
 
 COLOURS = {
     "red": {"b04", "b4", "red"},
@@ -42,7 +43,7 @@ def find_bands(dataset: DatasetReader, windows: int) -> list[int]:
         return by_name(names, windows, dataset.name)
     has_alpha = dataset.count == 4 * windows + 1 and dataset.colorinterp[-1] == ColorInterp.alpha
     if dataset.count - has_alpha != 4 * windows:
-        bands = "1 band" if dataset.count == 1 else f"{dataset.count} bands"
+        bands = counted(dataset.count, "band")
         raise ImageryError(f"{dataset.name} has {bands}. {_advice(windows)}")
     return list(range(1, 4 * windows + 1))
 
