@@ -3,8 +3,11 @@
 import errno
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 
 @contextmanager
@@ -17,30 +20,59 @@ def atomic(path: Path) -> Iterator[Path]:
         raise IsADirectoryError(errno.EISDIR, "it is a folder, where a file is needed", str(path))
     with scratch_beside(path) as scratch:
         yield scratch / path.name
-        require_room(scratch)
+        require_room(path.parent)
         for written in list(scratch.iterdir()):
             written.replace(path.with_name(written.name))
 
 
 @contextmanager
 def scratch_beside(path: Path, kind: str = "partial") -> Iterator[Path]:
-    """A hidden folder for work on `path`. What a killed run left in it goes with the next run."""
-    scratch = path.with_name(f".{kind}-{path.name}")
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
+    """Yield an empty, hidden folder for work on `path`.
+
+    Runs that go on at once get a folder each. What a killed run left goes with the next run.
+    """
+    for number in count():
+        slot = path.with_name(f".{kind}-{number}-{path.name}")
+        slot.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            lock = FileLock(slot / "lock", blocking=False).acquire()
+            break
+    scratch = slot / "files"
     try:
-        yield scratch
+        with lock:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(parents=True)
+            try:
+                yield scratch
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError):  # another run has taken the slot
+            (slot / "lock").unlink(missing_ok=True)
+            slot.rmdir()
 
 
 def require_room(folder: Path) -> None:
     """GDAL can close a file that it could not finish without a word, so look at the disk."""
     usage = shutil.disk_usage(folder)
     if usage.total and usage.free < 2**16:
-        raise OSError(errno.ENOSPC, "the disk is full", str(folder.parent))
+        raise OSError(errno.ENOSPC, "the disk is full", str(folder))
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def keep_aside(path: Path) -> Path:
+    """Rename a file to a name that is free, with its side-cars, and return that name."""
+    names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(1))
+    kept = next(name for name in names if not name.exists())
+    for journal in ("-wal", "-shm", "-journal"):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{journal}").rename(f"{kept}{journal}")
+    if path.suffix.lower() == ".shp":
+        for suffix in (".shx", ".dbf", ".prj", ".cpg"):
+            with suppress(FileNotFoundError):
+                path.with_suffix(suffix).rename(kept.with_suffix(suffix))
+    return path.rename(kept)

@@ -72,26 +72,94 @@ class Flag:
 
 @dataclass(frozen=True)
 class Pulled:
+    """`withdrawn` counts the annotations found to be deleted in Label Studio."""
+
     new_revisions: int
     waiting: int
     flags: list[Flag]
+    withdrawn: int = 0
 
 
 @dataclass(frozen=True)
 class Imported:
-    """`empty` of the `chips` hold no field; `changed` of them got a new revision."""
+    """`empty` of the `chips` hold no field; `changed` of them got a new revision.
+
+    The lists hold the ids of the chips whose label is now another: `labelled` with fields,
+    `emptied` of them, and those of either kind where it `replaced` an earlier one.
+    """
 
     chips: int
     empty: int
     changed: int
     waiting: int
+    labelled: list[int] = field(default_factory=list)
+    emptied: list[int] = field(default_factory=list)
+    replaced: list[int] = field(default_factory=list)
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Revision:
+    """One thing that someone said about a chip.
+
+    `origin` is import, ftw or label-studio, and `reference` names the file or the annotation.
+    `status` is labelled, skipped, unusable or invalid. `standing` is counts, outranked, revised,
+    deleted, withdrawn or invalid. `fields` is None for a mask.
+    """
+
+    id: int
+    chip: int
+    split: str
+    round: int | None
+    origin: str
+    reference: str
+    annotator: str | None
+    made_at: str
+    status: str
+    standing: str
+    counts: bool
+    fields: int | None
+    presence_only: bool
+    problem: str | None
+    brought_from: str | None
+
+
+@dataclass(frozen=True)
+class LabelHistory:
+    """By chip, and then oldest first."""
+
+    labels: list[Revision]
+
+
+@dataclass(frozen=True)
+class Decided:
+    """After `revisions` were withdrawn or restored, other labels count on the `changed` chips.
+
+    The `unlabelled` ones of those have none left.
+    """
+
+    revisions: int
+    changed: list[int]
+    unlabelled: list[int]
+    waiting: int
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """What was mended, in sentences, and what could not be."""
+
+    repairs: list[str]
+    problems: list[str]
 
 
 @dataclass(frozen=True)
 class Row:
-    """One model on one set, in fractions; None is undefined. `intervals` are 95%."""
+    """One model on one set, in fractions; None is undefined. `intervals` are 95%.
 
-    round: int
+    A model from elsewhere has no `round`. `blocks` counts the held-out blocks with fields.
+    """
+
+    round: int | None
     model: str
     set: str
     pixel_iou: float | None
@@ -103,18 +171,27 @@ class Row:
     chips: int
     intervals: dict[str, tuple[float, float] | None]
     details: dict[str, float | None] = field(default_factory=dict)
+    blocks: int = 0
+    boundary_iou: float | None = None
+    boundary_dice: float | None = None
 
 
 @dataclass(frozen=True)
 class Change:
-    """A round's model less the one that it followed, with a paired 95% interval."""
+    """A `model`'s figure less that of the one it is set `against`, with a paired 95% interval.
 
-    round: int
+    Where blocks are too few to tell, `p_value` is None and the change counts as `within_noise`.
+    """
+
+    round: int | None
     set: str
     metric: str
     change: float
     interval: tuple[float, float] | None
     within_noise: bool
+    model: str = ""
+    against: str = ""
+    p_value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -132,10 +209,56 @@ class Robustness:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """`changes` sets each round against the model that it followed, and `comparisons` holds other
+    pairs. `in_use` is a name such as "2:merged". `notes` are advice and caveats.
+    """
+
     protocol: str
     rows: list[Row]
     changes: list[Change]
     robustness: list[Robustness] = field(default_factory=list)
+    comparisons: list[Change] = field(default_factory=list)
+    in_use: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """A model and its lineage. `name` is what `use` takes, and `parents` are such names.
+
+    `chips` were trained on, and `labels` is a digest of their labels and val's. `scale` is a
+    merge's. `fault` says what is wrong with the file, if anything is.
+    """
+
+    name: str
+    round: int
+    kind: str
+    path: Path
+    digest: str
+    parents: list[str]
+    chips: int | None
+    labels: str | None
+    scale: float | None
+    accepted: bool
+    in_use: bool
+    fault: str | None
+    figures: list[Row]
+
+
+@dataclass(frozen=True)
+class ModelList:
+    models: list[ModelInfo]
+    in_use: str | None
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Used:
+    """The model now in use, by its name and file, and the name of the one before it."""
+
+    name: str
+    model: Path
+    before: str | None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,13 +13,653 @@ from connectors.errors import ConnectorError
 from connectors.locations import locate
 
 if TYPE_CHECKING:
+    from alearn.campaign.campaign import Campaign
     from alearn.chips.scenes import Imagery
-    from alearn.store.store import Store
 
 File = str | Path
 Offset = float | tuple[float, float] | None
 
-EARTH_SEARCH, COLLECTION = "https://earth-search.aws.element84.com/v1", "sentinel-2-l2a"
+EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
+COLLECTION = "sentinel-2-l2a"
+
+
+class Workspace:
+    """A folder with `alearn.toml` and `alearn.db`.
+
+    Refusals raise `AlearnError`. Notes and warnings go to the `alearn` and `connectors` loggers.
+    Results are the values in `alearn.results`.
+
+    Args:
+        folder: The workspace or a folder inside it. It is found upward, as git finds its own.
+
+    Example:
+        workspace = Workspace("mato-grosso")
+        workspace.select("confidence", 50, push=False)
+        workspace.import_("fields.gpkg")
+        print(workspace.finetune().report)
+    """
+
+    def __init__(self, folder: File = ".") -> None:
+        start = Path(folder).resolve()
+        if not start.is_dir():
+            raise WorkspaceError(f"There is no workspace at {start}. Make one with `alearn init`.")
+        for candidate in (start, *start.parents):
+            if _is_workspace(candidate):
+                self.root = candidate
+                return
+        raise WorkspaceError(
+            f"There is no workspace in {start} or above it. Change to one, name it with "
+            "`alearn -C DIR`, or make one with `alearn init`."
+        )
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.root)!r})"
+
+    @classmethod
+    def init(
+        cls,
+        folder: File = ".",
+        *,
+        base: File,
+        preset: str | None = None,
+        landcover: File | Sequence[File] | None = None,
+        year: int | None = None,
+        agriculture: Sequence[int] | None = None,
+        chip_size: int | None = None,
+        min_field_area: float | None = None,
+        upsample: int | None = None,
+        boundary_width: float | None = None,
+        from_: File | None = None,
+    ) -> Self:
+        """Make a workspace, and return it.
+
+        Args:
+            folder: Where. It is made if it is missing.
+            base: A checkpoint, a published name such as "trazo3", or "imagenet:ENCODER".
+            preset: "soy" (the default), "pasture" or "oil-palm".
+            landcover: Rasters of class codes: files, URLs or folders.
+            year: Which year of the land cover, if it is a stack of years.
+            agriculture: Its farming codes. By default, the preset's.
+            chip_size: In pixels, a multiple of 32. By default, 256.
+            min_field_area: In square metres. By default, 4000.
+            upsample: How many times imagery is enlarged. By default, as the base expects.
+            boundary_width: Of masks, in pixels. By default, as the base learned.
+            from_: A workspace whose imagery, splits, label history and settings are taken over.
+
+        Example:
+            Workspace.init("next", base="trazo3", from_="mato-grosso")
+        """
+        from alearn.steps.init import Tables, init
+
+        options: Tables = {
+            "general": {"min_field_area": min_field_area},
+            "model": {
+                "chip_size": chip_size,
+                "upsample": upsample,
+                "boundary_width": boundary_width,
+            },
+            "landcover": {
+                "path": [locate(file) for file in _several(landcover)],
+                "year": year,
+                "agriculture": agriculture,
+            },
+        }
+        with _refusals():
+            init(Path(folder).resolve(), str(base), preset, _path(from_), options)
+        return cls(folder)
+
+    def add(
+        self,
+        *paths: File,
+        window_a: File | None = None,
+        window_b: File | None = None,
+        offset: Offset = None,
+        splits: File | None = None,
+        fields: File | None = None,
+        unknown: File | None = None,
+        retain: bool = False,
+        presence_only: bool = False,
+    ) -> results.Added:
+        """Index imagery as chips, or pool other workspaces with this one. Return what is new.
+
+        Args:
+            paths: 8-band stacks or their URLs, folders of them, or FTW folders; or else workspaces.
+            window_a: The earlier season of one more scene: a file, or a folder with one to a band.
+            window_b: Its later season, on the same grid.
+            offset: What to take off the pixels: one number, or one for each window.
+            splits: Polygons whose column `split` says val or test. They hold for later scenes too.
+            fields: The fields on this imagery, if it is labelled already.
+            unknown: Polygons of the ground that `fields` has not surveyed.
+            retain: The chips are of the base's own region, to be replayed against forgetting.
+            presence_only: `fields` is partial: other ground is unknown, and other chips unlabelled.
+
+        Example:
+            workspace.add("2024.tif", fields="survey.gpkg", presence_only=True)
+        """
+        from alearn.steps.add import AddOptions, add, add_workspaces
+
+        options = AddOptions(_path(splits), _path(fields), _path(unknown), retain, presence_only)
+        imagery = _imagery(paths, window_a, window_b, offset)
+        others = [Path(path) for path in imagery.paths if _is_workspace(Path(path))]
+        has_more = len(others) < len(paths) or window_a or window_b or offset is not None
+        if others and (has_more or options != AddOptions()):
+            raise WorkspaceError(
+                f"{others[0]} is a workspace, which brings its own splits and labels. Add it "
+                "alone, with no imagery or options."
+            )
+        with self._open("add") as campaign:
+            if others:
+                return add_workspaces(campaign, others)
+            return add(campaign, imagery.scenes(), options)
+
+    def fetch(
+        self,
+        area: File | Sequence[float],
+        year: int,
+        *,
+        dates_a: str | None = None,
+        dates_b: str | None = None,
+        stac: str = EARTH_SEARCH,
+        collection: str = COLLECTION,
+        dry_run: bool = False,
+    ) -> results.Fetched:
+        """Build both windows of an area from Sentinel-2, and add them. Return where they lie.
+
+        Args:
+            area: A vector file, or (west, south, east, north) in degrees.
+            year: The year of the harvest.
+            dates_a: Window A's period, as "2023-10-01/2023-12-31". By default, by latitude.
+            dates_b: Window B's.
+            stac: The URL of a STAC API.
+            collection: Its collection of Sentinel-2 L2A.
+            dry_run: Only work out the dates and the size.
+        """
+        with self._open("fetch") as campaign:
+            from alearn.steps.add import AddOptions, add
+            from alearn.steps.fetch import FetchOptions, fetch
+
+            options = FetchOptions(area, year, (dates_a, dates_b), stac, collection, dry_run)
+            fetched, scenes = fetch(campaign, options)
+            if dry_run:
+                return fetched
+            return replace(fetched, added=add(campaign, scenes, AddOptions()))
+
+    def relink(self, *places: File, forget: bool = False) -> int:
+        """Find moved imagery and accept changed imagery. Return the number of files.
+
+        Args:
+            places: Folders to search, or the files themselves.
+            forget: Drop missing imagery instead, unless chips of it were sent or labelled.
+        """
+        from alearn.steps.relink import forget_missing, relink
+
+        if forget and places:
+            raise WorkspaceError("Either name where to look, or give --forget; not both.")
+        with self._open("relink") as campaign:
+            return forget_missing(campaign) if forget else relink(campaign, list(map(Path, places)))
+
+    def recover(self) -> results.Recovered:
+        """Mend the database from backups and the rounds' files, and rebuild lost checkpoints.
+
+        Return what was mended, and what could not be.
+        """
+        from alearn.steps.recover import recover
+
+        with _refusals():
+            return recover(self.root)
+
+    def score(self, out: File | None = None, *, scheduler: str | None = None) -> results.Scored:
+        """Score the pool for all strategies. Return how many chips have scores.
+
+        Args:
+            out: Where to write the scores: as CSV, or in any vector format.
+            scheduler: The address of a Dask cluster to score on.
+        """
+        from alearn.steps.score import score
+
+        with self._open("score", imagery=True) as campaign:
+            return score(campaign, _path(out), scheduler)
+
+    def select(
+        self,
+        strategy: str | Sequence[str] = "auto",
+        n: int = 50,
+        *,
+        holdout: int | None = None,
+        seed: int | None = None,
+        diverse: bool = False,
+        min_distance: float = 0,
+        within: File | None = None,
+        fast: bool = False,
+        scheduler: str | None = None,
+        sheet: File | None = None,
+        dry_run: bool = False,
+        push: bool = True,
+    ) -> results.Selection:
+        """Pick the chips most worth labelling, and open a round. Return the picks, best first.
+
+        Args:
+            strategy: One of those in docs/methods.md, or several that share `n`.
+            n: How many chips to pick, held-out ones apart.
+            holdout: How many held-out chips to have labelled in all. By default 60, with round 1.
+            seed: For random draws and ties. By default, the workspace's.
+            diverse: Avoid chips that look alike, or like labelled ones.
+            min_distance: Between the centres of the picks, in km.
+            within: Polygons to which the picks are kept.
+            fast: Rank in int8, and score only a shortlist exactly.
+            scheduler: The address of a Dask cluster to score on.
+            sheet: An HTML file to write, with a picture of each pick.
+            dry_run: Open no round.
+            push: Send the round to Label Studio, if one is configured.
+
+        Example:
+            workspace.select(["confidence", "random"], 40, min_distance=5)
+        """
+        from alearn.steps.select import SelectOptions, select
+        from connectors.label_studio.address import find_address
+
+        options = SelectOptions(
+            _several(strategy),
+            n,
+            holdout=holdout,
+            seed=seed,
+            dry_run=dry_run,
+            diverse=diverse,
+            min_distance=min_distance,
+            within=_path(within),
+            fast=fast,
+            scheduler=scheduler,
+            sheet=_path(sheet),
+        )
+        with self._open("select", imagery=True) as campaign:
+            push = push and not dry_run and find_address(campaign.studio_folder) is not None
+            selection = select(campaign, options)
+        if not push:
+            return selection
+        try:
+            return replace(selection, project_url=self.push().project_url)
+        except AlearnError as error:
+            raise RoundError(
+                f"Round {selection.round} is open, but was not sent. {error} `alearn push` will "
+                "finish it."
+            ) from error
+
+    def push(self) -> results.Pushed:
+        """Send the waiting chips to Label Studio, and return the project. Safe to repeat."""
+        from alearn.steps.push import push
+
+        with self._open("push", imagery=True) as campaign:
+            return push(campaign)
+
+    def pull(self, file: File | None = None, *, wait: bool = False) -> results.Pulled:
+        """Take new, edited and deleted annotations. Return their number, and what to review.
+
+        Args:
+            file: A JSON export from Label Studio, in place of the server.
+            wait: First wait until the open round is done.
+        """
+        from alearn.campaign.watch import wait_for_annotators
+        from alearn.steps.pull import pull, pull_file
+
+        if wait and file is None:
+            with self._open(None) as campaign:
+                wait_for_annotators(campaign)
+        with self._open("pull") as campaign:
+            return pull(campaign) if file is None else pull_file(campaign, Path(file))
+
+    def import_(
+        self,
+        fields: File,
+        *,
+        unknown: File | None = None,
+        done: File | None = None,
+        presence_only: bool = False,
+        dry_run: bool = False,
+    ) -> results.Imported:
+        """Label chips from a vector file. Return which were labelled, emptied and replaced.
+
+        Args:
+            fields: Field polygons. Without `done` or `presence_only`, complete for all that waits.
+            unknown: Polygons of the ground that was not surveyed.
+            done: `selection.gpkg` with `done` ticked, or polygons around the finished ground.
+            presence_only: `fields` is partial: other ground is unknown, and other chips still wait.
+            dry_run: Change nothing.
+
+        Example:
+            print(workspace.import_("fields.gpkg", dry_run=True).emptied)
+        """
+        from alearn.steps.import_ import ImportOptions, import_
+
+        options = ImportOptions(Path(fields), _path(unknown), _path(done), presence_only, dry_run)
+        with self._open("import") as campaign:
+            return import_(campaign, options)
+
+    def qgis(self, folder: File | None = None) -> Path:
+        """Write the waiting chips' imagery and pre-annotations for a GIS, and return the folder.
+
+        Args:
+            folder: Where. By default, in the round's own.
+        """
+        from alearn.steps.qgis import qgis
+
+        with self._open("qgis", imagery=True) as campaign:
+            return qgis(campaign, _path(folder))
+
+    def labels(self, chip: int | None = None) -> results.LabelHistory:
+        """Return every revision of every label: who said what, and which counts.
+
+        Args:
+            chip: The id of the one chip to show.
+        """
+        from alearn.steps.labels import history
+
+        with self._open(None) as campaign:
+            return history(campaign, chip)
+
+    def withdraw_labels(
+        self,
+        *,
+        chip: int | Sequence[int] = (),
+        annotator: str | int | None = None,
+        from_: File | None = None,
+        since: str | datetime | None = None,
+    ) -> results.Decided:
+        """Stop counting the labels that meet all the conditions. Return the chips changed.
+
+        What they had displaced counts again, and nothing is deleted.
+
+        Args:
+            chip: One chip's id, or several.
+            annotator: An email address or a user's id in Label Studio.
+            from_: A file that was imported, or a workspace that was pooled.
+            since: Only those made from this time on, which is local unless it says otherwise.
+
+        Example:
+            workspace.withdraw_labels(from_="wrong.gpkg")
+        """
+        from alearn.steps.labels import LabelFilter, withdraw
+
+        with self._open("labels withdraw") as campaign:
+            return withdraw(campaign, LabelFilter.of(chip, annotator, _path(from_), since))
+
+    def restore_labels(
+        self,
+        *,
+        chip: int | Sequence[int] = (),
+        annotator: str | int | None = None,
+        from_: File | None = None,
+        since: str | datetime | None = None,
+    ) -> results.Decided:
+        """Undo `withdraw_labels` for the labels that meet all the conditions. Return as it does.
+
+        Args:
+            chip: One chip's id, or several. One with only deleted annotations gets those back.
+            annotator: An email address or a user's id in Label Studio.
+            from_: A file that was imported, or a workspace that was pooled.
+            since: Only those made from this time on, which is local unless it says otherwise.
+        """
+        from alearn.steps.labels import LabelFilter, restore
+
+        with self._open("labels restore") as campaign:
+            return restore(campaign, LabelFilter.of(chip, annotator, _path(from_), since))
+
+    def cancel(self, *, pull: bool = True) -> int:
+        """Give the open round's unlabelled chips back to the pool, and return how many.
+
+        With no round open, give back those that earlier rounds left waiting.
+
+        Args:
+            pull: First take what annotators have finished.
+        """
+        from alearn.steps.cancel import cancel
+        from alearn.steps.pull import pull_first
+
+        with self._open("cancel") as campaign:
+            if pull:
+                pull_first(campaign)
+            return cancel(campaign)
+
+    def finetune(
+        self,
+        merge: str = "magmax",
+        *,
+        scale: float | None = None,
+        epochs: int | None = None,
+        pull: bool = True,
+    ) -> results.Finetuned:
+        """Train on all labels so far, merge, close the round and report. Return its figures.
+
+        If only `merge` or `scale` differs from the last round's, it merges again without training.
+
+        Args:
+            merge: "magmax" or "none".
+            scale: Of the merge, from 0 (the base) to 1. By default, chosen on val.
+            epochs: By default, by the base and the number of labels.
+            pull: First take what annotators have finished.
+        """
+        from alearn.campaign.models import require_model
+        from alearn.states import RoundState
+        from alearn.steps.finetune import FinetuneOptions, finetune
+        from alearn.steps.pull import pull_first
+        from alearn.steps.report import report
+
+        options = FinetuneOptions(merge, scale, epochs)
+        with self._open("finetune", imagery=True) as campaign:
+            if pull:
+                pull_first(campaign)
+            round = finetune(campaign, options)
+            page, evaluation = report(campaign)
+            model = self.root / require_model(campaign).path
+            accepted = round.state is RoundState.CLOSED
+            return results.Finetuned(round.number, accepted, model, evaluation, page)
+
+    def models(self) -> results.ModelList:
+        """Return every model with its parents, labels and figures, and which is in use."""
+        from alearn.steps.models import list_models
+
+        with self._open(None, imagery=True) as campaign:
+            return list_models(campaign)
+
+    def use(self, model: int | str) -> results.Used:
+        """Score, offer outlines and map with another model, and let the next round follow from it.
+
+        Args:
+            model: A round, for the model that it ended with; "2:finetuned" or "2:merged"; or 0.
+
+        Example:
+            workspace.use(1)  # roll back
+        """
+        from alearn.steps.use import use
+
+        with self._open("use") as campaign:
+            return use(campaign, str(model))
+
+    @staticmethod
+    def merge(
+        base: File, *tuned: File, out: File, method: str = "magmax", scale: float = 0.75
+    ) -> Path:
+        """Merge checkpoints, which needs no workspace. Return the path of the result.
+
+        Args:
+            base: A checkpoint, or a published name.
+            tuned: Its fine-tuned checkpoints, in the order of training.
+            out: The checkpoint to write.
+            method: "magmax".
+            scale: From 0 (the base) to 1.
+        """
+        from alearn.steps.merge import merge
+
+        with _refusals():
+            merge(str(base), [Path(path) for path in tuned], Path(out), method, scale)
+        return Path(out).resolve()
+
+    def evaluate(
+        self,
+        protocol: str = "default",
+        *,
+        robustness: bool = False,
+        model: File | Sequence[File] | None = None,
+    ) -> results.Evaluation:
+        """Return every model's figures on the held-out chips, and the changes between them.
+
+        Args:
+            protocol: "default", "polygons" or "ftw".
+            robustness: Add PRUE's four measures, of the base and the model in use.
+            model: Checkpoints or published names from elsewhere, to score beside ours.
+        """
+        from alearn.steps.evaluate import evaluate
+
+        with self._open("evaluate", imagery=True) as campaign:
+            return evaluate(campaign, protocol, robustness, _several(model))
+
+    def report(self) -> Path:
+        """Write `report.html` with `metrics.csv` beside it, and return the page's path."""
+        from alearn.steps.report import report
+
+        with self._open("report", imagery=True) as campaign:
+            page, _ = report(campaign)
+            return page
+
+    def simulate(
+        self,
+        fields: File,
+        strategy: str | Sequence[str],
+        *,
+        rounds: int,
+        n: int,
+        seeds: Sequence[int] = (1, 2, 3),
+        unknown: File | None = None,
+        epochs: int | None = None,
+    ) -> results.Simulation:
+        """Replay the loop with a survey as the annotator. Return each arm's accuracy by round.
+
+        Args:
+            fields: Every field on the imagery.
+            strategy: The arms to compare. Join the parts of one with +, as "confidence+diverse".
+            rounds: How many, with the shared first one of an `imagenet:` start.
+            n: Chips in each round.
+            seeds: Each arm runs once for each.
+            unknown: Polygons of the ground that `fields` has not surveyed.
+            epochs: Of each round. By default, by the base and the number of labels.
+        """
+        from alearn.simulation import Experiment, simulate
+
+        arms = _several(strategy)
+        with self._open("simulate", imagery=True):
+            experiment = Experiment(Path(fields), _path(unknown), arms, rounds, n, seeds, epochs)
+        with self._open(None) as campaign:  # real rounds can go on meanwhile
+            return simulate(campaign, experiment)
+
+    def predict(
+        self,
+        *paths: File,
+        out: File,
+        window_a: File | None = None,
+        window_b: File | None = None,
+        offset: Offset = None,
+        model: File | None = None,
+        tile_size: int | None = None,
+        overwrite: bool = False,
+    ) -> results.Mapped:
+        """Map scenes, or else the workspace's own. Return the file and its number of fields.
+
+        Args:
+            paths: 8-band stacks or their URLs, folders of them, or FTW folders.
+            out: Fields as .parquet, .gpkg, .fgb or .geojson; or classes as .tif.
+            window_a: The earlier season of one more scene.
+            window_b: Its later season, on the same grid.
+            offset: What to take off the pixels: one number, or one for each window.
+            model: A checkpoint or a published name. By default, the model in use.
+            tile_size: In pixels, a multiple of 32. By default, 256.
+            overwrite: Replace `out` if it exists.
+        """
+        from alearn.campaign.mapper import MapOptions
+        from alearn.steps.predict import predict
+
+        options = MapOptions(Path(out), str(model) if model else None, tile_size, overwrite)
+        imagery = _imagery(paths, window_a, window_b, offset)
+        with self._open(None, imagery=not imagery) as campaign:
+            return predict(campaign, imagery, options)
+
+    def change(
+        self,
+        earlier: File,
+        later: File,
+        *,
+        out: File,
+        offset: Offset = None,
+        model: File | None = None,
+        tile_size: int | None = None,
+        overwrite: bool = False,
+    ) -> results.Changed:
+        """Write the mask of change between two years, and the fields that it touches. Return both.
+
+        Args:
+            earlier: One year's 8-band stack, or a folder of them.
+            later: Another year's, on the same grid.
+            out: The mask as .tif, or the fields as in `predict`. The other goes beside it.
+            offset: What to take off the pixels: one number, or one for each year.
+            model: A checkpoint or a published name. By default, the model in use.
+            tile_size: In pixels, a multiple of 32. By default, 256.
+            overwrite: Replace the outputs if they exist.
+        """
+        from alearn.campaign.mapper import MapOptions
+        from alearn.steps.change import change
+
+        options = MapOptions(Path(out), str(model) if model else None, tile_size, overwrite)
+        first, second = _pair(offset)
+        years = _imagery([earlier], None, None, first), _imagery([later], None, None, second)
+        with self._open(None) as campaign:
+            return change(campaign, *years, options)
+
+    def export(self, folder: File) -> results.Exported:
+        """Write the labelled chips in FTW's layout, their polygons, the model in use and its card.
+
+        Args:
+            folder: A new or empty one.
+        """
+        from alearn.steps.export import export
+
+        with self._open("export", imagery=True) as campaign:
+            return export(campaign, Path(folder))
+
+    def status(self) -> results.Status:
+        """Return the chips and rounds, with the open round's progress if Label Studio answers."""
+        from alearn.steps.status import status
+
+        with self._open(None) as campaign:
+            return status(campaign)
+
+    @contextmanager
+    def studio(self, host: str = "127.0.0.1", port: int = 8080) -> Iterator[results.Studio]:
+        """Run the workspace's own Label Studio for the length of a `with` block.
+
+        Args:
+            host: "0.0.0.0" opens it to the network.
+            port: To listen on.
+        """
+        from alearn.steps.studio import studio
+
+        with self._open(None) as campaign:
+            folder = campaign.studio_folder
+        with _refusals(), studio(folder, host, port) as running:
+            yield running
+
+    @contextmanager
+    def _open(self, writer: str | None, imagery: bool = False) -> Iterator["Campaign"]:
+        """`writer` names a command that writes. One that reads `imagery` has it checked first."""
+        from alearn.campaign.opening import open_campaign
+
+        with _refusals(), open_campaign(self.root, writer and f"`alearn {writer}`") as campaign:
+            if imagery:
+                from alearn.campaign.imagery import check_imagery
+
+                check_imagery(campaign)
+            yield campaign
+
+
+def _is_workspace(folder: Path) -> bool:
+    return folder.is_dir() and (folder / "alearn.toml").is_file()
 
 
 @contextmanager
@@ -52,363 +693,3 @@ def _imagery(paths: Sequence[File], a: File | None, b: File | None, offset: Offs
 
     windows = [locate(window) if window else None for window in (a, b)]
     return Imagery([locate(path) for path in paths], windows[0], windows[1], _pair(offset))
-
-
-class Workspace:
-    """A folder with `alearn.toml` and `alearn.db`, found upward from `folder` as git finds its own.
-
-    Refusals raise `AlearnError`. Notes and warnings go to the `alearn` and `connectors` loggers.
-    """
-
-    def __init__(self, folder: File = ".") -> None:
-        start = Path(folder).resolve()
-        if not start.is_dir():
-            raise WorkspaceError(f"There is no workspace at {start}. Make one with `alearn init`.")
-        for candidate in (start, *start.parents):
-            if (candidate / "alearn.toml").is_file():
-                self.root = candidate
-                return
-        raise WorkspaceError(
-            f"There is no workspace in {start} or above it. Change to one, name it with "
-            "`alearn -C DIR`, or make one with `alearn init`."
-        )
-
-    def __repr__(self) -> str:
-        return f"Workspace({str(self.root)!r})"
-
-    @classmethod
-    def init(
-        cls,
-        folder: File = ".",
-        *,
-        base: File,
-        preset: str = "soy",
-        landcover: File | Sequence[File] | None = None,
-        year: int | None = None,
-        agriculture: Sequence[int] | None = None,
-        chip_size: int = 256,
-        min_field_area: float = 4000,
-        upsample: int | None = None,
-        boundary_width: float | None = None,
-    ) -> Self:
-        """Make a workspace. `base` is a checkpoint, a published name, or `imagenet:ENCODER`."""
-        from alearn.steps.init import init
-
-        with _refusals():
-            init(
-                Path(folder).resolve(),
-                str(base),
-                preset,
-                general={"min_field_area": min_field_area},
-                model={
-                    "chip_size": chip_size,
-                    "upsample": upsample,
-                    "boundary_width": boundary_width,
-                },
-                landcover={
-                    "path": [locate(file) for file in _several(landcover)],
-                    "year": year,
-                    "agriculture": agriculture,
-                },
-            )
-        return cls(folder)
-
-    def add(
-        self,
-        *paths: File,
-        window_a: File | None = None,
-        window_b: File | None = None,
-        offset: Offset = None,
-        splits: File | None = None,
-        fields: File | None = None,
-        unknown: File | None = None,
-        retain: bool = False,
-    ) -> results.Added:
-        """Index 8-band stacks, folders of them, FTW folders, or a pair of windows, as chips.
-
-        `offset` is taken off the pixels: one number, or one for each window.
-        """
-        from alearn.steps.add import add
-
-        with self._open("add") as store:
-            scenes = _imagery(paths, window_a, window_b, offset).scenes()
-            return add(store, scenes, _path(splits), _path(fields), _path(unknown), retain)
-
-    def fetch(
-        self,
-        area: File | Sequence[float],
-        year: int,
-        *,
-        dates_a: str | None = None,
-        dates_b: str | None = None,
-        stac: str = EARTH_SEARCH,
-        collection: str = COLLECTION,
-        dry_run: bool = False,
-    ) -> results.Fetched:
-        """Build and add both windows of a vector file's area, or of (west, south, east, north)."""
-        with self._open("fetch") as store:
-            from alearn.steps.fetch import Request, fetch
-
-            return fetch(store, Request(area, year, (dates_a, dates_b), stac, collection, dry_run))
-
-    def relink(self, *places: File, forget: bool = False) -> int:
-        """Find moved imagery among files and folders, accept changed imagery, and count both.
-
-        With `forget`, drop missing imagery instead, unless chips of it were sent or labelled.
-        """
-        from alearn.steps.relink import forget_missing, relink
-
-        if forget and places:
-            raise WorkspaceError("Either name where to look, or give --forget; not both.")
-        with self._open("relink") as store:
-            return forget_missing(store) if forget else relink(store, list(map(Path, places)))
-
-    def score(self, out: File | None = None, *, scheduler: str | None = None) -> results.Scored:
-        """Score the pool for all strategies, here or on the Dask cluster at `scheduler`."""
-        from alearn.steps.score import score
-
-        with self._open("score", imagery=True) as store:
-            return score(store, _path(out), scheduler)
-
-    def select(
-        self,
-        strategy: str | Sequence[str] = "auto",
-        n: int = 50,
-        *,
-        holdout: int | None = None,
-        seed: int | None = None,
-        diverse: bool = False,
-        min_distance: float = 0,
-        within: File | None = None,
-        fast: bool = False,
-        scheduler: str | None = None,
-        sheet: File | None = None,
-        dry_run: bool = False,
-        push: bool = True,
-    ) -> results.Selection:
-        """Pick `n` chips, open a round, and push it if Label Studio is configured.
-
-        Held-out chips are added until the workspace has `holdout` of them: by default 60, in the
-        first round only. `min_distance` is in km, and `sheet` is a contact sheet to write.
-        """
-        from alearn.steps.select import Request, select
-        from connectors.label_studio.address import find_address
-
-        request = Request(
-            _several(strategy),
-            n,
-            holdout=holdout,
-            seed=seed,
-            dry_run=dry_run,
-            diverse=diverse,
-            min_distance=min_distance,
-            within=_path(within),
-            fast=fast,
-            scheduler=scheduler,
-            sheet=_path(sheet),
-        )
-        with self._open("select", imagery=True) as store:
-            push = push and not dry_run and find_address(store.studio_folder) is not None
-            selection = select(store, request)
-        if not push:
-            return selection
-        try:
-            return replace(selection, project_url=self.push().project_url)
-        except AlearnError as error:
-            raise RoundError(
-                f"Round {selection.round} is open, but was not sent. {error} `alearn push` will "
-                "finish it."
-            ) from error
-
-    def push(self) -> results.Pushed:
-        """Send the waiting chips to Label Studio. Safe to repeat."""
-        from alearn.steps.push import push
-
-        with self._open("push", imagery=True) as store:
-            return push(store)
-
-    def pull(self, file: File | None = None, *, wait: bool = False) -> results.Pulled:
-        """Take annotations from an export, or from the server: if `wait`, once all are done."""
-        from alearn.steps.pull import pull, pull_file
-
-        if file is not None:
-            with self._open("pull") as store:
-                return pull_file(store, Path(file))
-        if wait:
-            from alearn.steps.watch import wait_for_annotators
-
-            with self._open(None) as store:
-                wait_for_annotators(store)
-        with self._open("pull") as store:
-            return pull(store)
-
-    def import_(
-        self, fields: File, *, unknown: File | None = None, done: File | None = None
-    ) -> results.Imported:
-        """Label the waiting chips, or those that `done` marks, from a vector file."""
-        from alearn.steps.import_ import import_
-
-        with self._open("import") as store:
-            return import_(store, Path(fields), _path(unknown), _path(done))
-
-    def qgis(self, folder: File | None = None) -> Path:
-        """Write the waiting chips' imagery and pre-annotations for a GIS, and return the folder."""
-        from alearn.steps.qgis import qgis
-
-        with self._open("qgis", imagery=True) as store:
-            return qgis(store, _path(folder))
-
-    def cancel(self, *, pull: bool = True) -> int:
-        """Give the open round's unlabelled chips back to the pool, and return how many."""
-        from alearn.steps.cancel import cancel
-
-        with self._open("cancel") as store:
-            return cancel(store, pull)
-
-    def finetune(
-        self,
-        merge: str = "magmax",
-        *,
-        scale: float | None = None,
-        epochs: int | None = None,
-        pull: bool = True,
-    ) -> results.Finetuned:
-        """Pull, train on all labels so far, merge, evaluate, close the round, write the report."""
-        from alearn.report.page import write_report
-        from alearn.steps.evaluate import evaluate
-        from alearn.steps.finetune import Options, finetune
-
-        with self._open("finetune", imagery=True) as store:
-            round = finetune(store, Options(merge, scale, epochs, pull))
-            evaluation, model = evaluate(store), self.root / store.accepted_models()[-1].path
-            report = write_report(store, evaluation)
-            return results.Finetuned(
-                round.number, round.state == "closed", model, evaluation, report
-            )
-
-    @staticmethod
-    def merge(
-        base: File, *tuned: File, out: File, method: str = "magmax", scale: float = 0.75
-    ) -> Path:
-        """Merge checkpoints, given in the order of training. This needs no workspace."""
-        from alearn.steps.merge import merge
-
-        with _refusals():
-            merge(str(base), [Path(path) for path in tuned], Path(out), method, scale)
-        return Path(out).resolve()
-
-    def evaluate(
-        self, protocol: str = "default", *, robustness: bool = False
-    ) -> results.Evaluation:
-        """Score every model on the held-out chips, by the protocol default, polygons or ftw."""
-        from alearn.steps.evaluate import evaluate
-
-        with self._open("evaluate", imagery=True) as store:
-            return evaluate(store, protocol, robustness)
-
-    def report(self) -> Path:
-        """Write `report.html`, and `metrics.csv` beside it."""
-        from alearn.report.page import write_report
-        from alearn.steps.evaluate import evaluate
-
-        with self._open("report", imagery=True) as store:
-            return write_report(store, evaluate(store))
-
-    def simulate(
-        self,
-        fields: File,
-        strategy: str | Sequence[str],
-        *,
-        rounds: int,
-        n: int,
-        seeds: Sequence[int] = (1, 2, 3),
-        unknown: File | None = None,
-        epochs: int | None = None,
-    ) -> results.Simulation:
-        """Replay the loop with `fields` as the annotator. Each strategy is an arm."""
-        from alearn.steps.simulate import Experiment, simulate
-
-        arms = _several(strategy)
-        with self._open("simulate", imagery=True):
-            experiment = Experiment(Path(fields), _path(unknown), arms, rounds, n, seeds, epochs)
-        with self._open(None) as store:  # real rounds can go on meanwhile
-            return simulate(store, experiment)
-
-    def predict(
-        self,
-        *paths: File,
-        out: File,
-        window_a: File | None = None,
-        window_b: File | None = None,
-        offset: Offset = None,
-        model: File | None = None,
-        tile_size: int | None = None,
-        overwrite: bool = False,
-    ) -> results.Mapped:
-        """Map scenes, or else the workspace's own. The suffix of `out` chooses the format."""
-        from alearn.steps.predict import Options, predict
-
-        options = Options(Path(out), str(model) if model else None, tile_size, overwrite)
-        imagery = _imagery(paths, window_a, window_b, offset)
-        with self._open(None if imagery else "predict", imagery=not imagery) as store:
-            return predict(store, imagery, options)
-
-    def change(
-        self,
-        earlier: File,
-        later: File,
-        *,
-        out: File,
-        offset: Offset = None,
-        model: File | None = None,
-        tile_size: int | None = None,
-        overwrite: bool = False,
-    ) -> results.Changed:
-        """Write the mask of change between two years' stacks, and the fields that it touches.
-
-        `offset` is one number for both years, or one for each.
-        """
-        from alearn.steps.change import change
-        from alearn.steps.predict import Options
-
-        options = Options(Path(out), str(model) if model else None, tile_size, overwrite)
-        first, second = _pair(offset)
-        years = _imagery([earlier], None, None, first), _imagery([later], None, None, second)
-        with self._open(None) as store:
-            return change(store, *years, options)
-
-    def export(self, folder: File) -> results.Exported:
-        """Write the labelled chips in FTW's layout, with their polygons and the current model."""
-        from alearn.steps.export import export
-
-        with self._open("export", imagery=True) as store:
-            return export(store, Path(folder))
-
-    def status(self) -> results.Status:
-        """The chips and rounds, with the open round's progress from Label Studio if it answers."""
-        from alearn.steps.status import status
-
-        with self._open(None) as store:
-            return status(store)
-
-    @contextmanager
-    def studio(self, host: str = "127.0.0.1", port: int = 8080) -> Iterator[results.Studio]:
-        """Run the workspace's own Label Studio for the length of a `with` block."""
-        from alearn.steps.studio import studio
-
-        with self._open(None) as store:
-            folder = store.studio_folder
-        with _refusals(), studio(folder, host, port) as running:
-            yield running
-
-    @contextmanager
-    def _open(self, writer: str | None, imagery: bool = False) -> Iterator["Store"]:
-        """`writer` names a command that writes. One that reads `imagery` has it checked first."""
-        from alearn.store.store import open_store
-
-        with _refusals(), open_store(self.root, writer and f"`alearn {writer}`") as store:
-            if imagery:
-                from alearn.steps.relink import check_imagery
-
-                check_imagery(store)
-            yield store

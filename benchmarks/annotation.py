@@ -15,19 +15,20 @@ import shapely
 from harness import against, alearn
 
 from alearn import Workspace
+from alearn.campaign.offer import offered_regions
+from alearn.campaign.opening import open_campaign
 from alearn.chips.chip import Grid
 from alearn.labels.editing import resolve, to_regions
 from alearn.labels.masks import to_mask
 from alearn.labels.tracing import trace_lightly
-from alearn.store.review import offered_regions
-from alearn.store.store import open_store
 
 
 def three_trips(root):
     """Each of 100 predictions is accepted, made a mask and offered again."""
-    grid, chips = Grid(material.CRS, material.PLACE, material.CHIP), []
-    with open_store(root) as store:
-        predictions = [offered_regions(pick) for pick, _ in store.picks()[:100]]
+    grid = Grid(material.CRS, material.PLACE, material.CHIP)
+    chips = []
+    with open_campaign(root) as campaign:
+        predictions = [offered_regions(pick) for pick, _ in campaign.store.rounds.picks()[:100]]
     for offered in predictions:
         first = last = resolve(offered, offered, grid, 40)
         for _ in range(3):
@@ -59,7 +60,8 @@ def main(folder):
         polygons = 0
         for task in server.get("/tasks/", params=query).json()["tasks"]:
             result = [region for each in task["predictions"] for region in each["result"]]
-            body, polygons = {"result": result, "lead_time": 60}, polygons + len(result)
+            body = {"result": result, "lead_time": 60}
+            polygons = polygons + len(result)
             server.post(f"/tasks/{task['id']}/annotations/", json=body).raise_for_status()
         pull = alearn(root, "pull")
         print(f"{polygons / 400:.0f} polygons a chip. {pull.output.splitlines()[0]}")

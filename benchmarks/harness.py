@@ -62,10 +62,12 @@ def rows(workspace, set):
 
 
 def figures(row):
-    return "  ".join(
-        "{} {:.3f} ({:.2f}-{:.2f})".format(name, row[name], *row["intervals"][name])
-        for name in ("pixel_iou", "object_f1")
-    )
+    parts = []
+    for name in ("pixel_iou", "object_f1"):
+        interval = row["intervals"][name]
+        spread = " ({:.2f}-{:.2f})".format(*interval) if interval else ""
+        parts.append(f"{name} {row[name]:.3f}{spread}")
+    return "  ".join(parts)
 
 
 def against(name, value, target, most=False):

@@ -33,7 +33,8 @@ def bahia(workspace, folder):
         layers.append(gpd.read_parquet(out))
     fields, others = layers
     ours, theirs = others.sindex.query(fields.geometry, "intersects")
-    one, other = fields.geometry.values[ours], others.geometry.values[theirs]
+    one = fields.geometry.values[ours]
+    other = others.geometry.values[theirs]
     same = (one.intersection(other).area / one.union(other).area > 0.7).sum()
     print(f"Bahia: {len(fields)} fields, and {len(others)} when cropped")
     against("valid fields", fields.is_valid.sum(), 100)

@@ -19,7 +19,9 @@ from skimage.segmentation import felzenszwalb
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.network import Architecture
 
-CRS, PLACE, CHIP = "EPSG:32721", Affine(10, 0, 500_000, 0, -10, 8_600_000), 256
+CRS = "EPSG:32721"
+PLACE = Affine(10, 0, 500_000, 0, -10, 8_600_000)
+CHIP = 256
 TILED = {"tiled": True, "compress": "deflate", "predictor": 2, "zlevel": 1, "bigtiff": "if_safer"}
 
 
@@ -41,7 +43,8 @@ def create(path, bands, side, dtype="uint16", crs=CRS, place=PLACE):
 def scene(folder, side):
     """A square of distinct chips: crops of Germany and Austria, each turned and lit its own way."""
     if not (path := folder / f"scene-{side}.tif").exists():
-        rng, sources = np.random.default_rng(0), [germany(), read("austria/stack.tif")]
+        rng = np.random.default_rng(0)
+        sources = [germany(), read("austria/stack.tif")]
         with create(path, 8, side) as raster:
             for window in rasterio.windows.subdivide(Window(0, 0, side, side), CHIP, CHIP):
                 source = sources[rng.random() < 0.2]
@@ -67,7 +70,8 @@ def landcover(folder):
 def b3(folder):
     """A U-Net/B3, briefly trained on Germany. Its labels are the image's own smooth segments."""
     if not (path := folder / "b3.ckpt").exists():
-        home, pixels = folder / "b3", germany()[:, :960, :960]
+        home = folder / "b3"
+        pixels = germany()[:, :960, :960]
         shutil.rmtree(home, ignore_errors=True)
         with create(home / "scene.tif", 8, 960) as raster:
             raster.write(pixels)

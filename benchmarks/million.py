@@ -12,17 +12,19 @@ import material
 import numpy as np
 from harness import against, alearn, sample_data
 
+from alearn.campaign import scores
+from alearn.campaign.chips import Chips
+from alearn.campaign.opening import open_campaign
+from alearn.campaign.pool import CHIPS_PER_BLOCK, PoolScorer
 from alearn.model.engine import FEATURES
 from alearn.scoring.blocks import Scores
-from alearn.steps.score import CHIPS_PER_BLOCK, PoolScorer
-from alearn.store import scores
-from alearn.store.chips import Chips
-from alearn.store.store import open_store
+from alearn.states import Split
 from strategies import MEASURES
 
 
 def scored_workspace(folder, across):
-    side, source = across * 256, sample_data() / "austria/stack.tif"
+    side = across * 256
+    source = sample_data() / "austria/stack.tif"
     bands = "".join(
         f'<VRTRasterBand dataType="UInt16" band="{n}"><SimpleSource><SourceBand>{n}</SourceBand>'
         f'<SourceFilename>{source}</SourceFilename><SrcRect xOff="0" yOff="0" xSize="370" '
@@ -36,14 +38,16 @@ def scored_workspace(folder, across):
     )
     shutil.rmtree(root := folder / "large", ignore_errors=True)
     alearn(folder, "init", root, "--base", material.b3(folder))
-    added, rng = alearn(root, "add", folder / "large.vrt"), np.random.default_rng(0)
-    with open_store(root) as store:
-        ids = Chips(store).available("train")
-        scoring = PoolScorer(Chips(store), store.current_model()).scoring
+    added = alearn(root, "add", folder / "large.vrt")
+    rng = np.random.default_rng(0)
+    with open_campaign(root) as campaign:
+        store = campaign.store
+        ids = Chips(campaign).available(Split.TRAIN)
+        scoring = PoolScorer(Chips(campaign), store.models.in_use()).scoring
         for block in np.array_split(ids, len(ids) // CHIPS_PER_BLOCK):
             measures, features = (rng.random((len(block), n)) for n in (len(MEASURES), FEATURES))
-            scores.save(store.session, scoring, Scores(block.tolist(), measures, features))
-        store.session.commit()
+            scores.save(store, scoring, Scores(block.tolist(), measures, features))
+        store.commit()
     return root, added, len(ids)
 
 

@@ -25,26 +25,27 @@ from torch.utils.flop_counter import FlopCounterMode
 import configs
 from alearn.model import checkpoint
 from alearn.model.deployed import Deployed
+from alearn.model.folding import fold_decoder
 
-ACROSS, TOP = 45, 100
+ACROSS = 45
+TOP = 100
 
 
 @torch.inference_mode()
 def plain_loop(folder, scene):
     """Read a chip, run eager torch on it, reduce it. Start-up is not counted."""
     network = checkpoint.load(material.b3(folder)).network()
-    crops, rows, started = (
-        configs.preset("soy")["landcover"]["agriculture"],
-        [],
-        time.perf_counter(),
-    )
+    crops = configs.preset("soy")["landcover"]["agriculture"]
+    rows = []
+    started = time.perf_counter()
     with rasterio.open(scene) as raster, rasterio.open(material.landcover(folder)) as cover:
         for window in subdivide(Window(0, 0, *raster.shape), 256, 256):
             bands = np.roll(raster.read(window=window), 4, axis=0).astype("float32") / 3000
             best, classes = network(torch.from_numpy(bands)[None])[0].softmax(0).max(0)
             place = {"dst_crs": raster.crs, "dst_transform": raster.window_transform(window)}
             codes, _ = reproject(rasterio.band(cover, 1), np.zeros((256, 256), "uint8"), **place)
-            farmed, classes = np.isin(codes, crops).mean(), classes.numpy()
+            farmed = np.isin(codes, crops).mean()
+            classes = classes.numpy()
             shares = np.mean(classes > 0), np.mean(classes == 1)
             rows.append([best.mean().item(), farmed, *(abs(farmed - share) for share in shares)])
     columns = ["confidence", "agriculture", "discrepancy", "discrepancy_interior"]
@@ -54,16 +55,22 @@ def plain_loop(folder, scene):
 @torch.inference_mode()
 def matrix_rate():
     """GFLOP/s of the fastest of some large fp32 products. BLAS alone may not suit the CPU."""
-    image, kernel = torch.rand(1, 1024, 128, 128), torch.rand(1024, 1024, 1, 1)
-    image, left = image.contiguous(memory_format=torch.channels_last), torch.rand(128**2, 1024)
+    image = torch.rand(1, 1024, 128, 128)
+    kernel = torch.rand(1024, 1024, 1, 1)
+    image = image.contiguous(memory_format=torch.channels_last)
+    left = torch.rand(128**2, 1024)
     products = [lambda: torch.conv2d(image, kernel), lambda: left @ kernel[..., 0, 0]]
     return 2 * 128**2 * 1024**2 / min(min(repeat(each, number=1)) for each in products) / 1e9
 
 
 def gflop(folder):
     """Of one chip, with the decoder folded."""
+    model = checkpoint.load(material.b3(folder))
+    network = model.network()
+    fold_decoder(network)
+    deployed = Deployed(network, model.preprocessing)
     with FlopCounterMode(display=False) as counter:
-        Deployed(checkpoint.load(material.b3(folder)), fold=True)(torch.zeros(1, 8, 256, 256))
+        deployed(torch.zeros(1, 8, 256, 256))
     return counter.get_total_flops() / 1e9
 
 
@@ -85,14 +92,16 @@ def main(folder):
     root, _ = material.workspace(folder, "pool", scene)
     shutil.copy(root / "alearn.db", folder / "unscored.db")
     run = alearn(root, "score", "--out", root / "scores.csv")
-    found, rate = pd.read_csv(root / "scores.csv", index_col="id"), count / run.seconds
+    found = pd.read_csv(root / "scores.csv", index_col="id")
+    rate = count / run.seconds
     print(
         f"Default: {rate:.1f} chips/s; 196 chips: {tenth.seconds:.1f} s, {tenth.gigabytes:.2f} GB"
     )
     against("times the plain loop", plain / run.seconds, 2.6)
     against("largest difference, in 1e-3", (found - expected).abs().max().max() * 1e3, 1, most=True)
     against("GB", run.gigabytes, 1.5, most=True)
-    peak, work = matrix_rate(), gflop(folder)
+    peak = matrix_rate()
+    work = gflop(folder)
     print(f"  {rate * work / peak:.0%} of the cores' {peak:.0f} GFLOP/s, at {work:.1f} a chip")
     best = {
         "discrepancy": expected.nlargest(TOP, "discrepancy"),
@@ -101,6 +110,8 @@ def main(folder):
         "confidence-agriculture": expected.query("agriculture >= 0.2").nsmallest(TOP, "confidence"),
     }
     for name, top in best.items():
+        for newer in ("backups", "rounds/001"):
+            shutil.rmtree(root / newer, ignore_errors=True)
         shutil.copy(folder / "unscored.db", root / "alearn.db")
         run = alearn(
             root, "select", "--strategy", name, "--n", TOP, "--fast", "--holdout", 0, "--json"

@@ -28,7 +28,8 @@ FIGURE = Path(__file__).parent.parent / "docs/strategies.png"
 
 
 def main(plan, workspace, seeds):
-    data, (arms, usual_seeds) = sample_data(), PLANS[plan]
+    data = sample_data()
+    (arms, usual_seeds) = PLANS[plan]
     if not (workspace / "alearn.toml").exists():
         bahia_workspace(workspace, data, "--upsample", 1)  # a quarter of the arithmetic
     options = [*(f"--strategy={arm}" for arm in arms), *SIZE, "--seeds", seeds or usual_seeds]
@@ -41,7 +42,7 @@ def main(plan, workspace, seeds):
         print(
             f"{metric}: final (range) | difference (95%) | verdict | chips, fields needed | traced"
         )
-        for each in comparison.standings(metric):
+        for each in comparison.results(metric):
             interval = "{:+.3f} to {:+.3f}".format(*each.interval) if each.interval else "-"
             needed = ", ".join(
                 "-" if cost is None else f"{cost:.0f}" for cost in each.needed.values()
@@ -53,7 +54,7 @@ def main(plan, workspace, seeds):
             )
     if plan == "final":
         FIGURE.write_bytes(comparison.chart("object_f1", "Object F1 on test", "chips"))
-        needed = comparison.standings("object_f1")[arms.index("auto")].needed["chips"]
+        needed = comparison.results("object_f1")[arms.index("auto")].needed["chips"]
         paid = comparison.curve(comparison.control, "object_f1")["chips"].iloc[-1]
         against("chips that auto needs, as a share", (needed or float("inf")) / paid, 0.7, True)
 

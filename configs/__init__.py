@@ -14,8 +14,9 @@ def preset_names() -> list[str]:
 
 def preset(name: str) -> dict[str, dict[str, Any]]:
     """A preset's tables, laid over the default's."""
-    tables, own = (
-        tomllib.loads((files(__name__) / f"{each}.toml").read_text("utf-8"))
-        for each in (DEFAULT, name)
-    )
-    return {table: values | own.get(table, {}) for table, values in tables.items()}
+    chosen = _read(name)
+    return {table: values | chosen.get(table, {}) for table, values in _read(DEFAULT).items()}
+
+
+def _read(name: str) -> dict[str, dict[str, Any]]:
+    return tomllib.loads((files(__name__) / f"{name}.toml").read_text("utf-8"))

@@ -41,8 +41,10 @@ def write(fields: gpd.GeoDataFrame, path: Path, name: str, details: str) -> None
     plain = pq.read_table(path, memory_map=False)
     types = REQUIRED | OPTIONAL
     columns = [
-        pa.field(each.name, types.get(each.name, each.type), nullable=each.name not in REQUIRED)
-        for each in plain.schema
+        pa.field(
+            column.name, types.get(column.name, column.type), nullable=column.name not in REQUIRED
+        )
+        for column in plain.schema
     ]
     collection = {"schemas": {name: SCHEMAS}, "collection": name, "determination:details": details}
     metadata = {b"geo": plain.schema.metadata[b"geo"], b"collection": json.dumps(collection)}

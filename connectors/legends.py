@@ -21,7 +21,9 @@ class Legend:
         return ", ".join(f"{code} {self.names.get(code, '')}".strip() for code in sorted(codes))
 
 
-PASTURE, CROPS, MOSAIC = 15, 18, 21
+PASTURE = 15
+CROPS = 18
+MOSAIC = 21
 MAPBIOMAS = Legend(
     "the legend of MapBiomas",
     {
@@ -54,7 +56,8 @@ MAPBIOMAS = Legend(
     },
 )
 
-GRASSLAND, CROPLAND = 30, 40
+GRASSLAND = 30
+CROPLAND = 40
 WORLDCOVER = Legend("the legend of ESA WorldCover", {GRASSLAND: "grassland", CROPLAND: "cropland"})
 OTHER = Legend("a legend of its own", {})
 TELLTALE = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}

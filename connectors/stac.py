@@ -35,11 +35,13 @@ Items = list[Item]
 ASSETS = (("red", "green", "blue", "nir", "scl"), ("B04", "B03", "B02", "B08", "SCL"))
 """As Earth Search names them, and as most other catalogues do."""
 
-CLEAR, VEGETATION = (2, 4, 5, 6, 7), 4
+CLEAR = (2, 4, 5, 6, 7)
+VEGETATION = 4
 """The scene classes that show the ground: not cloud, its shadow, cirrus, snow or a defect."""
 
 OFFSET = 1000
-MAX_CLOUD, MAX_DAYS = 80, 12
+MAX_CLOUD = 80
+MAX_DAYS = 12
 RETRY = Retry(
     5, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None
 )
@@ -91,7 +93,8 @@ def composite(
 
 def median(stack: NDArray[np.uint16]) -> NDArray[np.uint16]:
     """Along the first axis, of the values that are not 0."""
-    ordered, gaps = np.sort(stack, axis=0), (stack == 0).sum(axis=0, dtype=np.int16)[None]
+    ordered = np.sort(stack, axis=0)
+    gaps = (stack == 0).sum(axis=0, dtype=np.int16)[None]
     last = len(stack) - 1
     low, high = (
         np.take_along_axis(ordered, np.minimum((gaps + last + up) // 2, last), axis=0)[0]
@@ -110,7 +113,8 @@ def has_offset(item: Item, bands: NDArray[np.uint16], classes: NDArray[np.uint8]
         "s2:processing_baseline", item.properties.get("processing:version")
     )
     darkest = bands[:3].min(axis=0)
-    clear, green = darkest[np.isin(classes, CLEAR)], darkest[classes == VEGETATION]
+    clear = darkest[np.isin(classes, CLEAR)]
+    green = darkest[classes == VEGETATION]
     if (baseline and str(baseline) < "04.00") or not clear.size or np.percentile(clear, 1) < 800:
         return False
     if green.size >= 100:

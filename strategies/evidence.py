@@ -37,7 +37,7 @@ class Evidence:
         """Of background, interior and boundary."""
         odds = self.xp.exp(self.logits - self.xp.max(self.logits, axis=1, keepdims=True))
         odds /= self.xp.sum(odds, axis=1, keepdims=True)
-        return [odds[:, each] for each in range(3)]
+        return [odds[:, index] for index in range(3)]
 
     @cached_property
     def is_field(self) -> Array:

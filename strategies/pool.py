@@ -26,7 +26,7 @@ class Pool:
         return len(self.ids)
 
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Pool":
-        return Pool(self.ids[rows], {name: each[rows] for name, each in self.columns.items()})
+        return Pool(self.ids[rows], {name: values[rows] for name, values in self.columns.items()})
 
     def among(self, ids: Ids) -> "Pool":
         return self[np.isin(self.ids, ids)]

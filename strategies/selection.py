@@ -37,8 +37,8 @@ class Plan:
         cls, names: Sequence[str], n: int, seed: int, diverse: bool = False, min_distance: float = 0
     ) -> "Plan":
         parts = expand(names)
-        own = tuple(name for name in parts if name != DIVERSE)
-        return cls(own, n, seed, diverse or DIVERSE in parts, min_distance)
+        strategies = tuple(name for name in parts if name != DIVERSE)
+        return cls(strategies, n, seed, diverse or DIVERSE in parts, min_distance)
 
     @property
     def strategies(self) -> list[Strategy]:
@@ -70,11 +70,11 @@ def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Choic
     if plan.min_distance:
         rows = spaced(rows, pool.column("place"), plan.min_distance)
     scores = {name: _scores(pool, STRATEGIES[name]) for name in plan.names}
-    return [
-        Choice(int(pool.ids[row]), name, None if np.isnan(score) else float(score))
-        for row, name in islice(rows, plan.n)
-        for score in [scores[name][row]]
-    ]
+    choices = []
+    for row, name in islice(rows, plan.n):
+        score = float(scores[name][row])
+        choices.append(Choice(int(pool.ids[row]), name, None if np.isnan(score) else score))
+    return choices
 
 
 def ranking(pool: Pool, strategy: Strategy, seed: int) -> NDArray[np.intp]:
@@ -102,7 +102,8 @@ def merit(pool: Pool, strategy: Strategy) -> Column:
 def draw_holdout(pool: Pool, n: int, seed: int) -> list[int]:
     """Up to `n` chips at random, mostly farmland where that is known, and never by a model."""
     order = shuffled(pool.ids, seed)
-    ids, farmland = pool.ids[order], pool.farmland[order]
+    ids = pool.ids[order]
+    farmland = pool.farmland[order]
     elsewhere = ids[~farmland][: max(n - round(n * FARMLAND_IN_HOLDOUT), n - int(farmland.sum()))]
     return [int(chip) for chip in (*ids[farmland][: n - len(elsewhere)], *elsewhere)]
 

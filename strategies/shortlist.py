@@ -8,7 +8,8 @@ from strategies.pool import Ids, Pool, shuffled
 from strategies.selection import Plan, merit, ranking, select
 from strategies.table import STRATEGIES
 
-SPARE, SAMPLE = 0.25, 32
+SPARE = 0.25
+SAMPLE = 32
 SURE = 99.5
 """A chip is ruled out if it falls short even with an error at this percentile in its favour."""
 

@@ -50,7 +50,8 @@ def disagreement(chips: Evidence) -> Array:
     """The share on which model and land cover differ, away from the land cover's own edges."""
     farmed = chips.agriculture == 1
     differs = chips.is_field != farmed
-    down, across = farmed[:, EDGE:] == farmed[:, :-EDGE], farmed[..., EDGE:] == farmed[..., :-EDGE]
+    down = farmed[:, EDGE:] == farmed[:, :-EDGE]
+    across = farmed[..., EDGE:] == farmed[..., :-EDGE]
     differs[:, EDGE:] &= down
     differs[:, :-EDGE] &= down
     differs[..., EDGE:] &= across
@@ -148,7 +149,7 @@ RECIPES = {
 WITHOUT_MODEL = (agriculture, haze)
 MEASURES = {
     measure.__name__: measure
-    for measure in (*WITHOUT_MODEL, *(each.measure for each in STRATEGIES.values()))
+    for measure in (*WITHOUT_MODEL, *(strategy.measure for strategy in STRATEGIES.values()))
     if measure
 }
 
@@ -164,8 +165,8 @@ def measure(chips: Evidence) -> Array:
     missing = chips.total(chips.valid) * chips.xp.nan
     return chips.xp.stack(
         [
-            each(chips) if chips.logits is not None or each in WITHOUT_MODEL else missing
-            for each in MEASURES.values()
+            reduce(chips) if chips.logits is not None or reduce in WITHOUT_MODEL else missing
+            for reduce in MEASURES.values()
         ],
         axis=1,
     )

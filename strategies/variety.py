@@ -20,7 +20,8 @@ def redundancy(features: Column, labelled: Column | None, n: int, seed: int) -> 
     points = np.concatenate([known, features]).astype(np.float32)
     clusters = min(n + min(len(known), n), len(np.unique(points, axis=0)))
     members = KMeans(clusters, n_init=1, random_state=seed % 2**32).fit_predict(points)
-    seen, counts = Counter[int](), []
+    seen = Counter[int]()
+    counts = []
     for cluster in members.tolist():
         counts.append(seen[cluster])
         seen[cluster] += 1
@@ -33,7 +34,8 @@ def spaced(
     """The rows, less each that lies nearer than `distance` to one before it."""
     from scipy.spatial import KDTree
 
-    tree, blocked = KDTree(places), np.zeros(len(places), bool)
+    tree = KDTree(places)
+    blocked = np.zeros(len(places), bool)
     for row, name in rows:
         if not blocked[row]:
             blocked[tree.query_ball_point(places[row], distance * (1 - 1e-9))] = True

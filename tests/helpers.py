@@ -1,7 +1,7 @@
 """Small rasters, layers and databases whose answers can be worked out on paper."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import geopandas as gpd
 import numpy as np
@@ -9,6 +9,9 @@ import rasterio
 import shapely
 from affine import Affine
 
+from alearn.campaign.chips import Chips
+from alearn.campaign.opening import open_campaign
+from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import Chip, Grid
 
 CRS = "EPSG:32721"
@@ -60,6 +63,17 @@ def write_layer(path, shapes, crs=CRS, **columns):
 def query(workspace, sql, *values):
     with closing(sqlite3.connect(workspace.root / "alearn.db")) as database:
         return database.execute(sql, values).fetchall()
+
+
+def execute(workspace, sql, *values):
+    with closing(sqlite3.connect(workspace.root / "alearn.db")) as database, database:
+        database.execute(sql, values)
+
+
+@contextmanager
+def sets_of(workspace):
+    with open_campaign(workspace.root) as campaign:
+        yield LabelledSets(Chips(campaign))
 
 
 def contents(workspace):

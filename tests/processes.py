@@ -4,10 +4,10 @@ import multiprocessing
 import os
 import sys
 
+STEPS = ("add", "select", "push", "pull", "import_", "finetune", "report")
 PRELOADED = [
     "alearn.cli",
-    "alearn.report.page",
-    *(f"alearn.steps.{step}" for step in ("add", "select", "push", "import_", "finetune")),
+    *(f"alearn.steps.{step}" for step in STEPS),
     "torch._dynamo",
 ]
 

@@ -30,7 +30,7 @@ class Files(Quiet):
     """Serves the files of a folder by ranges, as object storage does."""
 
     def do_GET(self):
-        path = self.server.folder / self.path.lstrip("/")
+        path = self.server.folder / self.path.lstrip("/").partition("?")[0]
         if not path.is_file():
             return self.answer(404)
         body = path.read_bytes()

@@ -56,7 +56,7 @@ def by_name(names: Sequence[str], windows: int, where: object) -> list[int]:
         named = marked if _complete(marked, windows) else named
     found = {}
     for colour in COLOURS:
-        indexes = [n for n, (own, _) in enumerate(named, start=1) if own == colour]
+        indexes = [n for n, (its, _) in enumerate(named, start=1) if its == colour]
         if len(indexes) != windows:
             raise ImageryError(
                 f"{where} has {len(names)} bands, and {len(indexes)} named as {colour} where "

@@ -1,5 +1,6 @@
 """The values that the rest of alearn passes around: a grid, a chip, a labelled chip."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -11,7 +12,10 @@ from pyproj import CRS, Transformer
 from shapely import Geometry, Polygon
 from shapely.affinity import affine_transform
 
-BACKGROUND, INTERIOR, BOUNDARY, UNKNOWN = 0, 1, 2, 3
+BACKGROUND = 0
+INTERIOR = 1
+BOUNDARY = 2
+UNKNOWN = 3
 
 EQUAL_AREA = "EPSG:6933"
 DEGREES = "EPSG:4326"
@@ -91,7 +95,13 @@ class Chip:
 
 @dataclass(frozen=True)
 class Example:
-    """A chip and its truth, in which missing imagery is unknown ground."""
+    """A chip and its truth, in which missing imagery is unknown ground.
+
+    Chips of one `block` are alike, and count as one piece of evidence. `upsample` is set where
+    the chip needs another than the model's own.
+    """
 
     chip: Chip
     truth: Classes
+    block: Hashable = None
+    upsample: int | None = None

@@ -70,7 +70,8 @@ def calibrate(
     gains, offsets = tags.T
     brightest = np.percentile(values.T * gains + offsets, 99) if values.size else FULL
     if brightest <= 2:
-        gains, offsets = gains * FULL, offsets * FULL
+        gains = gains * FULL
+        offsets = offsets * FULL
     elif brightest <= 255 and checked:
         raise not_reflectance(name)
     if offset is not None:

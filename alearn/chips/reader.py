@@ -38,7 +38,8 @@ class ChipReader:
         self, id: int, scene: Scene, row: int, col: int, landcover: LandCover | None = None
     ) -> Chip:
         pixels, valid = self.pixels(scene, Window(col, row, self.size, self.size))
-        grid, agriculture = scene.grid(row, col, self.size), None
+        grid = scene.grid(row, col, self.size)
+        agriculture = None
         if landcover:
             agriculture = landcover.agriculture(grid.crs, grid.transform, valid.shape)
         return Chip(id, grid, pixels, valid, agriculture)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.io import DatasetReader
@@ -67,6 +68,13 @@ class Scene:
     @property
     def name(self) -> str:
         return str(self.parts[0].location)
+
+    @property
+    def extent(self) -> shapely.Polygon:
+        """Its outline, with vertices enough to keep its shape in another CRS."""
+        return self.grid(0, 0, 1).to_ground(
+            shapely.box(0, 0, self.width, self.height).segmentize(256)
+        )
 
     def origins(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The top row and left column of every whole chip, row by row from the top left."""
@@ -150,7 +158,7 @@ def open_scene(
         values = radiometry.sample([(dataset, part.bands) for dataset, part in parts])
         checked = reflectance and not trusted
         tags = np.array([(d.scales[n - 1], d.offsets[n - 1]) for d, p in parts for n in p.bands])
-        names = (first, second) if second else (f"Window {each} of {first}" for each in "AB")
+        names = (first, second) if second else (f"Window {name} of {first}" for name in "AB")
         a, b = (
             radiometry.calibrate(values[n : n + 4], tags[n : n + 4], offset, checked, str(name))
             for n, offset, name in zip((0, 4), offsets, names, strict=True)

@@ -21,7 +21,7 @@ def windows(latitude: float, year: int) -> list[Period]:
     def day(month: int, number: int) -> date:
         return date(year + (month - 1) // 12, (month - 1) % 12 + 1, number)
 
-    season = next(each for south, each in SEASONS.items() if latitude >= south)
+    season = next(dates for south, dates in SEASONS.items() if latitude >= south)
     return [(day(*start), day(*end)) for start, end in season]
 
 
@@ -29,7 +29,8 @@ def period(text: str) -> Period:
     try:
         start, end = map(date.fromisoformat, re.split(r"\s*(?:/|,|\.\.)\s*", text.strip()))
     except ValueError:
-        start, end = date.max, date.min
+        start = date.max
+        end = date.min
     if start > end:
         raise ImageryError(f"{text!r} is no period. Write its dates as 2023-10-01/2023-12-31.")
     return start, end

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from alearn.cli import choosing, labelling, mapping, models, setup
+from alearn.cli import choosing, labelling, labels, mapping, models, setup
 from alearn.cli.output import Notes
 from alearn.errors import AlearnError
 
@@ -21,8 +21,15 @@ app = typer.Typer(
 )
 
 PANELS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [setup.init, setup.add, setup.fetch, setup.relink, setup.demo],
-    "Run a round": [choosing.select, models.finetune, setup.status, models.report],
+    "Set up": [setup.init, setup.add, setup.fetch, setup.relink, setup.recover, setup.demo],
+    "Run a round": [
+        choosing.select,
+        models.finetune,
+        setup.status,
+        models.report,
+        models.models,
+        models.use,
+    ],
     "Label": [
         labelling.studio,
         labelling.push,
@@ -40,6 +47,7 @@ for panel, commands in PANELS.items():
         parsing = {"ignore_unknown_options": command is setup.fetch}
         name = command.__name__.rstrip("_")
         app.command(name, rich_help_panel=panel, context_settings=parsing)(command)
+app.add_typer(labels.app, name="labels", rich_help_panel="Label")
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from alearn.cli.options import AsJson, Epochs, Scheduler, Unknown, integers
-from alearn.cli.output import annotate_at, next_step, say, show_json, show_table
+from alearn.cli.output import annotate_at, conclude, next_step, say, show_json, show_table
 from alearn.results import Run, Selection
 from alearn.words import counted
 from alearn.workspace import Workspace
@@ -20,11 +20,12 @@ def score(
     context: Context,
     out: Annotated[Path | None, Option(help="Write the scores: CSV, or any vector format.")] = None,
     scheduler: Scheduler = None,
+    as_json: AsJson = False,
 ) -> None:
     """Score the unlabelled pool with the current model, for all strategies at once."""
     scored = Workspace(context.obj).score(out, scheduler=scheduler)
-    say(f"There are scores for {counted(scored.chips, 'chip')}, {scored.new} new.")
-    next_step("alearn select --n 50")
+    line = f"There are scores for {counted(scored.chips, 'chip')}, {scored.new} new."
+    conclude(scored, as_json, [line], "alearn select --n 50")
 
 
 def select(
@@ -135,8 +136,8 @@ def _show_selection(selection: Selection, dry_run: bool) -> None:
 def _show_means(runs: list[Run]) -> None:
     rows = []
     for key in dict.fromkeys((run.strategy, run.round) for run in runs):
-        own = [run for run in runs if (run.strategy, run.round) == key]
-        costs = (round(mean(getattr(run, cost) for run in own)) for cost in ("chips", "fields"))
-        figures = ([getattr(run, name) for run in own] for name in ("pixel_iou", "object_f1"))
-        rows.append([*key, *costs, *(None if None in each else mean(each) for each in figures)])
+        seeds = [run for run in runs if (run.strategy, run.round) == key]
+        costs = (round(mean(getattr(run, cost) for run in seeds)) for cost in ("chips", "fields"))
+        figures = ([getattr(run, name) for run in seeds] for name in ("pixel_iou", "object_f1"))
+        rows.append([*key, *costs, *(None if None in found else mean(found) for found in figures)])
     show_table(["strategy", "round", "chips", "fields", "pixel iou", "object f1"], rows)

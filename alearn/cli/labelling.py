@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import NoPull, Unknown
-from alearn.cli.output import annotate_at, next_step, say
-from alearn.words import counted
+from alearn.cli.options import AsJson, NoPull, PresenceOnly, Unknown
+from alearn.cli.output import annotate_at, conclude, next_step, say
+from alearn.results import Imported
+from alearn.words import chip_list, counted
 from alearn.workspace import Workspace
 
 
@@ -30,11 +31,11 @@ def studio(
         running.wait()
 
 
-def push(context: Context) -> None:
+def push(context: Context, as_json: AsJson = False) -> None:
     """Send the waiting chips to Label Studio. Safe to repeat."""
     pushed = Workspace(context.obj).push()
-    say(f"Round {pushed.round} is in Label Studio, with {counted(pushed.new_tasks, 'new task')}.")
-    next_step(annotate_at(pushed.project_url))
+    line = f"Round {pushed.round} is in Label Studio, with {counted(pushed.new_tasks, 'new task')}."
+    conclude(pushed, as_json, [line], annotate_at(pushed.project_url))
 
 
 def pull(
@@ -43,14 +44,18 @@ def pull(
         Path | None, Option(help="A JSON export from Label Studio, in place of the server.")
     ] = None,
     wait: Annotated[bool, Option("--wait", help="Return when the round is done.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Take annotations from Label Studio. Safe to repeat."""
     pulled = Workspace(context.obj).pull(file, wait=wait)
     news = counted(pulled.new_revisions, "new or edited annotation")
-    say(f"Pulled {news}, with {counted(pulled.waiting, 'chip')} waiting.")
+    lines = [f"Pulled {news}, with {counted(pulled.waiting, 'chip')} waiting."]
+    if pulled.withdrawn:
+        lines.append(f"Withdrew {counted(pulled.withdrawn, 'annotation')} deleted in Label Studio.")
     for flag in pulled.flags:
-        say(f"To review: chip {flag.chip}, {flag.reason}. {flag.url or ''}")
-    next_step("alearn finetune" + (", now or when more are done" if pulled.waiting else ""))
+        lines.append(f"To review: chip {flag.chip}, {flag.reason}. {flag.url or ''}")
+    step = "alearn finetune" + (", now or when more are done" if pulled.waiting else "")
+    conclude(pulled, as_json, lines, step)
 
 
 def qgis(
@@ -76,18 +81,41 @@ def import_(
         Path | None,
         Option(help="selection.gpkg with `done` ticked, or polygons around the finished ground."),
     ] = None,
+    presence_only: PresenceOnly = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only say what would be labelled, emptied and replaced.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Label chips from a vector file. Without --done, it must be complete for all that wait."""
-    result = Workspace(context.obj).import_(fields, unknown=unknown, done=done)
-    say(f"Labelled {counted(result.chips, 'chip')}, and called {result.empty} empty of fields.")
+    result = Workspace(context.obj).import_(
+        fields, unknown=unknown, done=done, presence_only=presence_only, dry_run=dry_run
+    )
+    if dry_run:
+        conclude(result, as_json, _would(result), "the same command without --dry-run")
+        return
+    lines = [
+        f"Labelled {counted(result.chips, 'chip')}, and called {result.empty} empty of fields."
+    ]
     if result.changed < result.chips:
-        say(f"{result.chips - result.changed} had these labels already.")
+        lines.append(f"{result.chips - result.changed} had these labels already.")
+    if result.replaced:
+        lines.append(f"This replaces the labels of {chip_list(result.replaced)}, which are kept.")
     waiting = f", with {counted(result.waiting, 'chip')} still waiting" if result.waiting else ""
-    next_step(f"alearn finetune{waiting}")
+    conclude(result, as_json, lines, f"alearn finetune{waiting}")
 
 
 def cancel(context: Context, no_pull: NoPull = False) -> None:
     """Give the open round's unlabelled chips back to the pool. Every label is kept."""
     released = Workspace(context.obj).cancel(pull=not no_pull)
-    say(f"Cancelled the round, and gave {counted(released, 'chip')} back to the pool.")
+    say(f"Gave {counted(released, 'chip')} back to the pool. No round is open now.")
     next_step("alearn select, or alearn finetune to learn from the labels so far")
+
+
+def _would(result: Imported) -> list[str]:
+    return [
+        f"Would be labelled with fields: {chip_list(result.labelled)}.",
+        f"Would be emptied, as holding no field: {chip_list(result.emptied)}.",
+        f"Of those, would have a label replaced: {chip_list(result.replaced)}.",
+        f"Would still wait: {counted(result.waiting, 'chip')}.",
+    ]

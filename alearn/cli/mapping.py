@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import Offset, Stacks, WindowA, WindowB, offsets
-from alearn.cli.output import next_step, say
+from alearn.cli.options import AsJson, Offset, Stacks, WindowA, WindowB, offsets
+from alearn.cli.output import conclude
 from alearn.words import counted
 from alearn.workspace import Workspace
 
 Model = Annotated[
-    str | None, Option(help="A checkpoint or a published name. Default: the current model.")
+    str | None, Option(help="A checkpoint or a published name. Default: the model in use.")
 ]
 TileSize = Annotated[int | None, Option(help="In pixels, a multiple of 32. Default: 256.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists.")]
@@ -30,6 +30,7 @@ def predict(
     model: Model = None,
     tile_size: TileSize = None,
     overwrite: Overwrite = False,
+    as_json: AsJson = False,
 ) -> None:
     """Map whole scenes: those named, or else all the workspace's imagery."""
     mapped = Workspace(context.obj).predict(
@@ -44,8 +45,8 @@ def predict(
     )
     classes = "the classes (0 background, 1 interior, 2 boundary, 255 no data)"
     what = classes if mapped.fields is None else counted(mapped.fields, "field")
-    say(f"Wrote {what} to {mapped.path}")
-    next_step("open it in your GIS; where it is weak, alearn select --within AREA")
+    step = "open it in your GIS; where it is weak, alearn select --within AREA"
+    conclude(mapped, as_json, [f"Wrote {what} to {mapped.path}"], step)
 
 
 def change(
@@ -63,6 +64,7 @@ def change(
     model: Model = None,
     tile_size: TileSize = None,
     overwrite: Overwrite = False,
+    as_json: AsJson = False,
 ) -> None:
     """Find where fields came or went between two years."""
     changed = Workspace(context.obj).change(
@@ -74,17 +76,21 @@ def change(
         tile_size=tile_size,
         overwrite=overwrite,
     )
-    say(f"{changed.hectares:,.1f} ha changed: {changed.mask}")
-    say(f"That touches {counted(changed.fields, 'field')} of the two years: {changed.layer}")
-    next_step("check both against the imagery in your GIS")
+    lines = [
+        f"{changed.hectares:,.1f} ha changed: {changed.mask}",
+        f"That touches {counted(changed.fields, 'field')} of the two years: {changed.layer}",
+    ]
+    conclude(changed, as_json, lines, "check both against the imagery in your GIS")
 
 
 def export(
     context: Context,
     folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")],
+    as_json: AsJson = False,
 ) -> None:
     """Write the labelled chips in FTW's layout, with their polygons, the model and its card."""
     exported = Workspace(context.obj).export(folder)
     model = " and the model" if exported.model else ""
-    say(f"Wrote {counted(exported.chips, 'chip')}{model} to {exported.folder}")
-    next_step(f"share it; alearn add {shlex.quote(str(folder))} reads it into another workspace")
+    line = f"Wrote {counted(exported.chips, 'chip')}{model} to {exported.folder}"
+    step = f"share it; alearn add {shlex.quote(str(folder))} reads it into another workspace"
+    conclude(exported, as_json, [line], step)

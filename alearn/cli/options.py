@@ -7,6 +7,9 @@ from typer import Argument, BadParameter, Option
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 Unknown = Annotated[Path | None, Option(help="Polygons of ground that was not surveyed.")]
+PresenceOnly = Annotated[
+    bool, Option("--presence-only", help="The fields are only some: all other ground is unknown.")
+]
 NoPull = Annotated[bool, Option("--no-pull", help="Do not ask Label Studio first.")]
 Epochs = Annotated[int | None, Option(min=1, help="Default: by the base and the number of labels.")]
 Scheduler = Annotated[

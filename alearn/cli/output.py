@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from alearn import progress
-from alearn.results import Evaluation
+from alearn.results import Change, Evaluation, Row
 
 say = typer.echo
 
@@ -29,6 +29,16 @@ def next_step(text: str, as_json: bool = False) -> None:
     say(f"Next: {text}", err=as_json)
 
 
+def conclude(result: Any, as_json: bool, lines: Sequence[str], step: str) -> None:
+    """Print a result, as JSON or else as these lines, and name the next step."""
+    if as_json:
+        show_json(result)
+    else:
+        for line in lines:
+            say(line)
+    next_step(step, as_json)
+
+
 def annotate_at(url: str) -> str:
     return f'open {url} and click "Label All Tasks"; when they are done, alearn finetune'
 
@@ -39,7 +49,7 @@ def show_json(result: Any) -> None:
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(
-        *(Column(each, overflow="fold") for each in headers),
+        *(Column(header, overflow="fold") for header in headers),
         box=box.SIMPLE_HEAD,
         padding=(0, 1, 0, 0),
     )
@@ -50,7 +60,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def show_evaluation(evaluation: Evaluation, since: int = 0) -> None:
     """The base and the rounds from `since` on."""
-    rows = [row for row in evaluation.rows if row.round == 0 or row.round >= since]
+    rows = [row for row in evaluation.rows if not row.round or row.round >= since]
     if not rows:
         say("Nothing to evaluate yet: that takes a model, and labelled held-out chips.")
         return
@@ -64,17 +74,35 @@ def show_evaluation(evaluation: Evaluation, since: int = 0) -> None:
     )
     for row in rows:
         if row.details:
-            say(f"Round {row.round}, {row.model}, {row.set}: {_listed(row.details)}.")
-    for c in evaluation.changes:
-        if c.round >= since and c.set != "val" and c.metric in ("pixel_iou", "object_f1"):
-            interval = " (95%: {:+.3f} to {:+.3f})".format(*c.interval) if c.interval else ""
-            noise = ", within noise" if c.within_noise else ""
-            say(f"Round {c.round}, {c.set} {c.metric}: {c.change:+.3f}{interval}{noise}")
-    for each in evaluation.robustness:
-        say(f"\nRobustness of round {each.round}, {each.model}, on {each.set}:")
-        say(f"  agreement under translation: {_cell(each.translation_consistency)}")
+            say(f"{_model_of(row)}, {row.set}: {_listed(row.details)}.")
+    for change in evaluation.changes:
+        if change.round and change.round >= since:
+            _show_change(f"Round {change.round}", change)
+    for change in evaluation.comparisons:
+        if change.round is None:
+            _show_change(f"{change.model} against {change.against}", change)
+    for measures in evaluation.robustness:
+        say(f"\nRobustness of round {measures.round}, {measures.model}, on {measures.set}:")
+        say(f"  agreement under translation: {_cell(measures.translation_consistency)}")
         for name in ("window_order", "preprocessing", "scale"):
-            say(f"  change under another {name.replace('_', ' ')}: {_listed(getattr(each, name))}")
+            figures = _listed(getattr(measures, name))
+            say(f"  change under another {name.replace('_', ' ')}: {figures}")
+    for note in evaluation.notes:
+        say(note)
+
+
+def _model_of(row: Row) -> str:
+    return row.model if row.round is None else f"Round {row.round}, {row.model}"
+
+
+def _show_change(subject: str, change: Change) -> None:
+    if change.set == "val" or change.metric not in ("pixel_iou", "object_f1"):
+        return
+    spread = ", on too few blocks to tell"
+    if change.interval and change.p_value is not None:
+        spread = " (95%: {:+.3f} to {:+.3f})".format(*change.interval)
+        spread += ", within noise" if change.within_noise else ""
+    say(f"{subject}, {change.set} {change.metric}: {change.change:+.3f}{spread}")
 
 
 def _listed(figures: dict[str, float | None]) -> str:

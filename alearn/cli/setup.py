@@ -6,8 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import AsJson, Offset, Stacks, Unknown, WindowA, WindowB, integers, offsets
+from alearn.cli.options import (
+    AsJson,
+    Offset,
+    PresenceOnly,
+    Unknown,
+    WindowA,
+    WindowB,
+    integers,
+    offsets,
+)
 from alearn.cli.output import (
+    conclude,
     next_step,
     say,
     show_evaluation,
@@ -28,7 +38,7 @@ def init(
         ),
     ],
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Made if it is missing.")] = Path(),
-    preset: Annotated[str, Option(help="soy, pasture or oil-palm.")] = "soy",
+    preset: Annotated[str | None, Option(help="soy (the default), pasture or oil-palm.")] = None,
     landcover: Annotated[
         list[str] | None,
         Option(help="A land-cover raster as downloaded: a file, URL or folder. May repeat."),
@@ -37,29 +47,35 @@ def init(
     agriculture: Annotated[
         str | None, Option(metavar="18,39", help="Its farming codes. Default: the preset's.")
     ] = None,
-    chip_size: Annotated[int, Option(help="In pixels, a multiple of 32.")] = 256,
-    min_field_area: Annotated[float, Option(help="In square metres.")] = 4000,
+    chip_size: Annotated[
+        int | None, Option(help="In pixels, a multiple of 32. Default: 256.")
+    ] = None,
+    min_field_area: Annotated[float | None, Option(help="In square metres. Default: 4000.")] = None,
     upsample: Annotated[
         int | None, Option(help="Enlarge imagery so many times. Default: the model's own.")
     ] = None,
     boundary_width: Annotated[
         float | None, Option(help="Of masks, in pixels. Default: the model's own.")
     ] = None,
+    source: Annotated[
+        Path | None,
+        Option("--from", metavar="WORKSPACE", help="Take over its imagery, labels and settings."),
+    ] = None,
 ) -> None:
     """Make a workspace."""
+    codes = None if agriculture is None else integers(agriculture, "--agriculture", "18,39")
     workspace = Workspace.init(
         context.obj / folder,
         base=base,
         preset=preset,
         landcover=landcover,
         year=year,
-        agriculture=None
-        if agriculture is None
-        else integers(agriculture, "--agriculture", "18,39"),
+        agriculture=codes,
         chip_size=chip_size,
         min_field_area=min_field_area,
         upsample=upsample,
         boundary_width=boundary_width,
+        from_=source,
     )
     say(f"Made a workspace. Its settings are in {workspace.root / 'alearn.toml'}.")
     enter = (
@@ -67,12 +83,18 @@ def init(
         if workspace.root == Path.cwd()
         else f"cd {shlex.quote(str(context.obj / folder))}, then "
     )
-    next_step(f"{enter}alearn add IMAGERY")
+    next_step(enter + ("alearn finetune" if source else "alearn add IMAGERY"))
 
 
 def add(
     context: Context,
-    paths: Stacks = None,
+    paths: Annotated[
+        list[str] | None,
+        Argument(
+            help="8-band stacks (window A first) or their URLs, folders of them, or FTW folders; "
+            "or another workspace, to pool its labels."
+        ),
+    ] = None,
     window_a: WindowA = None,
     window_b: WindowB = None,
     offset: Offset = None,
@@ -84,8 +106,10 @@ def add(
     retain: Annotated[
         bool, Option("--retain", help="Labelled chips of the base's own region, not to forget.")
     ] = False,
+    presence_only: PresenceOnly = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Index imagery as chips. Nothing is copied."""
+    """Index imagery as chips, where it lies; or pool another workspace with this one."""
     workspace = Workspace(context.obj)
     added = workspace.add(
         *paths or [],
@@ -96,9 +120,10 @@ def add(
         fields=fields,
         unknown=unknown,
         retain=retain,
+        presence_only=presence_only,
     )
-    _show_added(added)
-    next_step("alearn finetune" if added.labelled and not retain else _advice(workspace.status()))
+    step = "alearn finetune" if added.labelled and not retain else _advice(workspace.status())
+    conclude(added, as_json, [_describe_added(added)], step)
 
 
 def fetch(
@@ -112,6 +137,7 @@ def fetch(
     stac: Annotated[str, Option(metavar="URL", help="Any STAC API.")] = EARTH_SEARCH,
     collection: Annotated[str, Option(help="Its Sentinel-2 L2A.")] = COLLECTION,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show the dates and size.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Build both windows from Sentinel-2 as cloud-free medians, and add them."""
     workspace = Workspace(context.obj)
@@ -125,11 +151,10 @@ def fetch(
         dry_run=dry_run,
     )
     if fetched.added is None:
-        next_step("the same command without --dry-run")
+        conclude(fetched, as_json, [], "the same command without --dry-run")
         return
-    say(f"{fetched.blocks} blocks are in {fetched.folder}")
-    _show_added(fetched.added)
-    next_step(_advice(workspace.status()))
+    lines = [f"{fetched.blocks} blocks are in {fetched.folder}", _describe_added(fetched.added)]
+    conclude(fetched, as_json, lines, _advice(workspace.status()))
 
 
 def relink(
@@ -146,6 +171,14 @@ def relink(
     count = workspace.relink(*places or [], forget=forget)
     say(f"{'Forgot' if forget else 'Relinked'} {counted(count, 'file')}.")
     next_step(_advice(workspace.status()))
+
+
+def recover(context: Context, as_json: AsJson = False) -> None:
+    """Mend a damaged or outdated database, and rebuild lost checkpoints."""
+    recovered = Workspace(context.obj).recover()
+    lines = [*recovered.repairs, *recovered.problems] or ["Nothing needs mending."]
+    step = "alearn models, then alearn use ROUND" if recovered.problems else "alearn status"
+    conclude(recovered, as_json, lines, step)
 
 
 def status(context: Context, as_json: AsJson = False) -> None:
@@ -172,10 +205,10 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> N
     next_step(f"open {result.report}")
 
 
-def _show_added(added: Added) -> None:
+def _describe_added(added: Added) -> str:
     splits = ", ".join(f"{count} {split}" for split, count in added.chips.items())
     labelled = f" {added.labelled} are labelled." if added.labelled else ""
-    say(f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}")
+    return f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}"
 
 
 def _show_pace(round: RoundStatus) -> None:

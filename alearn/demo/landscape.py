@@ -15,12 +15,16 @@ from rasterio.features import rasterize
 from scipy import ndimage
 from shapely.affinity import rotate, scale, translate
 
-CRS, PIXEL = "EPSG:32721", 10
-FOREST_CODE, SOY_CODE = 3, 39
+CRS = "EPSG:32721"
+PIXEL = 10
+FOREST_CODE = 3
+SOY_CODE = 39
 
 # Reflectance x 10000 in red, green, blue and NIR.
-SOIL, CROP = np.array([1900, 1400, 1000, 2500]), np.array([450, 850, 400, 4400])
-FOREST, TRACK = np.array([300, 520, 260, 3000]), np.array([2500, 2100, 1700, 2900])
+SOIL = np.array([1900, 1400, 1000, 2500])
+CROP = np.array([450, 850, 400, 4400])
+FOREST = np.array([300, 520, 260, 3000])
+TRACK = np.array([2500, 2100, 1700, 2900])
 HEDGE = np.array([250, 450, 250, 1900])
 
 
@@ -76,7 +80,8 @@ def _fields(style: Style, size: int, rng: Generator) -> list[shapely.Polygon]:
         return np.cumsum(steps) - size / 2
 
     farmable = ndimage.gaussian_filter(rng.normal(size=(size, size)), 20)
-    threshold, frame = np.quantile(farmable, 0.35), shapely.box(0, 0, size, size)
+    threshold = np.quantile(farmable, 0.35)
+    frame = shapely.box(0, 0, size, size)
     fields = []
     for left, right in pairwise(cuts()):
         for top, bottom in pairwise(cuts()):

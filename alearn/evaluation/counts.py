@@ -33,7 +33,8 @@ class Counts(NamedTuple):
 def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
     """The published protocol: unknown ground counts for nothing, and both sides have one floor."""
     known = truth != UNKNOWN
-    true_interior, interior = truth == INTERIOR, (predicted == INTERIOR) & known
+    true_interior = truth == INTERIOR
+    interior = (predicted == INTERIOR) & known
     return Counts(
         *_pixels(true_interior, interior),
         *_pixels(truth == BOUNDARY, (predicted == BOUNDARY) & known),
@@ -57,7 +58,8 @@ def _pixels(truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> tuple[int
 
 def _objects(truth: NDArray[np.intp], predicted: NDArray[np.intp]) -> tuple[int, int, int]:
     both = (truth > 0) & (predicted > 0)
-    true_sizes, sizes = np.bincount(truth.ravel()), np.bincount(predicted.ravel())
+    true_sizes = np.bincount(truth.ravel())
+    sizes = np.bincount(predicted.ravel())
     overlaps = sparse.coo_array(
         (np.ones(both.sum()), (truth[both], predicted[both])), shape=(len(true_sizes), len(sizes))
     )

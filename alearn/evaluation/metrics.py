@@ -1,10 +1,15 @@
-"""Ratios of summed counts, and their intervals from resampling chips."""
+"""Ratios of summed counts, and their intervals from leaving out one block of chips at a time.
 
-from collections.abc import Sequence
+Neighbouring chips share their crops, soils and weather, and a model errs alike on them. So the
+block is the unit of evidence, and Student's t allows for how few blocks there are.
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from alearn.evaluation.counts import Counts
 
@@ -16,30 +21,40 @@ METRICS = (
     "object_recall",
     "object_f1",
 )
-RESAMPLES = 1000
+BOUNDARY_METRICS = ("boundary_iou", "boundary_dice")
+
+MIN_BLOCKS = 5
+"""On fewer blocks than this, no change is called more than noise."""
 
 Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure on the chips as they are, and on each resample of them. NaN is undefined.
+    """A figure, and how far it leans on each block. NaN is undefined.
 
-    Sets of one size are always resampled alike, so the difference of two estimates from the same
-    chips is paired.
+    `deviations` are the jackknife's, scaled so that their norm is the standard error. Those of
+    two estimates from the same chips subtract, which pairs them. `blocks` counts those that hold
+    a true field, since the others say little. `freedom` is the degrees of freedom of Student's t.
     """
 
     value: float
-    resamples: Values
+    deviations: Values
+    blocks: int
+    freedom: float
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.resamples - other.resamples)
+        deviations = self.deviations - other.deviations
+        return Estimate(self.value - other.value, deviations, self.blocks, self.freedom)
 
     @classmethod
     def mean(cls, estimates: Sequence["Estimate"]) -> "Estimate":
+        """Of estimates from separate sets of chips."""
         return cls(
             float(np.mean([estimate.value for estimate in estimates])),
-            np.mean([estimate.resamples for estimate in estimates], axis=0),
+            np.concatenate([estimate.deviations for estimate in estimates]) / len(estimates),
+            min(estimate.blocks for estimate in estimates),
+            min(estimate.freedom for estimate in estimates),
         )
 
     @property
@@ -47,34 +62,86 @@ class Estimate:
         return None if np.isnan(self.value) else self.value
 
     @property
-    def interval(self) -> tuple[float, float] | None:
-        """The central 95% of the resamples."""
-        if np.isnan(self.value) or np.isnan(self.resamples).all():
-            return None
-        low, high = np.nanpercentile(self.resamples, [2.5, 97.5])
-        return float(low), float(high)
+    def too_few_blocks(self) -> bool:
+        return self.blocks < MIN_BLOCKS
 
     @property
     def standard_error(self) -> float:
-        return 0.0 if self.interval is None else float(np.nanstd(self.resamples))
+        """Zero where nothing shows it."""
+        return float(np.linalg.norm(self.deviations)) if self._has_spread else 0.0
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """At 95%, within what a difference of two shares can be."""
+        if not self._has_spread:
+            return None
+        half = float(special.stdtrit(self.freedom, 0.975)) * self.standard_error
+        return max(self.value - half, -1.0), min(self.value + half, 1.0)
+
+    @property
+    def share_interval(self) -> tuple[float, float] | None:
+        """The interval of a figure that cannot be negative."""
+        interval = self.interval
+        return (max(interval[0], 0.0), interval[1]) if interval else None
+
+    @property
+    def p_value(self) -> float | None:
+        """The chance of a figure so far from zero, by noise alone; None if too few blocks tell."""
+        if self.too_few_blocks or not self._has_spread:
+            return None
+        if not self.standard_error:
+            return 0.0 if self.value else 1.0
+        return float(2 * special.stdtr(self.freedom, -abs(self.value) / self.standard_error))
 
     @property
     def sign(self) -> int:
-        """1 or -1 if the interval lies clear of zero on that side; 0 if it is within noise."""
-        low, high = self.interval or (0, 0)
-        return (low > 0) - (high < 0)
+        """1 or -1 if the figure is clear of zero on that side; 0 if it may be noise."""
+        is_clear = self.p_value is not None and self.p_value < 0.05
+        return int(np.sign(self.value)) if is_clear else 0
+
+    @property
+    def _has_spread(self) -> bool:
+        return self.blocks > 1 and bool(np.isfinite([self.value, *self.deviations]).all())
 
 
-def estimate(chips: Sequence[Counts]) -> dict[str, Estimate]:
-    """The metrics of a set of chips, with `boundary_iou` and `quality` besides."""
-    table = np.array(chips, dtype=np.float64).reshape(len(chips), len(Counts._fields))
-    totals = table.sum(axis=0)
-    sums = np.full((RESAMPLES, len(totals)), np.nan)
-    if len(chips) > 1:  # one chip says nothing about its own noise
-        shares = np.full(len(chips), 1 / len(chips))
-        sums = np.random.default_rng(0).multinomial(len(chips), shares, RESAMPLES) @ table
-    columns = dict(zip(Counts._fields, np.vstack([totals, sums]).T, strict=True))
-    return {name: Estimate(float(v[0]), v[1:]) for name, v in _ratios(columns).items()}
+def estimate(
+    chips: Sequence[Counts], blocks: Sequence[Hashable] | None = None
+) -> dict[str, Estimate]:
+    """The metrics of a set of chips, with the boundary's and `quality` besides.
+
+    `blocks` names each chip's block. A chip without one is a block of its own.
+    """
+    sums = _sums_by_block(chips, blocks or [None] * len(chips))
+    totals = sums.sum(axis=0)
+    whole_then_each_left_out = np.vstack([totals, totals - sums])
+    columns = dict(zip(Counts._fields, whole_then_each_left_out.T, strict=True))
+    interior = sums[:, Counts._fields.index("pixel_tp")] + sums[:, Counts._fields.index("pixel_fn")]
+    with_fields = int(np.count_nonzero(interior))
+    return {
+        name: Estimate(float(values[0]), _deviations(values[1:]), with_fields, _freedom(interior))
+        for name, values in _ratios(columns).items()
+    }
+
+
+def _sums_by_block(chips: Sequence[Counts], blocks: Sequence[Hashable]) -> Values:
+    sums: dict[Hashable, Values] = {}
+    for counts, block in zip(chips, blocks, strict=True):
+        key = object() if block is None else block
+        sums[key] = sums.get(key, 0) + np.array(counts, np.float64)
+    return np.array(list(sums.values())).reshape(len(sums), len(Counts._fields))
+
+
+def _freedom(interior: Values) -> float:
+    """One less than Kish's effective number of blocks: a few large ones outweigh many small."""
+    effective = interior.sum() ** 2 / max(np.sum(interior**2), 1)
+    return max(float(effective) - 1, 1)
+
+
+def _deviations(left_out: Values) -> Values:
+    count = len(left_out)
+    if not count:
+        return left_out
+    return np.asarray((left_out - left_out.mean()) * np.sqrt((count - 1) / count))
 
 
 def _ratios(sums: dict[str, Values]) -> dict[str, Values]:
@@ -86,13 +153,13 @@ def _ratios(sums: dict[str, Values]) -> dict[str, Values]:
             ratios[f"{kind}_precision"] = tp / (tp + fp)
             ratios[f"{kind}_recall"] = tp / (tp + fn)
             ratios[f"{kind}_f1"] = 2 * tp / (2 * tp + fp + fn)
+    ratios["boundary_dice"] = ratios["boundary_f1"]
     # Interior IoU alone would reward a model that draws no lines between fields. Where there is
     # nothing to find and nothing was found, a model has made no mistake.
     parts = [ratios[name] for name in ("pixel_iou", "boundary_iou", "object_f1")]
-    quality = np.nan_to_num(parts, nan=1.0).mean(axis=0)
-    ratios["quality"] = np.where(np.isnan(sums["pixel_tp"]), np.nan, quality)
+    ratios["quality"] = np.nan_to_num(parts, nan=1.0).mean(axis=0)
     if sums["background"][0] == 0 and sums["unknown"][0] > 0:
         # Presence-only labels mark no ground on which a prediction could be wrong.
         for name in ("pixel_precision", "object_precision", "object_f1"):
-            ratios[name] = np.full_like(quality, np.nan)
-    return {name: ratios[name] for name in (*METRICS, "boundary_iou", "quality")}
+            ratios[name] = np.full_like(ratios["quality"], np.nan)
+    return {name: ratios[name] for name in (*METRICS, *BOUNDARY_METRICS, "quality")}

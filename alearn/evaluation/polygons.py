@@ -59,10 +59,12 @@ def score_polygons(
         large = shapely.area(placed) >= max(min_area, 1e-6)
         return clipped[large], placed[large]
 
-    (true_pixels, fields), (_, guesses) = kept(truth), kept(predicted)
+    (true_pixels, fields) = kept(truth)
+    (_, guesses) = kept(predicted)
     field, guess = shapely.STRtree(guesses).query(fields, predicate="intersects")
     shared = shapely.area(shapely.intersection(fields[field], guesses[guess]))
-    field_areas, guess_areas = shapely.area(fields), shapely.area(guesses)
+    field_areas = shapely.area(fields)
+    guess_areas = shapely.area(guesses)
     iou = shared / (field_areas[field] + guess_areas[guess] - shared)
     best = np.zeros(len(fields))
     np.maximum.at(best, field, iou)
@@ -110,7 +112,7 @@ def _gradient_ratios(example: Example, classes: Classes, split_fields: Shapes) -
     ratios = []
     for field in split_fields:
         inside = deep & rasterize([field], out_shape=deep.shape).astype(bool)
-        cut, rest = (gradient[inside & (classes == each)] for each in (BOUNDARY, INTERIOR))
+        cut, rest = (gradient[inside & (classes == kind)] for kind in (BOUNDARY, INTERIOR))
         if cut.size and rest.any():
             ratios.append(float(cut.mean() / rest.mean()))
     return ratios

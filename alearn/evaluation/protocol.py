@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import tee
-from typing import TYPE_CHECKING
+from itertools import groupby, tee
+from typing import TYPE_CHECKING, Self
 
 from alearn.chips.chip import Classes, Example
 from alearn.evaluation.counts import Counts, count
+from alearn.evaluation.metrics import Estimate, estimate
+from alearn.settings import Settings
 
 if TYPE_CHECKING:  # torch takes seconds to import, and commands that only handle labels need none
-    from alearn.model.predictor import Predictor
+    from alearn.model.torch_engine import TorchEngine
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,28 @@ class Protocol:
     min_field_area: float
     masked: bool = False
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        masked = settings.landcover.mask_predictions and bool(settings.landcover.path)
+        return cls(settings.min_field_area, masked)
+
     def predictions(
-        self, predictor: "Predictor", examples: Iterable[Example]
+        self, engine: "TorchEngine", examples: Iterable[Example]
     ) -> Iterator[tuple[Example, Classes]]:
-        behind, ahead = tee(examples)
-        predictions = predictor.predict(example.chip for example in ahead)
-        for example, prediction in zip(behind, predictions, strict=True):
-            yield example, prediction.classes(self.masked)
+        for upsample, alike in groupby(examples, lambda example: example.upsample):
+            suited = engine.fed(engine.model.zoom, upsample=upsample) if upsample else engine
+            behind, ahead = tee(alike)
+            predictions = suited.predict(example.chip for example in ahead)
+            for example, prediction in zip(behind, predictions, strict=True):
+                yield example, prediction.classes(self.masked)
 
     def count(self, example: Example, predicted: Classes) -> Counts:
         return count(example.truth, predicted, self.min_field_area / example.chip.grid.pixel_area)
 
-    def counts(self, predictor: "Predictor", examples: Iterable[Example]) -> list[Counts]:
-        return [self.count(*pair) for pair in self.predictions(predictor, examples)]
+    def metrics(self, engine: "TorchEngine", examples: Iterable[Example]) -> dict[str, Estimate]:
+        counts = []
+        blocks = []
+        for example, classes in self.predictions(engine, examples):
+            counts.append(self.count(example, classes))
+            blocks.append(example.block)
+        return estimate(counts, blocks)

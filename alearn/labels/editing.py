@@ -60,7 +60,7 @@ def to_regions(fields: Sequence[Polygon], size: int) -> list[Region]:
 
 def handling(region: Region, offered: Sequence[Region]) -> Handling:
     """Judged by geometry: Label Studio's `origin` stays "prediction" after vertices are moved."""
-    original = next((each for each in offered if each.id == region.id), None)
+    original = next((offer for offer in offered if offer.id == region.id), None)
     if original is None:
         return Handling.DRAWN
     same = original == region or (

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rasterio.features import rasterize
 from shapely import Geometry
 
-from alearn.chips.chip import BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
+from alearn.chips.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
 from alearn.labels.outlines import Outlines
 
 ON_FRAME = 0.02
@@ -29,7 +29,8 @@ def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
         band = _burn([edge.buffer(boundary_width / 2) for edge in edges], grid.size)
     else:
         band = _burn(edges, grid.size, all_touched=True)
-    mask = np.zeros((grid.size, grid.size), np.uint8)
+    elsewhere = UNKNOWN if outlines.presence_only else BACKGROUND
+    mask = np.full((grid.size, grid.size), elsewhere, np.uint8)
     mask[_burn(fields, grid.size)] = INTERIOR
     mask[band] = BOUNDARY
     mask[_burn([grid.to_pixels(area) for area in outlines.unknown], grid.size)] = UNKNOWN

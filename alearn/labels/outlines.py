@@ -1,26 +1,40 @@
 """What a label says about one chip."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import shapely
 from shapely import Geometry, Polygon
 
-from alearn.chips.chip import Grid, reproject
-from connectors.vectors import layer_names, read_polygons
+from alearn.chips.chip import Grid
 
-MARGIN = 4
-"""Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
+TOLERANCE = 0.01
+"""In pixels: what a trip through a file and another CRS may move an outline."""
 
 
 @dataclass(frozen=True)
 class Outlines:
-    """Fields, and ground that is neither known to be field nor known not to be, in a chip's CRS."""
+    """Fields, and ground that is neither known to be field nor known not to be, in a chip's CRS.
+
+    If they are `presence_only`, all ground outside the fields is unknown.
+    """
 
     fields: tuple[Polygon, ...] = ()
     unknown: tuple[Polygon, ...] = ()
+    presence_only: bool = False
+
+    def has_field_on(self, grid: Grid) -> bool:
+        """Whether one lies on the chip itself, and not only on its margin."""
+        return bool(_cut_to(self.fields, grid))
+
+    def same_on(self, grid: Grid, other: "Outlines") -> bool:
+        """Whether two labels say the same of a chip, whatever they say of its margin."""
+        return (
+            self.presence_only == other.presence_only
+            and _alike(_cut_to(self.fields, grid), _cut_to(other.fields, grid))
+            and _alike(_cut_to(self.unknown, grid), _cut_to(other.unknown, grid))
+        )
 
 
 def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
@@ -30,37 +44,15 @@ def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
     return [part for part in parts if isinstance(part, Polygon) and part.area > 0]
 
 
-class Layer:
-    """A vector file's polygons, to be cut out chip by chip."""
-
-    def __init__(self, path: Path, name: str) -> None:
-        self.path = path
-        self.table = read_polygons(path, layer=name)
-        self._crs = self.table.crs.to_wkt()
-
-    def around(self, grid: Grid) -> tuple[Polygon, ...]:
-        """The polygons on and near a chip, in its CRS; each once, and in an order of their own."""
-        area = grid.to_ground(shapely.box(-MARGIN, -MARGIN, grid.size + MARGIN, grid.size + MARGIN))
-        near = self.table.sindex.query(reproject(area, grid.crs, self._crs), predicate="intersects")
-        placed = reproject(np.asarray(self.table.geometry.values[near]), self._crs, grid.crs)
-        cut = polygons_of(polygon & area for polygon in polygons_of(placed))
-        distinct = {polygon.wkb: polygon for polygon in map(shapely.normalize, cut)}
-        return tuple(distinct[key] for key in sorted(distinct))
+def _cut_to(shapes: Iterable[Polygon], grid: Grid) -> list[Polygon]:
+    """In pixels, without the slivers that a neighbour's shapes leave along the frame."""
+    inside = shapely.box(TOLERANCE, TOLERANCE, grid.size - TOLERANCE, grid.size - TOLERANCE)
+    parts = polygons_of(grid.to_pixels(shape) & inside for shape in shapes)
+    return [part for part in parts if part.area > TOLERANCE]
 
 
-@dataclass(frozen=True)
-class Survey:
-    """A file of fields and, if it has gaps, a file of the ground that it leaves unknown."""
-
-    fields: Layer
-    unknown: Layer | None
-
-    @classmethod
-    def read(cls, fields: Path, unknown: Path | None) -> "Survey":
-        """A file with both layers, as labels.gpkg is, brings its own unknown ground."""
-        if unknown is None and {"fields", "unknown"} <= set(layer_names(fields)):
-            unknown = fields
-        return cls(Layer(fields, "fields"), Layer(unknown, "unknown") if unknown else None)
-
-    def on(self, grid: Grid) -> Outlines:
-        return Outlines(self.fields.around(grid), self.unknown.around(grid) if self.unknown else ())
+def _alike(first: Sequence[Polygon], second: Sequence[Polygon]) -> bool:
+    if len(first) != len(second) or not first:
+        return len(first) == len(second)
+    edges = [shapely.GeometryCollection(list(shapely.boundary(side))) for side in (first, second)]
+    return bool(shapely.hausdorff_distance(*edges) <= TOLERANCE)

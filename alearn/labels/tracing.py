@@ -17,7 +17,8 @@ TOLERANCE = 1.2
 """How far outlines are simplified: corners that enclose less than its square, in pixels, go."""
 
 # Label Studio takes 2 s to open a task of this size, and gets slower from there.
-MAX_POLYGONS, MAX_VERTICES = 150, 1500
+MAX_POLYGONS = 150
+MAX_VERTICES = 1500
 
 
 def trace(classes: Classes, min_pixels: float) -> list[Polygon]:
@@ -42,7 +43,8 @@ def grow(classes: Classes, numbered: NDArray[np.integer]) -> NDArray[np.int32]:
     Boundary, and interiors without a number, go to the nearest field or background.
     """
     undecided = (classes == BOUNDARY) | ((classes == INTERIOR) & (numbered == 0))
-    numbered, undecided = (each.repeat(2, 0).repeat(2, 1) for each in (numbered, undecided))
+    numbered = numbered.repeat(2, 0).repeat(2, 1)
+    undecided = undecided.repeat(2, 0).repeat(2, 1)
     nearest = ndimage.distance_transform_edt(undecided, return_distances=False, return_indices=True)
     return np.asarray(numbered[tuple(nearest)], dtype=np.int32)
 

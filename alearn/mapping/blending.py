@@ -49,8 +49,9 @@ def count_tiles(mosaic: Mosaic, tile: int) -> int:
 
 
 def strips(mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True) -> Iterator[Strip]:
-    tops, lefts = starts(mosaic.height, tile), starts(mosaic.width, tile)
-    size = max(PIXELS_PER_READ // tile**2, engine.batch)
+    tops = starts(mosaic.height, tile)
+    lefts = starts(mosaic.width, tile)
+    size = max(PIXELS_PER_READ // tile**2, engine.batch(tile))
     groups = [lefts[start : start + size] for start in range(0, len(lefts), size)]
     bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, tile, dtype=np.float32) / SIGMA) ** 2)
     weight = np.outer(bell, bell)
@@ -83,8 +84,9 @@ def _predict(
     width = min(lefts[-1] + tile, mosaic.width) - lefts[0]
     bands, valid = mosaic.read(Window(lefts[0], top, width, min(tile, mosaic.height)))
     if any(lacking := [max(tile - length, 0) for length in valid.shape]):
-        padding = [(0, each) for each in lacking]
-        bands, valid = np.pad(bands, [(0, 0), *padding], "symmetric"), np.pad(valid, padding)
+        padding = [(0, pixels) for pixels in lacking]
+        bands = np.pad(bands, [(0, 0), *padding], "symmetric")
+        valid = np.pad(valid, padding)
     spans = {left: np.s_[..., left - lefts[0] : left - lefts[0] + tile] for left in lefts}
     spans = {left: span for left, span in spans.items() if valid[span].any()}
     if not spans:

@@ -26,7 +26,8 @@ from alearn.labels.outlines import polygons_of
 from alearn.parallel import in_order
 from alearn.progress import track
 
-BLOCK, HALO = 1024, 16
+BLOCK = 1024
+HALO = 16
 TRACERS = 3
 NUMBERS = {"count": 1, "dtype": "int32", "tiled": True, "compress": "lzw", "bigtiff": "if_safer"}
 
@@ -67,28 +68,32 @@ def _number(
     raster: Path, numbers: Path, min_pixels: float
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Write each block's numbered interiors. Return each number's field, or 0, and their means."""
-    count, seams = 0, [np.zeros((2, 1), np.int32)]
+    count = 0
+    seams = [np.zeros((2, 1), np.int32)]
     with rasterio.open(raster) as source:
         totals = [np.zeros((source.count, 1))]
-        above, beside = np.zeros(source.width, np.int32), np.zeros(BLOCK, np.int32)
+        above = np.zeros(source.width, np.int32)
+        beside = np.zeros(BLOCK, np.int32)
         with rasterio.open(numbers, "w", **source.meta | NUMBERS) as target:
             for block in _blocks(source):
                 classes, *shares = source.read(window=block)
                 local, found = ndimage.label(classes == INTERIOR)
-                weights = [None, *(each.ravel() / SHARE for each in shares)]
+                weights = [None, *(share.ravel() / SHARE for share in shares)]
                 totals.append(np.array([np.bincount(local.ravel(), w)[1:] for w in weights]))
-                own = np.where(local, local + count, 0).astype(np.int32)
-                target.write(own, 1, window=block)
+                numbered = np.where(local, local + count, 0).astype(np.int32)
+                target.write(numbered, 1, window=block)
                 cols = block.toslices()[1]
-                seams.append(np.stack([above[cols], own[0]]))
+                seams.append(np.stack([above[cols], numbered[0]]))
                 if block.col_off:
-                    seams.append(np.stack([beside, own[:, 0]]))
-                above[cols], beside, count = own[-1], own[:, -1], count + found
+                    seams.append(np.stack([beside, numbered[:, 0]]))
+                above[cols] = numbered[-1]
+                beside = numbered[:, -1]
+                count = count + found
     pairs = np.concatenate(seams, axis=1)
     pairs = pairs[:, pairs.all(axis=0)]
     graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count + 1, count + 1))
     _, field_of = connected_components(graph, directed=False)
-    sizes, *sums = (np.bincount(field_of, each) for each in np.concatenate(totals, axis=1))
+    sizes, *sums = (np.bincount(field_of, total) for total in np.concatenate(totals, axis=1))
     field_of[sizes[field_of] < min_pixels] = 0
     return field_of, np.array(sums) / np.maximum(sizes, 1)
 
@@ -101,10 +106,12 @@ def _trace(
         side = BLOCK + 2 * HALO
         around = Window(block.col_off - HALO, block.row_off - HALO, side, side)
         around = around.intersection(Window(0, 0, source.width, source.height))
-        classes, fields = source.read(1, window=around), field_of[numbered.read(1, window=around)]
+        classes = source.read(1, window=around)
+        fields = field_of[numbered.read(1, window=around)]
     if not fields.any():
         return []
-    top, left = 2 * (block.row_off - around.row_off), 2 * (block.col_off - around.col_off)
+    top = 2 * (block.row_off - around.row_off)
+    left = 2 * (block.col_off - around.col_off)
     grown = tracing.grow(classes, fields)[
         top : top + 2 * block.height, left : left + 2 * block.width
     ]

@@ -62,7 +62,8 @@ def mosaics(scenes: Sequence[Scene]) -> list[Mosaic]:
 def _place(scene: Scene, lead: Scene) -> Window | None:
     """Where a scene lies in the pixels of another, if they share their grid."""
     offset = ~lead.transform @ scene.transform
-    col, row = round(offset.c), round(offset.f)
+    col = round(offset.c)
+    row = round(offset.f)
     corners = np.array([(0, 0), (scene.width, 0), (0, scene.height)])
     drift = np.array([offset @ tuple(corner) for corner in corners]) - corners - (col, row)
     if scene.crs != lead.crs or abs(drift).max() > 0.01:
@@ -86,5 +87,6 @@ def _mosaic(members: list[tuple[Scene, Window]]) -> Mosaic:
 
 
 def _from_corner_of(outer: Window, inner: Window) -> Window:
-    col, row = inner.col_off - outer.col_off, inner.row_off - outer.row_off
+    col = inner.col_off - outer.col_off
+    row = inner.row_off - outer.row_off
     return Window(*map(int, (col, row, inner.width, inner.height)))

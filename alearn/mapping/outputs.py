@@ -22,7 +22,8 @@ from connectors.locations import Location
 from connectors.rasters import writing
 from connectors.vectors import write_layers
 
-VECTORS, RASTERS = (".parquet", ".gpkg", ".fgb", ".geojson"), (".tif", ".tiff")
+VECTORS = (".parquet", ".gpkg", ".fgb", ".geojson")
+RASTERS = (".tif", ".tiff")
 NO_DATA = 255
 
 
@@ -67,15 +68,18 @@ def combine(layers: Sequence[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
         return layers[0]
     crs = layers[0].crs if all(layer.crs == layers[0].crs for layer in layers) else DEGREES
     fields = pd.concat([layer.to_crs(crs) for layer in layers], keys=range(len(layers)))
-    origin, shapes = fields.index.get_level_values(0).to_numpy(), fields.geometry.to_numpy().copy()
-    kept, tree = np.ones(len(fields), bool), shapely.STRtree(shapes.copy())
+    origin = fields.index.get_level_values(0).to_numpy()
+    shapes = fields.geometry.to_numpy().copy()
+    kept = np.ones(len(fields), bool)
+    tree = shapely.STRtree(shapes.copy())
     later, earlier = tree.query(shapes, "intersects")
     for index in np.unique(later[origin[later] > origin[earlier]]):
         others = tree.query(shapes[index])
         others = others[kept[others] & (origin[others] < origin[index])]
         parts = polygons_of([shapes[index] - shapely.union_all(shapes[others])])
         rest = max(parts, key=lambda part: part.area, default=shapely.Polygon())
-        kept[index], shapes[index] = rest.area > shapes[index].area / 2, rest
+        kept[index] = rest.area > shapes[index].area / 2
+        shapes[index] = rest
     return fields.set_geometry(gpd.array.from_shapely(shapes, crs))[kept].reset_index(drop=True)
 
 

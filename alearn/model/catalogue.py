@@ -19,6 +19,8 @@ FTW_RELEASES = "https://github.com/fieldsoftheworld/ftw-baselines/releases/downl
 # Trazo learned from 10 m imagery, and does far worse upsampled. FTW's chips are about 6 m a pixel.
 TRAZO = Preprocessing(upsample=1, boundary_width=2)
 UPSAMPLED = Preprocessing(upsample=2)
+PIXEL_SIZE = 10
+"""In metres: the imagery for which those two are meant."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import io
 import pickle
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,11 @@ class Checkpoint:
         network = self.architecture.build()
         network.load_state_dict(dict(self.weights))
         return network.eval()
+
+    def fed(self, upsample: int, boundary_width: float) -> "Checkpoint":
+        """The same weights, for imagery of another scale and masks of another width."""
+        chosen = {"upsample": upsample, "boundary_width": boundary_width}
+        return replace(self, preprocessing=self.preprocessing.model_copy(update=chosen))
 
     @property
     def digest(self) -> str:

@@ -19,7 +19,7 @@ from platformdirs import user_cache_path
 
 from alearn.errors import AlearnError
 from alearn.files import atomic
-from alearn.model.engine import Calibration, Order
+from alearn.model.engine import Calibration, Engine, InferenceSpec
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +45,8 @@ def import_openvino() -> ModuleType:
     return module
 
 
-class OpenVinoEngine:
-    batch = 1
-
-    def __init__(self, order: Order, calibration: Calibration | None) -> None:
+class OpenVinoEngine(Engine):
+    def __init__(self, spec: InferenceSpec, calibration: Calibration | None) -> None:
         streams = torch.get_num_threads()
         settings = {
             "PERFORMANCE_HINT": "THROUGHPUT",
@@ -57,36 +55,44 @@ class OpenVinoEngine:
             "INFERENCE_PRECISION_HINT": "f32",  # left alone, it may choose bfloat16
             "ENABLE_CPU_PINNING": False,
         }
-        prepared = _prepared(order, calibration)
+        prepared = _prepared(spec, calibration)
         self._model = import_openvino().Core().compile_model(prepared, "CPU", settings)
-        self._own = threading.local()
+        self._per_thread = threading.local()
         self.threads = streams + 2  # some read, while the others keep the streams full
         # OpenVINO's bindings deadlock if two threads make a process's first call at once.
-        self(np.zeros((1, 8, order.size, order.size), np.float32))
+        self(np.zeros((1, 8, spec.size, spec.size), np.float32))
+
+    def batch(self, size: int) -> int:
+        return 1
 
     def put(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
-    get = put
+    def get(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
 
     def __call__(self, stacks: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[Any]]:
-        if not hasattr(self._own, "request"):
-            self._own.request = self._model.create_infer_request()
-        results = [self._own.request.infer(stack[None], share_inputs=True) for stack in stacks]
-        logits, features = (np.concatenate([each[n] for each in results]) for n in (0, 1))
+        if not hasattr(self._per_thread, "request"):
+            self._per_thread.request = self._model.create_infer_request()
+        results = [
+            self._per_thread.request.infer(stack[None], share_inputs=True) for stack in stacks
+        ]
+        logits = np.concatenate([result[0] for result in results])
+        features = np.concatenate([result[1] for result in results])
         return logits, features
 
 
-def _prepared(order: Order, calibration: Calibration | None) -> Path:
-    openvino, folder = import_openvino(), user_cache_path("alearn") / "prepared"
+def _prepared(spec: InferenceSpec, calibration: Calibration | None) -> Path:
+    openvino = import_openvino()
+    folder = user_cache_path("alearn") / "prepared"
     release = openvino.__version__.partition("-")[0]
     precision = "int8" if calibration else "fp32"
-    path = folder / f"{order.digest}-{order.size}-{precision}-{GRAPH}-{release}.xml"
+    path = folder / f"{spec.digest}-{spec.size}-{precision}-{GRAPH}-{release}.xml"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (path.exists() and path.with_suffix(".bin").exists()):
             log.info("Preparing the model for this CPU in %s. This is done once.", precision)
-            model = _convert(order, calibration)
+            model = _convert(spec, calibration)
             with atomic(path) as scratch:
                 openvino.save_model(model, scratch, compress_to_fp16=False)
         path.touch()
@@ -96,18 +102,23 @@ def _prepared(order: Order, calibration: Calibration | None) -> Path:
     return path
 
 
-def _convert(order: Order, calibration: Calibration | None) -> Any:
+def _convert(spec: InferenceSpec, calibration: Calibration | None) -> Any:
     from alearn.model import checkpoint
     from alearn.model.deployed import Deployed
+    from alearn.model.folding import fold_decoder
 
+    loaded = checkpoint.load(spec.checkpoint)
+    network = loaded.network()
     # OpenVINO's int8 kernels are slower on the folded decoder than on the plain one.
-    network = Deployed(checkpoint.load(order.checkpoint), fold=calibration is None)
+    if calibration is None and loaded.architecture.model == "unet":
+        fold_decoder(network)
+    deployed = Deployed(network, loaded.preprocessing)
     stacks = [stack[None] for stack in calibration()] if calibration else []
-    shape = [1, 8, order.size, order.size]
+    shape = [1, 8, spec.size, spec.size]
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             model = import_openvino().convert_model(
-                network, example_input=torch.zeros(shape), input=shape
+                deployed, example_input=torch.zeros(shape), input=shape
             )
             return _quantise(model, stacks) if stacks else model
     except AlearnError:

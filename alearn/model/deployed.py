@@ -1,31 +1,37 @@
-"""A model as the tuned paths run it: one graph, from a file's own bands to logits and features."""
+"""A model as engines run it: one graph, from a file's own bands to logits and features."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
-from alearn.model.checkpoint import Checkpoint
 from alearn.model.engine import FEATURES
-from alearn.model.folding import fold_decoder
+from alearn.model.preprocessing import Preprocessing
 
 
 class Deployed(nn.Module):
-    """The features are the encoder's deepest, averaged over the chip and randomly projected."""
+    """The features are the encoder's deepest, averaged over the chip and randomly projected.
 
-    def __init__(self, checkpoint: Checkpoint, fold: bool) -> None:
+    It shares its weights with `network`. A `zoom` shows that the imagery at another scale.
+    """
+
+    def __init__(self, network: nn.Module, preprocessing: Preprocessing, zoom: float = 1) -> None:
         super().__init__()
-        network = checkpoint.network()
-        if fold and checkpoint.architecture.model == "unet":
-            fold_decoder(network)
-        self.encoder, self.decoder, self.head = (
-            network.get_submodule(name) for name in ("encoder", "decoder", "segmentation_head")
-        )
-        self.preprocessing = checkpoint.preprocessing
-        channels = int(self.encoder.out_channels[-1])  # type: ignore[index]
+        self.network = network
+        self.preprocessing = preprocessing
+        self.zoom = zoom
+        channels = int(network.get_submodule("encoder").out_channels[-1])  # type: ignore[index]
         projection = torch.randn(channels, FEATURES, generator=torch.Generator().manual_seed(0))
         self.projection = nn.Parameter(projection / channels**0.5)
         self.eval()
 
     def forward(self, stacks: Tensor) -> tuple[Tensor, Tensor]:
-        levels = self.encoder(self.preprocessing.prepare(stacks))
-        logits = self.preprocessing.outputs(self.head(self.decoder(levels)))
-        return logits, levels[-1].mean(dim=(2, 3)) @ self.projection
+        images = self.preprocessing.prepare(stacks)
+        size = images.shape[-2:]
+        if self.zoom != 1:
+            images = interpolate(images, scale_factor=self.zoom, mode="bilinear")
+        levels = self.network.get_submodule("encoder")(images)
+        decoded = self.network.get_submodule("decoder")(levels)
+        logits = self.network.get_submodule("segmentation_head")(decoded)
+        if self.zoom != 1:
+            logits = interpolate(logits, size=size, mode="bilinear")
+        return self.preprocessing.outputs(logits), levels[-1].mean(dim=(2, 3)) @ self.projection

@@ -19,7 +19,8 @@ class FoldedBlock(nn.Module):
         super().__init__()
         convolution, norm, _ = block.get_submodule("conv1").children()
         fused = fuse_conv_bn_eval(convolution, norm)  # type: ignore[type-var, arg-type]
-        weight, self.bias = fused.get_parameter("weight"), fused.get_parameter("bias")
+        weight = fused.get_parameter("weight")
+        self.bias = fused.get_parameter("bias")
         self.up = nn.Parameter(torch.einsum("ya,xb,oiab->ioyx", TAPS, TAPS, weight[:, :upsampled]))
         self.skip = nn.Parameter(weight[:, upsampled:].contiguous())
         self.rest = block.get_submodule("conv2")

@@ -6,7 +6,8 @@ import segmentation_models_pytorch as smp
 import timm
 from torch import nn
 
-IN_CHANNELS, CLASSES = 8, 3
+IN_CHANNELS = 8
+CLASSES = 3
 
 DECODERS = {"unet": "Unet", "deeplabv3+": "DeepLabV3Plus", "upernet": "UPerNet"}
 

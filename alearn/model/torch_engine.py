@@ -1,4 +1,4 @@
-"""Runs a model in torch: in large half-precision batches on a GPU, and as the CPU's fallback."""
+"""Runs a model in torch: on a GPU, and on the CPU where chips are too few for OpenVINO."""
 
 import logging
 import threading
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from alearn.errors import ModelError
-from alearn.model.engine import Order
+from alearn.model.checkpoint import Checkpoint
+from alearn.model.deployed import Deployed
+from alearn.model.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -20,18 +22,29 @@ PIXELS_PER_BATCH = {"cpu": 256 * 256, "mps": 8 * 256 * 256, "cuda": 64 * 256 * 2
 MAX_READERS = 12
 
 
-class TorchEngine:
-    def __init__(self, order: Order, device: torch.device) -> None:
-        from alearn.model import checkpoint  # slow to import, and OpenVINO's cache spares it
-        from alearn.model.deployed import Deployed
+class TorchEngine(Engine):
+    """In full precision, as all that is measured must be, unless it is `half`."""
 
-        model = checkpoint.load(order.checkpoint)
-        self._network = Deployed(model, fold=False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._device, self._turn = device, threading.Lock()
-        pixels = (order.size * model.preprocessing.upsample) ** 2
-        self.batch = max(PIXELS_PER_BATCH[device.type] // pixels, 1)
+    def __init__(self, model: Deployed, device: torch.device, half: bool = False) -> None:
+        self.model: Deployed = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._device = device
+        self._half = half
+        self._pixels = PIXELS_PER_BATCH[device.type]
+        self._turn = threading.Lock()
         readers = min(torch.get_num_threads() + 1, MAX_READERS)
         self.threads = {"cuda": readers, "cpu": 2, "mps": 1}[device.type]  # MPS takes no more
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, device: torch.device, half: bool = False) -> "TorchEngine":
+        return cls(Deployed(checkpoint.network(), checkpoint.preprocessing), device, half)
+
+    def fed(self, zoom: float = 1, **preprocessing: object) -> "TorchEngine":
+        """The same network, with its imagery prepared in another way."""
+        changed = self.model.preprocessing.model_copy(update=preprocessing)
+        return TorchEngine(Deployed(self.model.network, changed, zoom), self._device, self._half)
+
+    def batch(self, size: int) -> int:
+        return max(self._pixels // self._pixels_of(size), 1)
 
     def put(self, array: NDArray[Any]) -> Tensor:
         tensor = torch.from_numpy(array)
@@ -46,25 +59,30 @@ class TorchEngine:
         results: list[tuple[Tensor, Tensor]] = []
         with self._turn:
             while len(stacks):
+                batch = stacks[: self.batch(stacks.shape[-1])]
                 try:
-                    results.append(self._forward(stacks[: self.batch]))
-                    stacks = stacks[self.batch :]
+                    results.append(self._forward(batch))
+                    stacks = stacks[len(batch) :]
                 except torch.OutOfMemoryError:
-                    self._halve(len(stacks[: self.batch]))
+                    self._halve(batch)
         logits, features = zip(*results, strict=True)
         return torch.cat(logits), torch.cat(features)
 
     @torch.no_grad()
     def _forward(self, stacks: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast("cuda") if self._device.type == "cuda" else nullcontext():
-            logits, features = self._network(stacks.contiguous(memory_format=torch.channels_last))
+        with torch.autocast(self._device.type) if self._half else nullcontext():
+            logits, features = self.model(stacks.contiguous(memory_format=torch.channels_last))
         return logits.float().contiguous(), features.float()
 
-    def _halve(self, failed: int) -> None:
-        if failed == 1:
+    def _pixels_of(self, size: int) -> int:
+        return (size * self.model.preprocessing.upsample) ** 2
+
+    def _halve(self, failed: Tensor) -> None:
+        if len(failed) == 1:
             raise ModelError(
                 f"{self._device} has too little free memory for even one chip or tile. Close what "
                 'else uses it, or set device = "cpu" in alearn.toml.'
             ) from None
-        self.batch = failed // 2
-        log.info("%s ran out of memory. Going on in batches of %d.", self._device, self.batch)
+        count = len(failed) // 2
+        self._pixels = count * self._pixels_of(failed.shape[-1])
+        log.info("%s ran out of memory. Going on in batches of %d.", self._device, count)

@@ -12,18 +12,17 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from pandas import DataFrame
 
-from alearn.report.story import Chapter, Story
+from alearn.report.summary import RoundSummary, Summary
 from alearn.results import Row
 
-BLUE, ORANGE, GREEN, PINK, RED, SKY = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#d55e00",
-    "#56b4e9",
-)
-GREY, LIGHT = "#6b6b6b", "#d4d4d4"
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+PINK = "#cc79a7"
+RED = "#d55e00"
+SKY = "#56b4e9"
+GREY = "#6b6b6b"
+LIGHT = "#d4d4d4"
 SERIES = tuple(zip((BLUE, ORANGE, GREEN, PINK, RED, SKY), "os^Dvp", strict=True))
 MODELS = {"base": (GREY, "D"), "finetuned": (ORANGE, "s"), "merged": (BLUE, "o")}
 
@@ -34,54 +33,56 @@ def data_uri(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def learning_curve(story: Story, metric: str, name: str) -> str:
+def learning_curve(summary: Summary, metric: str, name: str) -> str:
     """Each kind of model against the chips that it was trained on, with 95% intervals."""
-    axes = _axes("Labelled training chips", f"{name} on {story.judged_on}")
-    chips = {0: 0} | {chapter.number: chapter.training["chips"] for chapter in story.chapters}
-    rows = [row for row in story.rows(story.judged_on) if getattr(row, metric) is not None]
-    if story.base_round:
+    axes = _axes("Labelled training chips", f"{name} on {summary.judged_on}")
+    chips: dict[int | None, int] = {0: 0}
+    chips |= {round.number: round.chips for round in summary.rounds}
+    rows = [row for row in summary.rows(summary.judged_on) if getattr(row, metric) is not None]
+    if summary.base_round:
         rows = [row for row in rows if row.round]
-    in_use = [0, *(chapter.number for chapter in story.chapters if chapter.accepted)]
-    path = [
-        row for number in in_use if (row := story.result(number, story.judged_on)) in rows and row
-    ]
+    kept = [0, *(round.number for round in summary.rounds if round.accepted)]
+    results = (summary.result(number, summary.judged_on) for number in kept)
+    path = [row for row in results if row and row in rows]
     axes.plot([chips[r.round] for r in path], [getattr(r, metric) for r in path], color=LIGHT)
     apart = max(chips.values()) * 0.02
     for kind, (colour, marker) in MODELS.items():
-        if own := [row for row in rows if row.model == kind]:
-            x = [chips[row.round] - apart * (kind == "finetuned") for row in own]
-            axes.vlines(x, *zip(*(_span(row, metric) for row in own), strict=True), color=colour)
-            axes.plot(x, [getattr(row, metric) for row in own], marker, color=colour, label=kind)
+        if of_kind := [row for row in rows if row.model == kind]:
+            x = [chips[row.round] - apart * (kind == "finetuned") for row in of_kind]
+            y = [getattr(row, metric) for row in of_kind]
+            low, high = zip(*(_span(row, metric) for row in of_kind), strict=True)
+            axes.vlines(x, low, high, color=colour)
+            axes.plot(x, y, marker, color=colour, label=kind)
     axes.set_ylim(0, 1)
     return _finish(axes)
 
 
-def by_scale(chapter: Chapter) -> str:
+def by_scale(round: RoundSummary) -> str:
     axes = _axes("Merge scale (0 is the base)", "Quality on val")
-    tried = chapter.training["scales"]
-    scales = [each["scale"] for each in tried]
-    axes.plot(scales, [each["region"] for each in tried], "o-", color=BLUE, label="new region")
+    tried = round.scales
+    scales = [merge["scale"] for merge in tried]
+    axes.plot(scales, [merge["region"] for merge in tried], "o-", color=BLUE, label="new region")
     if tried[0]["retain"] is not None:
         axes.plot(
-            scales, [each["retain"] for each in tried], "s--", color=ORANGE, label="old region"
+            scales, [merge["retain"] for merge in tried], "s--", color=ORANGE, label="old region"
         )
-    axes.axvline(chapter.training["scale"] or 0, color=GREY, linestyle=":", label="chosen")
+    axes.axvline(round.scale or 0, color=GREY, linestyle=":", label="chosen")
     axes.set_ylim(0, 1)
     return _finish(axes)
 
 
-def training_curves(chapters: Sequence[Chapter], measure: str, name: str) -> str:
+def training_curves(rounds: Sequence[RoundSummary], measure: str, name: str) -> str:
     """A line for each round, with a mark on the epoch that was kept."""
     axes = _axes("Epoch", name)
-    for chapter, (colour, marker) in zip(chapters, cycle(SERIES)):
-        values = np.array([epoch[measure] for epoch in chapter.training["history"]], np.float64)
+    for round, (colour, marker) in zip(rounds, cycle(SERIES)):
+        values = np.array([epoch[measure] for epoch in round.history], np.float64)
         axes.plot(
             np.arange(len(values)) + 1,
             values,
             color=colour,
             marker=marker,
-            markevery=[chapter.training["best_epoch"] - 1],
-            label=f"round {chapter.number}",
+            markevery=[round.best_epoch - 1],
+            label=f"round {round.number}",
         )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _finish(axes)
@@ -139,7 +140,8 @@ def _finish(axes: Axes) -> str:
 
 
 def _png(axes: Axes, columns: int) -> bytes:
-    figure, buffer = axes.figure, io.BytesIO()
+    figure = axes.figure
+    buffer = io.BytesIO()
     assert isinstance(figure, Figure)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside upper left", ncols=columns, frameon=False, columnspacing=0.8)

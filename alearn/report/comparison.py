@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from alearn.files import write_text
+from alearn.evaluation.verdicts import HEADLINE_METRICS
 from alearn.report import charts
-from alearn.report.answer import HEADLINE_METRICS
 from alearn.report.rendering import render_page
 from alearn.results import Run
-from alearn.store.store import Store
+from alearn.settings import Settings
 
 CONTROLS = ("random-agriculture", "random")
 COSTS = {"chips": "Labelled training chips", "fields": "Fields traced"}
 
 
 @dataclass(frozen=True)
-class Standing:
+class ArmResult:
     """An arm, by one metric.
 
     `difference` is from the control, over the rounds in which arms differ, with a 95% interval
@@ -48,21 +46,21 @@ class Comparison:
         self.arms = list(self.runs["strategy"].unique())
         self.control = next((arm for arm in CONTROLS if arm in self.arms), self.arms[0])
 
-    def standings(self, metric: str) -> list[Standing]:
+    def results(self, metric: str) -> list[ArmResult]:
         values = self.runs.pivot(index=["seed", "round"], columns="strategy", values=metric)
         later = values[values.index.get_level_values("round") > self.runs["round"].min()]
         target = self.curve(self.control, metric)["mean"].iloc[-1]
-        standings = []
+        results = []
         for arm in self.arms:
             curve = self.curve(arm, metric)
             paired = (later[arm] - later[self.control]).groupby("seed").mean().dropna()
             needed = {cost: reach(curve[cost], curve["mean"], target) for cost in COSTS}
             final = curve.iloc[-1]
             spread = final["min"], final["max"]
-            standings.append(
-                Standing(arm, final["mean"], spread, paired.mean(), _interval(paired), needed)
+            results.append(
+                ArmResult(arm, final["mean"], spread, paired.mean(), _interval(paired), needed)
             )
-        return standings
+        return results
 
     def curve(self, arm: str, metric: str) -> pd.DataFrame:
         """By round: the mean costs, and the mean, lowest and highest of the seeds."""
@@ -93,21 +91,19 @@ def _interval(differences: pd.Series) -> tuple[float, float] | None:
     return float(differences.mean() - half), float(differences.mean() + half)
 
 
-def write_comparison(store: Store, runs: Sequence[Run]) -> Path:
+def render_comparison(settings: Settings, runs: Sequence[Run]) -> str:
     comparison = Comparison(runs)
     sections = {
         name: (
-            comparison.standings(metric),
+            comparison.results(metric),
             {c: charts.data_uri(comparison.chart(metric, f"{name} on test", c)) for c in COSTS},
         )
         for metric, name in reversed(HEADLINE_METRICS.items())
     }
-    page = render_page(
+    return render_page(
         "comparison.html",
-        store.settings,
+        settings,
         control=comparison.control,
         seeds=sorted({run.seed for run in runs}),
         sections=sections,
     )
-    write_text(store.root / "simulation.html", page)
-    return store.root / "simulation.html"

@@ -1,50 +1,48 @@
 """Puts the report together."""
 
-from pathlib import Path
 from typing import Any
 
 from alearn.evaluation.metrics import METRICS
-from alearn.files import write_text
-from alearn.report import charts, pool
-from alearn.report.answer import HEADLINE_METRICS, answer
-from alearn.report.gallery import LEGEND, gallery
+from alearn.evaluation.verdicts import HEADLINE_METRICS
+from alearn.report import charts
+from alearn.report.answer import answer
+from alearn.report.gallery import LEGEND, Exhibit
+from alearn.report.pool import PoolMap, ScoredPool
 from alearn.report.rendering import render_page
-from alearn.report.spreadsheet import as_csv
-from alearn.report.story import Story
-from alearn.results import Evaluation
-from alearn.store.chips import Chips
-from alearn.store.store import Store
+from alearn.report.summary import Summary
+from alearn.settings import Settings
 
 
-def write_report(store: Store, evaluation: Evaluation) -> Path:
-    chips = Chips(store)
-    story = Story.of(chips, evaluation)
-    page = render_page(
+def render_report(
+    settings: Settings,
+    summary: Summary,
+    pool_map: PoolMap | None,
+    scored: ScoredPool | None,
+    exhibits: list[Exhibit],
+) -> str:
+    return render_page(
         "report.html",
-        store.settings,
-        story=story,
-        answer=answer(story),
+        settings,
+        summary=summary,
+        answer=answer(summary),
         metrics=METRICS,
-        charts=_charts(story),
-        map=pool.pool_map(store),
-        distributions=pool.distributions(store),
-        gallery=gallery(chips, story.judged_on) if story.judged_on else [],
+        charts=_charts(summary),
+        map=pool_map.chart() if pool_map else None,
+        scored=scored,
+        gallery=exhibits,
         legend=LEGEND,
     )
-    write_text(store.root / "metrics.csv", as_csv(store.settings.name, evaluation))
-    write_text(store.root / "report.html", page)
-    return store.root / "report.html"
 
 
-def _charts(story: Story) -> dict[str, Any]:
-    learning, training = {}, {}
-    if story.chapters and story.judged_on:
-        learning = {n: charts.learning_curve(story, m, n) for m, n in HEADLINE_METRICS.items()}
-    if story.chapters:
-        training["Loss"] = charts.training_curves(story.chapters, "loss", "Training loss")
-    if judged := [
-        each for each in story.chapters if each.training["history"][0]["quality"] is not None
-    ]:
+def _charts(summary: Summary) -> dict[str, Any]:
+    learning = {}
+    if summary.rounds and summary.judged_on:
+        for metric, name in HEADLINE_METRICS.items():
+            learning[name] = charts.learning_curve(summary, metric, name)
+    training = {}
+    if trained := [round for round in summary.rounds if round.history]:
+        training["Loss"] = charts.training_curves(trained, "loss", "Training loss")
+    if judged := [round for round in trained if round.history[0]["quality"] is not None]:
         training["Quality"] = charts.training_curves(judged, "quality", "Quality on val")
-    scales = {c.number: charts.by_scale(c) for c in story.chapters if c.training["scales"]}
+    scales = {round.number: charts.by_scale(round) for round in summary.rounds if round.scales}
     return {"learning": learning, "training": training, "scales": scales}

@@ -2,7 +2,6 @@
 
 import re
 from datetime import date
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -10,6 +9,8 @@ from markupsafe import Markup, escape
 from alearn.evaluation.metrics import estimate
 from alearn.report.answer import duration
 from alearn.settings import Settings
+from alearn.words import counted
+from connectors.locations import public_name
 
 
 def render_page(template: str, settings: Settings, **content: object) -> str:
@@ -21,7 +22,11 @@ def render_page(template: str, settings: Settings, **content: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        commands=_commands, duration=duration, estimate=estimate, file_name=lambda p: Path(p).name
+        commands=_commands,
+        duration=duration,
+        estimate=estimate,
+        file_name=public_name,
+        counted=counted,
     )
     return environment.get_template(template).render(
         settings=settings, today=date.today(), **content

@@ -14,7 +14,7 @@ import strategies
 from alearn.chips.chip import Chip
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
-from alearn.model.engine import FEATURES, Engine, Order, engine_for
+from alearn.model.engine import FEATURES, Engine, InferenceSpec
 from alearn.parallel import in_order
 from connectors.errors import RasterError
 from connectors.landcover import LandCover
@@ -41,7 +41,7 @@ class Job:
     """All that the blocks of one run share. With a `calibration`, the scores are rough."""
 
     size: int
-    model: Order | None
+    model: InferenceSpec | None
     landcover: LandCoverTerms | None
     calibration: tuple[Place, ...] = ()
 
@@ -72,7 +72,9 @@ class Scorer:
         self._job = job
         self._engine: Engine | None = None
         if job.model:
-            self._engine = engine_for(job.model, self._calibration if job.calibration else None)
+            from alearn.model.fastest import fastest_engine  # torch takes seconds to import
+
+            self._engine = fastest_engine(job.model, self._calibration if job.calibration else None)
 
     def all(self, blocks: Iterable[Block]) -> Iterator[Scores]:
         """Each thread reads, predicts and reduces a block, so one's reading overlaps the rest."""
@@ -83,7 +85,8 @@ class Scorer:
     def score(self, block: Block) -> Scores:
         scores = Scores()
         chips = self._read(block, scores)
-        while batch := list(islice(chips, self._engine.batch if self._engine else 1)):
+        at_once = self._engine.batch(self._job.size) if self._engine else 1
+        while batch := list(islice(chips, at_once)):
             self._measure(batch, scores)
         reflectance = {place.id: place.scene.reflectance for place in block}
         for id, measures in zip(scores.ids, scores.measures, strict=True):
@@ -120,7 +123,8 @@ class Scorer:
             bands, valid, agriculture = map(engine.put, arrays)
             logits, features = engine(bands)
             measures = strategies.measure(strategies.Evidence(bands, valid, agriculture, logits))
-            measures, features = engine.get(measures), engine.get(features)
+            measures = engine.get(measures)
+            features = engine.get(features)
         else:
             measures = strategies.measure(strategies.Evidence(*arrays, None))
             features = np.zeros((len(chips), FEATURES), np.float32)

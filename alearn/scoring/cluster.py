@@ -34,7 +34,8 @@ class Model(distributed.WorkerPlugin):  # type: ignore[misc]
     """Carries the checkpoint to every worker, late ones too. Each loads it once."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.name = job, f"alearn-{uuid.uuid4().hex}"
+        self.job = job
+        self.name = f"alearn-{uuid.uuid4().hex}"
         self.checkpoint = job.model.checkpoint.read_bytes() if job.model else b""
         self._scorer: Scorer | None = None
 
@@ -54,7 +55,8 @@ class Model(distributed.WorkerPlugin):  # type: ignore[misc]
 def on_cluster(address: str, job: Job, blocks: Iterable[Block]) -> Iterator[Scores]:
     """Scores in the order in which they finish. Dask gives a dead worker's blocks to another."""
     with _connect(address) as client:
-        model, waiting = Model(job), iter(blocks)
+        model = Model(job)
+        waiting = iter(blocks)
 
         def submit(count: int) -> list[Any]:
             return [

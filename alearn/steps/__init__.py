@@ -1,1 +1,1 @@
-"""The steps of the loop, one module to a command. `Workspace` imports each when it is called."""
+"""One module to a command. No step imports another; `Workspace` imports each when it is called."""

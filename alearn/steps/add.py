@@ -1,28 +1,33 @@
-"""Indexes imagery as chips."""
+"""Indexes imagery as chips, or pools another workspace's with this one's."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import insert
-from sqlmodel import col, func, select
 
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.held_out import learned_chips, set_aside_overlaps
+from alearn.campaign.labelling import new_label, store_from_file
+from alearn.campaign.layers import update_label_files
+from alearn.campaign.opening import open_other
+from alearn.campaign.sets import LabelledSets
+from alearn.campaign.sources import identities, source_of
+from alearn.campaign.surveying import cut_out, spoken_of, withdraw_file, without_repeats
+from alearn.campaign.transfer import bring
 from alearn.chips import splits
 from alearn.chips.scenes import Scene
-from alearn.errors import ImageryError, LabelError
-from alearn.labels.outlines import Survey
+from alearn.chips.splits import SplitLayer
+from alearn.errors import ImageryError, LabelError, WorkspaceError
+from alearn.labels.surveys import Survey
 from alearn.progress import track
 from alearn.results import Added
-from alearn.store.chips import Chips
-from alearn.store.labels import new_label, record_import
-from alearn.store.overlaps import guard_held_out
-from alearn.store.sources import source_of
-from alearn.store.store import Store, digest
-from alearn.store.tables import ChipRow, Fact, Label, Source
+from alearn.states import Origin, Split
+from alearn.store.tables import Label, Source
 from alearn.words import counted
 from connectors.locations import portable
 
@@ -31,36 +36,93 @@ log = logging.getLogger(__name__)
 MAX_CHIPS = 10_000_000
 """Eight times Brazil, in chips of 256 px."""
 
-ROWS_AT_ONCE = 50_000
 USUAL_PIXEL = (5, 20)
 """Metres. The published models learned from pixels of 6 to 10."""
 
 
-def add(
-    store: Store,
-    scenes: Sequence[Scene],
-    split_file: Path | None = None,
-    fields: Path | None = None,
-    unknown: Path | None = None,
-    retain: bool = False,
-) -> Added:
-    if unknown and not fields:
+@dataclass(frozen=True)
+class AddOptions:
+    splits: Path | None = None
+    fields: Path | None = None
+    unknown: Path | None = None
+    retain: bool = False
+    presence_only: bool = False
+
+
+def add(campaign: Campaign, scenes: Sequence[Scene], options: AddOptions) -> Added:
+    _check(scenes, options)
+    chips = Chips(campaign)
+    store = campaign.store
+    learned = learned_chips(chips)
+    layer = SplitLayer.read(options.splits, scenes) if options.splits else None
+    old, new, tally = _index_scenes(chips, scenes, layer, options.retain)
+    if layer:
+        _remember(chips, layer)
+        if new and not tally[Split.VAL] + tally[Split.TEST]:
+            log.warning("No chip's centre lies in a val or test polygon of %s.", options.splits)
+    if options.fields:
+        survey = Survey.read(options.fields, options.unknown, options.presence_only)
+        labelled = _label_from_survey(chips, old + new, survey)
+    else:
+        labelled = _label_from_masks(chips, new)
+    set_aside_overlaps(chips, [source.id for source in new], learned)
+    campaign.save()
+    if not all(source.retain for source in new):
+        advice = "Add more imagery, or hold more out with --splits in a new workspace."
+        for split in (Split.VAL, Split.TEST):
+            LabelledSets(chips).warn_of_few_blocks(split, store.chips.of_region(split), advice)
+    return Added(len(new), {split.value: tally[split] for split in Split}, labelled)
+
+
+def add_workspaces(campaign: Campaign, folders: Sequence[Path]) -> Added:
+    """Pool other teams' imagery and labels with ours. Their workspaces stay as they are."""
+    results = []
+    for folder in folders:
+        if folder.resolve() == campaign.root:
+            raise WorkspaceError(f"{folder} is this workspace. Name another, or some imagery.")
+        with open_other(folder) as other:
+            results.append(bring(campaign, other))
+    campaign.save()
+    update_label_files(Chips(campaign))
+    return Added(
+        sum(added.scenes for added in results),
+        {split.value: sum(added.chips[split] for added in results) for split in Split},
+        sum(added.labelled for added in results),
+    )
+
+
+def _check(scenes: Sequence[Scene], options: AddOptions) -> None:
+    if options.unknown and not options.fields:
         raise LabelError("--unknown marks gaps in --fields. Give both, or neither.")
-    if retain and not fields and not all(scene.mask for scene in scenes):
+    if options.presence_only and not options.fields:
+        raise LabelError("--presence-only says that --fields is partial. Give both, or neither.")
+    if options.retain and not options.fields and not all(scene.mask for scene in scenes):
         raise LabelError("--retain needs labels. Give --fields, or an FTW folder with its masks.")
-    chips = Chips(store)
-    layer = splits.SplitLayer(split_file) if split_file else None
-    known = {key: s for s in store.session.exec(select(Source)) for key in _identities(s)}
-    old, new, tally, understood = [], [], Counter[str](), Counter[str]()
-    room = MAX_CHIPS - store.session.exec(select(func.count()).select_from(ChipRow)).one()
+
+
+def _index_scenes(
+    chips: Chips, scenes: Sequence[Scene], layer: SplitLayer | None, retain: bool
+) -> tuple[list[Source], list[Source], Counter[str]]:
+    """Return the scenes that were known already, the new ones, and their chips by split."""
+    root = chips.campaign.root
+    known = {
+        key: source for source in chips.store.sources.all() for key in identities(source, root)
+    }
+    remembered = list(map(SplitLayer.from_json, chips.store.properties.get("split_layers", [])))
+    old = []
+    new = []
+    tally = Counter[str]()
+    understood = Counter[str]()
+    room = MAX_CHIPS - chips.store.chips.count()
     for scene in track(_large_enough(scenes, chips.size), "Indexing"):
-        source = source_of(scene, store.root, retain)
-        if earlier := next((known[key] for key in _identities(source) if key in known), None):
+        source = source_of(scene, root, retain)
+        keys = identities(source, root)
+        if earlier := next((known[key] for key in keys if key in known), None):
             old.append(_same_role(earlier, source))
             continue
-        known |= dict.fromkeys(_identities(source), source)
+        known |= dict.fromkeys(keys, source)
         _require_room(scene, chips.size, room - tally.total())
-        tally.update(_index(chips, scene, source, layer))
+        tally.update(_index(chips, scene, source, layer, remembered))
         understood[_describe(scene)] += 1
         new.append(source)
     for description, count in understood.items():
@@ -70,15 +132,7 @@ def add(
         log.warning(
             "%d of the scenes were added before, and keep their chips and splits.", len(old)
         )
-    if layer and new and not tally["val"] + tally["test"]:
-        log.warning("No chip's centre lies in a val or test polygon of %s.", split_file)
-    if fields:
-        labelled = _label_from_layers(chips, old + new, fields, unknown)
-    else:
-        labelled = _label_from_masks(chips, new)
-    guard_held_out(chips, new)
-    store.session.commit()
-    return Added(len(new), {split: tally[split] for split in ("train", "val", "test")}, labelled)
+    return old, new, tally
 
 
 def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
@@ -91,15 +145,6 @@ def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
     if len(large) < len(scenes):
         log.warning("Left out %s smaller than a chip.", counted(len(scenes) - len(large), "scene"))
     return large
-
-
-def _identities(source: Source) -> list[str]:
-    """A scene is known again by its paths, and by its content under any others."""
-    grid = source.crs, source.transform
-    return [
-        digest([file["path"] for file in source.files]),
-        digest([file["sample"] for file in source.files], grid),
-    ]
 
 
 def _same_role(earlier: Source, again: Source) -> Source:
@@ -141,7 +186,7 @@ def _describe(scene: Scene) -> str:
 def _check_resolution(chips: Chips, sources: Sequence[Source]) -> None:
     for scene in (chips.scene(source.id) for source in sources):
         metres = scene.grid(0, 0, 1).pixel_area ** 0.5
-        if chips.store.current_model() and not USUAL_PIXEL[0] <= metres <= USUAL_PIXEL[1]:
+        if chips.store.models.in_use() and not USUAL_PIXEL[0] <= metres <= USUAL_PIXEL[1]:
             log.warning(
                 "%s has pixels of %.2g m, and the published models know 10 m. Unless the base "
                 "learned from imagery like this, resample it to 10 m (gdalwarp -tr 10 10).",
@@ -152,69 +197,101 @@ def _check_resolution(chips: Chips, sources: Sequence[Source]) -> None:
 
 
 def _index(
-    chips: Chips, scene: Scene, source: Source, layer: splits.SplitLayer | None
+    chips: Chips,
+    scene: Scene,
+    source: Source,
+    layer: SplitLayer | None,
+    remembered: list[SplitLayer],
 ) -> list[str]:
     """Store the scene and its chips, and return their splits."""
-    session = chips.store.session
-    session.add(source)
-    session.flush()
+    chips.store.sources.add(source)
     centres = splits.centres(scene, chips.size)
     if not np.isfinite(centres).all():
         raise ImageryError(f"{scene.name} lies nowhere on Earth in its CRS. Assign the right one.")
-    assigned: list[str] = _splits(chips, scene, centres, layer).tolist()
+    assigned: list[str] = _splits(chips, scene, centres, layer, remembered).tolist()
     places = zip(*scene.origins(chips.size), *centres.T, assigned, strict=True)
-    rows = (
+    chips.store.chips.add(
         {"source_id": source.id, "row": int(row), "col": int(col), "x": x, "y": y, "split": split}
         for row, col, x, y, split in places
     )
-    while some := list(islice(rows, ROWS_AT_ONCE)):
-        session.connection().execute(insert(ChipRow), some)
     return assigned
 
 
 def _splits(
-    chips: Chips, scene: Scene, centres: splits.Points, layer: splits.SplitLayer | None
+    chips: Chips,
+    scene: Scene,
+    centres: splits.Points,
+    layer: SplitLayer | None,
+    remembered: list[SplitLayer],
 ) -> NDArray[np.str_]:
     if layer:
         return layer.at(centres)
     if scene.split:
-        return np.full(len(centres), scene.split)
-    # The first scene fixes the grid of blocks, so that later imagery falls in with it.
-    first = {"width": splits.block_width(scene, chips.size), "seed": chips.store.settings.seed}
-    blocks = chips.store.session.get(Fact, "blocks") or Fact(name="blocks", value=first)
-    chips.store.session.add(blocks)
-    return splits.by_blocks(centres, **blocks.value)
+        return splits.held_out_by(centres, remembered, np.full(len(centres), scene.split))
+    properties = chips.store.properties
+    if properties.get("blocks") is None:  # later imagery falls in with the first scene's grid
+        width = splits.block_width(scene, chips.size)
+        properties.set("blocks", {"width": width, "seed": chips.campaign.settings.seed})
+    by_blocks = splits.by_blocks(centres, **properties.get("blocks"))
+    return splits.by_layers(centres, remembered, elsewhere=by_blocks)
 
 
-def _chip_ids(chips: Chips, sources: Sequence[Source]) -> list[int]:
-    return [id for source in sources for id in chips.ids_of(source.id).tolist()]
+def _remember(chips: Chips, layer: SplitLayer) -> None:
+    """So that later scenes of the same ground are split alike."""
+    layers = chips.store.properties.get("split_layers", [])
+    if layer.as_json() not in layers:
+        chips.store.properties.set("split_layers", [*layers, layer.as_json()])
 
 
-def _label_from_layers(
-    chips: Chips, sources: Sequence[Source], fields: Path, unknown: Path | None
-) -> int:
-    survey = Survey.read(fields, unknown)
-    reference = portable(fields, chips.store.root)
-    ids, empty = _not_spoken_for(chips, _chip_ids(chips, sources), reference), 0
-    for id in track(ids, "Labelling"):
-        outlines = survey.on(chips.grid(id))
-        empty += not outlines.fields
-        label = new_label(id, outlines, origin="import", reference=reference)
-        record_import(chips.store.session, label)
-    if ids and empty == len(ids):
-        raise LabelError(
-            f"No polygon of {fields} touches this imagery. Check its CRS and its area."
+def _label_from_survey(chips: Chips, sources: Sequence[Source], survey: Survey) -> int:
+    store = chips.store
+    path = survey.fields.path
+    reference = portable(path, chips.campaign.root)
+    ids = [id for source in sources for id in store.chips.of_source(source.id)]
+    named: set[int] = set()
+    if survey.is_ours:
+        ids, named = spoken_of(chips, survey, ids)
+        if not ids:
+            raise LabelError(
+                f"{path} holds the labels of chips that this imagery does not have. Add the "
+                "imagery that they were made on, to a workspace with the same --chip-size."
+            )
+    outlines = cut_out(chips, survey, _not_spoken_for(chips, ids, survey, reference), named)
+    empty = {id for id, found in outlines.items() if not found.has_field_on(chips.grid(id))}
+    if outlines and len(empty) == len(outlines) and not survey.is_ours:
+        raise LabelError(f"No polygon of {path} touches this imagery. Check its CRS and its area.")
+    if survey.presence_only:
+        withdraw_file(store, reference, empty)
+        outlines = {id: found for id, found in outlines.items() if id not in empty}
+        log.info("%s without a field of %s stay unlabelled.", counted(len(empty), "chip"), path)
+    elif empty and not survey.is_ours:
+        log.info(
+            "%s has no field on %d of the chips, which are labelled as empty. If it is only a "
+            "partial survey, run this again with --presence-only.",
+            path,
+            len(empty),
         )
-    if empty:
-        log.info("%s has no field on %d of the chips, which are labelled as empty.", fields, empty)
-    return len(ids)
+    proposed = without_repeats(chips, outlines) if survey.is_ours else outlines
+    labels = [
+        new_label(id, found, origin=Origin.IMPORT, reference=reference)
+        for id, found in proposed.items()
+    ]
+    store_from_file(store, labels, named=False)
+    return len(outlines)
 
 
-def _not_spoken_for(chips: Chips, ids: list[int], reference: str) -> list[int]:
-    """The chips, less those that were sent in a round or labelled from another file."""
-    others = select(ChipRow.id).join(Label, col(Label.id) == ChipRow.label_id)
-    taken = set(chips.store.session.exec(others.where(Label.reference != reference)))
-    taken |= {pick.chip_id for pick, _ in chips.store.picks() if not pick.released}
+def _not_spoken_for(chips: Chips, ids: list[int], survey: Survey, reference: str) -> list[int]:
+    """The chips, less those that were sent in a round, or that another file says as much of."""
+    store = chips.store
+    counting = {id for (id,) in store.chips.columns("label_id", ids=ids)}
+    taken = {
+        label.chip_id
+        for label in store.labels.revisions(ids)
+        if label.id in counting
+        and label.reference != reference
+        and (survey.presence_only or not label.presence_only)
+    }
+    taken |= {pick.chip_id for pick, _ in store.rounds.picks() if not pick.released}
     free = [id for id in ids if id not in taken]
     if len(free) < len(ids):
         log.warning(
@@ -226,9 +303,9 @@ def _not_spoken_for(chips: Chips, ids: list[int], reference: str) -> list[int]:
 
 def _label_from_masks(chips: Chips, sources: Sequence[Source]) -> int:
     labels = [
-        Label(chip_id=id, origin="ftw", reference=source.mask["path"], digest="mask")
+        Label(chip_id=id, origin=Origin.FTW, reference=source.mask["path"], digest="mask")
         for source in sources
         if source.mask
-        for id in _chip_ids(chips, [source])
+        for id in chips.store.chips.of_source(source.id)
     ]
-    return sum(record_import(chips.store.session, label) for label in labels)
+    return len(store_from_file(chips.store, labels, named=False))

@@ -2,25 +2,27 @@
 
 import logging
 
+from alearn.campaign.campaign import Campaign
 from alearn.errors import RoundError
-from alearn.steps.pull import pull_first
-from alearn.store.store import Store
+from alearn.states import RoundState
 
 log = logging.getLogger(__name__)
 
 
-def cancel(store: Store, pull: bool) -> int:
-    """Give the open round's unlabelled chips back to the pool, and count them."""
-    round = store.open_round()
-    if round is None:
+def cancel(campaign: Campaign) -> int:
+    """Give the open round's unlabelled chips back to the pool, and count them.
+
+    With no round open, give back those that earlier rounds left waiting.
+    """
+    round = campaign.store.rounds.open()
+    waiting = campaign.store.rounds.waiting(round.number if round else None)
+    if round is None and not waiting:
         raise RoundError("No round is open. `alearn select` opens one.")
-    if pull:
-        pull_first(store)
-    waiting = store.waiting(round.number)
     for pick in waiting:
         pick.released = True
-    round.state = "cancelled"
-    store.session.commit()
-    if round.project_id is not None:
+    if round:
+        round.state = RoundState.CANCELLED
+    campaign.save()
+    if round and round.project_id is not None:
         log.info("The project stays in Label Studio. Tell the annotators to stop working on it.")
     return len(waiting)

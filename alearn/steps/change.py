@@ -8,6 +8,8 @@ import pandas as pd
 import rasterio
 from rasterio.windows import Window, subdivide
 
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.mapper import MapOptions, Mapper, input_rasters
 from alearn.chips.chip import BACKGROUND, INTERIOR
 from alearn.chips.scenes import Imagery, grid_difference
 from alearn.errors import ImageryError
@@ -16,9 +18,6 @@ from alearn.mapping import outputs
 from alearn.mapping.fields import SHARE
 from alearn.mapping.mosaic import Mosaic, mosaics
 from alearn.results import Changed
-from alearn.steps.predict import Mapper, Options, imagery_files
-from alearn.store.chips import Chips
-from alearn.store.store import Store
 from connectors.rasters import small_cache
 
 log = logging.getLogger(__name__)
@@ -32,18 +31,18 @@ MIN_SHIFT = 0.25
 probability of a field must also have moved by this much."""
 
 
-def change(store: Store, earlier: Imagery, later: Imagery, options: Options) -> Changed:
+def change(campaign: Campaign, earlier: Imagery, later: Imagery, options: MapOptions) -> Changed:
     """Write the mask and the fields that it touches: one as `out`, and the other beside it."""
-    out, years = options.out, _on_one_grid(earlier, later)
-    imagery = imagery_files(store, years)
+    out = options.out
+    years = _on_one_grid(earlier, later)
+    imagery = input_rasters(campaign, years)
     outputs.check_output(out, options.overwrite, imagery)
-    mask, layer = (out, out.with_suffix(".gpkg"))
-    if not outputs.is_raster(out):
-        mask, layer = out.with_suffix(".tif"), out
+    mask = out if outputs.is_raster(out) else out.with_suffix(".tif")
+    layer = out.with_suffix(".gpkg") if outputs.is_raster(out) else out
     for path in (mask, layer):
         outputs.check_output(path, options.overwrite, imagery)
     with scratch_beside(out, "work") as scratch, small_cache():
-        mapper = Mapper(Chips(store), years, options, scratch)
+        mapper = Mapper(campaign, years, options, scratch)
         low, high = _compare(mapper, years, scratch)
         mapper.require_data(low <= high, years)
         pixels = _cut(years[0], scratch, low + CUT * (high - low))
@@ -66,7 +65,9 @@ def _on_one_grid(earlier: Imagery, later: Imagery) -> list[Mosaic]:
 
 def _compare(mapper: Mapper, years: list[Mosaic], scratch: Path) -> tuple[float, float]:
     """Draft both years' classes and their difference, and return the range of that difference."""
-    low, high, bands = np.inf, -np.inf, ["class", "confidence", "changed"]
+    low = np.inf
+    high = -np.inf
+    bands = ["class", "confidence", "changed"]
     with (
         outputs.draft(scratch / "earlier.tif", years[0], bands) as first,
         outputs.draft(scratch / "later.tif", years[1], bands) as second,

@@ -1,58 +1,59 @@
 """Writes the labelled chips in FTW's layout, with their polygons and the current model."""
 
 import json
-import logging
 import shutil
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from jinja2 import Environment, PackageLoader
 from numpy.typing import NDArray
 from rasterio.features import rasterize
 from scipy import ndimage
 
+from alearn.campaign import layers
+from alearn.campaign.campaign import LABELS_FILE, Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.evaluation import evaluate_models
+from alearn.campaign.labelling import outlines_of
+from alearn.campaign.models import checked_path, load_model
+from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import BOUNDARY, DEGREES, INTERIOR, UNKNOWN, Example, Grid
 from alearn.errors import OutputError
 from alearn.files import require_room, scratch_beside
 from alearn.progress import track
+from alearn.report.card import render_card
 from alearn.results import Exported
-from alearn.steps.evaluate import evaluate
-from alearn.store import layers
-from alearn.store.chips import Chips
-from alearn.store.labels import outlines_of
-from alearn.store.models import load_model
-from alearn.store.store import Store
+from alearn.states import Split
 from alearn.store.tables import Label, Model
-
-log = logging.getLogger(__name__)
 
 BAND_NAMES = {True: ("B04", "B03", "B02", "B08"), False: ("not reflectance",) * 4}
 
 
-def export(store: Store, folder: Path) -> Exported:
-    folder, chips = folder.resolve(), Chips(store)
+def export(campaign: Campaign, folder: Path) -> Exported:
+    folder = folder.resolve()
+    chips = Chips(campaign)
+    sets = LabelledSets(chips)
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise OutputError(f"{folder} exists already, and is not empty. Name a new folder.")
     labels = [
         label
         for retain in (False, True)
-        for split in ("train", "val", "test")
-        for label in chips.labelled(split, retain).labels
+        for split in Split
+        for label in sets.of(split, retain).labels
     ]
     if not labels:
         raise OutputError("No chip is labelled yet. Have a round labelled, then export.")
-    model = store.current_model()
+    model = campaign.store.models.in_use()
     with scratch_beside(folder) as scratch:
         draft = scratch / folder.name
         for label in track(labels, "Writing chips"):
-            _write_chip(chips, label, draft)
+            _write_chip(sets, label, draft)
         _write_index(chips, labels, draft)
-        layers.write_outlines(chips, labels, draft / "labels.gpkg")
+        layers.write_labels(chips, labels, draft / LABELS_FILE)
         if model:
-            shutil.copyfile(store.root / model.path, draft / "model.ckpt")
-            (draft / "MODEL_CARD.md").write_text(_card(store, model), encoding="utf-8")
-        require_room(scratch)
+            shutil.copyfile(checked_path(campaign, model), draft / "model.ckpt")
+            (draft / "MODEL_CARD.md").write_text(_card(sets, model), encoding="utf-8")
+        require_room(folder.parent)
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)
@@ -63,11 +64,12 @@ def _name(label: Label) -> str:
     return f"chip{label.chip_id}"
 
 
-def _write_chip(chips: Chips, label: Label, folder: Path) -> None:
+def _write_chip(sets: LabelledSets, label: Label, folder: Path) -> None:
     """The masks follow FTW's recipe, whatever width of boundary the workspace trains with."""
-    example = chips.example(label, boundary_width=1)
-    chip, truth = example.chip, example.truth
-    names = BAND_NAMES[chips.scene(chips.row(chip.id).source_id).reflectance]
+    example = sets.example(label, boundary_width=1)
+    chip = example.chip
+    truth = example.truth
+    names = BAND_NAMES[sets.chips.place(chip.id).scene.reflectance]
     is_signed = chip.bands.min() < 0 and names != BAND_NAMES[True]
     pixels = np.rint(chip.bands).astype(np.int16) if is_signed else _unsigned(chip.bands)
     rasters = {
@@ -86,7 +88,8 @@ def _unsigned(bands: NDArray[np.float32]) -> NDArray[np.uint16]:
 
 
 def _instances(label: Label, example: Example) -> NDArray[np.uint32]:
-    grid, fields = example.chip.grid, outlines_of(label).fields if label.fields else ()
+    grid = example.chip.grid
+    fields = outlines_of(label).fields
     numbered, _ = ndimage.label(example.truth == INTERIOR)  # all that an FTW chip's mask tells
     if fields:
         shapes = ((field, number) for number, field in enumerate(fields, start=1))
@@ -108,8 +111,9 @@ def _write(path: Path, bands: NDArray[np.integer], grid: Grid, names: tuple[str,
 def _write_index(chips: Chips, labels: list[Label], folder: Path) -> None:
     features: list[layers.Feature] = []
     for label in labels:
-        row = chips.row(label.chip_id)
-        columns = {"aoi_id": _name(label), "split": row.split, "retain": chips.is_retained(row)}
+        row = chips.store.chips.get(label.chip_id)
+        retain = chips.store.sources.get(row.source_id).retain
+        columns = {"aoi_id": _name(label), "split": row.split.value, "retain": retain}
         features.append((row.id, chips.grid(row.id).footprint, columns))
     index = layers.table(chips, features, DEGREES, "chip_id")
     index.to_parquet(folder / f"chips_{folder.name}.parquet")
@@ -117,18 +121,9 @@ def _write_index(chips: Chips, labels: list[Label], folder: Path) -> None:
     (folder / f"data_config_{folder.name}.json").write_text(json.dumps(about), encoding="utf-8")
 
 
-def _card(store: Store, model: Model) -> str:
-    checkpoint = load_model(store, model)
-    environment = Environment(loader=PackageLoader("alearn.steps", "."), trim_blocks=True)
-    return environment.get_template("model_card.md.jinja").render(
-        settings=store.settings,
-        base=Path(store.settings.model.base).name,
-        model=model,
-        checkpoint=checkpoint,
-        lineage=checkpoint.lineage,
-        rows=[
-            row
-            for row in evaluate(store).rows
-            if (row.round, row.model) in ((0, "base"), (model.round, model.kind))
-        ],
-    )
+def _card(sets: LabelledSets, model: Model) -> str:
+    campaign = sets.chips.campaign
+    shown = {(0, "base"), (model.round, model.kind.value)}
+    rows = [row for row in evaluate_models(sets).rows if (row.round, row.model) in shown]
+    is_foreign_base = model.round == 0 and not model.parents
+    return render_card(campaign.settings, load_model(campaign, model), is_foreign_base, rows)

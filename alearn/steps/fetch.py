@@ -1,4 +1,4 @@
-"""Builds both windows of an area from a STAC API, block by block, and adds them."""
+"""Builds both windows of an area from a STAC API, block by block."""
 
 import logging
 import math
@@ -12,22 +12,23 @@ import rasterio
 import shapely
 from affine import Affine
 
+from alearn.campaign.campaign import Campaign
 from alearn.chips import seasons
 from alearn.chips.chip import DEGREES, reproject
-from alearn.chips.scenes import open_scene
+from alearn.chips.scenes import Scene, open_scene
+from alearn.digests import digest
 from alearn.errors import ImageryError
 from alearn.files import atomic
 from alearn.progress import track
 from alearn.results import Fetched
-from alearn.steps.add import add
-from alearn.store.store import Store, digest
 from connectors import stac
 from connectors.rasters import writing
 from connectors.vectors import read_polygons
 
 log = logging.getLogger(__name__)
 
-PIXEL, BLOCK = 10, 1024
+PIXEL = 10
+BLOCK = 1024
 MAX_SQUARE_KM = 2_000_000
 BYTES_PER_PIXEL = 11
 """Eight bands of 16 bits, compressed."""
@@ -37,7 +38,7 @@ FIRST_YEAR = 2016
 
 
 @dataclass(frozen=True)
-class Request:
+class FetchOptions:
     """The options of `Workspace.fetch`."""
 
     area: str | Path | Sequence[float]
@@ -48,11 +49,14 @@ class Request:
     dry_run: bool
 
 
-def fetch(store: Store, request: Request) -> Fetched:
-    area = _area(request.area)
+def fetch(campaign: Campaign, options: FetchOptions) -> tuple[Fetched, list[Scene]]:
+    """Write the blocks that are missing, and return all as scenes to add."""
+    area = _area(options.area)
     crs = gpd.GeoSeries([area], crs=DEGREES).estimate_utm_crs().to_string()
-    periods = _periods(request, area.centroid.y)
-    blocks = _blocks(reproject(area.segmentize(0.1), DEGREES, crs), store.settings.model.chip_size)
+    periods = _periods(options, area.centroid.y)
+    blocks = _blocks(
+        reproject(area.segmentize(0.1), DEGREES, crs), campaign.settings.model.chip_size
+    )
     pixels = sum(block.area for block in blocks) / PIXEL**2
     log.info(
         "%s km2 in %d blocks: about %s MB to keep, and up to %d times that to download.",
@@ -61,15 +65,15 @@ def fetch(store: Store, request: Request) -> Fetched:
         f"{math.ceil(pixels * BYTES_PER_PIXEL / 1e6):,}",
         stac.MAX_DAYS,
     )
-    key = digest(request.stac, request.collection, crs, str(periods))[:6]
-    folder = store.root / "imagery" / f"{request.year}-{key}"
-    if request.dry_run:
-        return Fetched(folder, periods[0], periods[1], len(blocks), None)
+    key = digest(options.stac, options.collection, crs, str(periods))[:6]
+    folder = campaign.root / "imagery" / f"{options.year}-{key}"
+    if options.dry_run:
+        return Fetched(folder, periods[0], periods[1], len(blocks), None), []
     paths = {folder / "{:.0f}_{:.0f}_{:.0f}_{:.0f}.tif".format(*b.bounds): b for b in blocks}
     missing = {path: block for path, block in paths.items() if not path.exists()}
     if len(missing) < len(paths):
         log.info("%d blocks are there from an earlier run.", len(paths) - len(missing))
-    found = [_search(request, area, period) for period in periods] if missing else []
+    found = [_search(options, area, period) for period in periods] if missing else []
     unseen = sum(
         not _write(path, b, crs, found, periods) for path, b in track(missing.items(), "Fetching")
     )
@@ -83,7 +87,7 @@ def fetch(store: Store, request: Request) -> Fetched:
             "%d blocks have no clear ground in one of the windows, and are left out.", unseen
         )
     scenes = [open_scene(path, trusted=True) for path in paths if path.exists()]
-    return Fetched(folder, periods[0], periods[1], len(scenes), add(store, scenes))
+    return Fetched(folder, periods[0], periods[1], len(scenes), None), scenes
 
 
 def _area(given: str | Path | Sequence[float]) -> shapely.Geometry:
@@ -103,11 +107,11 @@ def _area(given: str | Path | Sequence[float]) -> shapely.Geometry:
     return shapely.box(west, south, east, north)
 
 
-def _periods(request: Request, latitude: float) -> list[seasons.Period]:
-    if not FIRST_YEAR <= request.year < 2100:
-        raise ImageryError(f"Sentinel-2 has no year {request.year}. Give one from {FIRST_YEAR} on.")
-    usual = seasons.windows(latitude, request.year)
-    periods = [seasons.period(t) if t else p for t, p in zip(request.dates, usual, strict=True)]
+def _periods(options: FetchOptions, latitude: float) -> list[seasons.Period]:
+    if not FIRST_YEAR <= options.year < 2100:
+        raise ImageryError(f"Sentinel-2 has no year {options.year}. Give one from {FIRST_YEAR} on.")
+    usual = seasons.windows(latitude, options.year)
+    periods = [seasons.period(t) if t else p for t, p in zip(options.dates, usual, strict=True)]
     log.info("Window A: %s to %s. Window B: %s to %s.", *periods[0], *periods[1])
     return periods
 
@@ -121,7 +125,7 @@ def _blocks(area: shapely.Geometry, chip_size: int) -> list[shapely.Polygon]:
         )
     chip = chip_size * PIXEL
     side = max(BLOCK // chip_size, 1) * chip
-    west, south, east, north = (math.floor(each / side) * side for each in area.bounds)
+    west, south, east, north = (math.floor(edge / side) * side for edge in area.bounds)
     blocks = []
     for y in range(north, south - 1, -side):
         for x in range(west, east + 1, side):
@@ -132,11 +136,11 @@ def _blocks(area: shapely.Geometry, chip_size: int) -> list[shapely.Polygon]:
     return blocks
 
 
-def _search(request: Request, area: shapely.Geometry, period: seasons.Period) -> stac.Items:
-    items = stac.search(request.stac, request.collection, area.bounds, period)
+def _search(options: FetchOptions, area: shapely.Geometry, period: seasons.Period) -> stac.Items:
+    items = stac.search(options.stac, options.collection, area.bounds, period)
     if not items:
         raise ImageryError(
-            f"{request.stac} has no scene of {request.collection} over this area from {period[0]} "
+            f"{options.stac} has no scene of {options.collection} over this area from {period[0]} "
             f"to {period[1]} with under {stac.MAX_CLOUD}% cloud. Check the area and the year, or "
             "set other periods with --dates-a and --dates-b."
         )
@@ -153,7 +157,8 @@ def _write(
     """Write a block as an 8-band COG, unless one window shows nothing of it."""
     west, south, east, north = block.bounds
     transform = Affine(PIXEL, 0, west, 0, -PIXEL, north)
-    height, width = round((north - south) / PIXEL), round((east - west) / PIXEL)
+    height = round((north - south) / PIXEL)
+    width = round((east - west) / PIXEL)
     outline = reproject(block, crs, DEGREES)
     windows = [
         stac.composite(stac.covering(items, outline), crs, transform, (height, width))

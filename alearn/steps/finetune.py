@@ -5,133 +5,213 @@ import secrets
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+from alearn.campaign import models
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.sets import LabelledSets
+from alearn.digests import digest
 from alearn.errors import RoundError
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.devices import choose_device
-from alearn.model.predictor import Predictor
 from alearn.model.preprocessing import Preprocessing
-from alearn.steps.merge import check_options
-from alearn.steps.pull import pull_first
-from alearn.store.chips import Chips, Examples
-from alearn.store.models import base_round, load_model, predictor_of
-from alearn.store.store import Store, digest
+from alearn.states import ModelKind, RoundState, Split
 from alearn.store.tables import Model, Round, Training
 from alearn.training.batches import Batches
 from alearn.training.judge import Judge
 from alearn.training.loop import Trained, Trainer
-from alearn.training.scales import Merged, Merger
+from alearn.training.scales import Merged, Merger, check_merge
 from alearn.training.schedule import Schedule
 from alearn.words import counted
-from connectors.locations import portable
+from connectors.locations import public_name
 
 log = logging.getLogger(__name__)
 
+NO_MERGE = "none"
+
 
 @dataclass(frozen=True)
-class Options:
+class FinetuneOptions:
     merge: str
     scale: float | None
     epochs: int | None
-    pull: bool
+
+    def __post_init__(self) -> None:
+        check_merge(self.merge, self.scale, also=[NO_MERGE])
+        if self.merge == NO_MERGE and self.scale is not None:
+            raise RoundError(
+                "--scale is the scale of a merge. Leave out either it or --merge none."
+            )
+        if self.epochs is not None and self.epochs < 1:
+            raise RoundError("Train for at least one epoch.")
 
 
-def finetune(store: Store, options: Options) -> Round:
-    """Train and close a round, unless the last one was trained on just this; return it."""
-    check_options(options.merge, options.scale, also=["none"])
-    if options.merge == "none" and options.scale is not None:
-        raise RoundError("--scale is the scale of a merge. Leave out either it or --merge none.")
-    if options.epochs is not None and options.epochs < 1:
-        raise RoundError("Train for at least one epoch.")
-    if options.pull:
-        pull_first(store)
-    job = _Job(store, options)
-    last = next((each for each in reversed(store.rounds()) if each.training), None)
-    done = (
-        last.training if last and last.training and last.training["labels"] == job.labels else None
-    )
-    round = store.open_round()
-    if done and round:
+def finetune(campaign: Campaign, options: FinetuneOptions) -> Round:
+    """Close a round and return it. Nothing is trained that the last round was trained on."""
+    store = campaign.store
+    run = FinetuneRun(campaign, options)
+    round = store.rounds.open()
+    last = next(reversed(store.rounds.trained()), None)
+    if round and last and run.has_labels_of(last):
         raise RoundError(
             f"Round {round.number} has no new labels to learn from. Bring them in with `alearn "
             "pull` or `alearn import`, or give its chips back with `alearn cancel`."
         )
-    if last and done and done["recipe"] == job.recipe:
+    round = round or Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
+    if last is None or not run.repeats_training_of(last):
+        if store.rounds.open() is None:
+            log.info("No round is open, so this training becomes round %d.", round.number)
+        run.train(round)
+    elif run.repeats_merge_of(last):
         log.info("No label or setting has changed since round %d; it stands.", last.number)
         return last
-    if round is None:
-        round = Round(number=len(store.rounds()) + 1, key=secrets.token_hex(4))
-        log.info("No round is open, so this training becomes round %d.", round.number)
-    job.run(round)
+    elif last.number == store.models.base_round():
+        log.info("Round %d made the base, so there is nothing to merge; it stands.", last.number)
+        return last
+    else:
+        log.info("Only the merge differs from round %d's, so nothing is trained.", last.number)
+        run.merge_again(round, last)
     return round
 
 
-class _Job:
+class FinetuneRun:
     """One run of `finetune`, with everything that decides its result."""
 
-    def __init__(self, store: Store, options: Options) -> None:
-        self.store, self.options, chips = store, options, Chips(store)
-        self.device = choose_device(store.settings.device)
-        self.sets: dict[str, Examples] = {
-            "train": chips.labelled("train"),
-            "val": chips.labelled("val"),
-            "retain_train": chips.labelled("train", retain=True),
-            "retain_val": chips.labelled("val", retain=True),
+    def __init__(self, campaign: Campaign, options: FinetuneOptions) -> None:
+        self.campaign = campaign
+        self.options = options
+        self.device = choose_device(campaign.settings.device)
+        self.in_use = campaign.store.models.in_use()
+        self.chips = Chips(campaign)
+        labelled = LabelledSets(self.chips)
+        self.sets = {
+            "train": labelled.of(Split.TRAIN),
+            "val": labelled.of(Split.VAL),
+            "retain_train": labelled.of(Split.TRAIN, retain=True),
+            "retain_val": labelled.of(Split.VAL, retain=True),
         }
         if not self.sets["train"]:
             raise RoundError(
                 "There are no labels to train on. Have the selected chips annotated, then run "
                 "`alearn pull` or `alearn import FIELDS`. `alearn select` chooses chips."
             )
-        settings = store.settings.training
+        settings = campaign.settings.training
         self.settings = settings.model_copy(update={"epochs": options.epochs or settings.epochs})
         self.judge = None
         if self.sets["val"]:
-            self.judge = Judge(chips.protocol, self.sets["val"], self.sets["retain_val"])
-        self.labels = digest(
-            [
-                [(label.chip_id, label.digest) for label in each.labels]
-                for each in self.sets.values()
-            ]
-        )
-        self.recipe = digest(self._training_recipe(), options.merge, options.scale)
+            self.judge = Judge(labelled.protocol, self.sets["val"], self.sets["retain_val"])
+        labels = [examples.labels for examples in self.sets.values()]
+        self.labels = digest([[(label.chip_id, label.digest) for label in of] for of in labels])
+        self.inputs = digest([examples.contents for examples in self.sets.values()])
 
-    def run(self, round: Round) -> None:
-        store = self.store
-        parents = [model for model in store.accepted_models() if model.kind != "merged"]
-        start = load_model(store, parents[-1]) if parents else self._imagenet_start()
-        trained = self._train(round, start)
-        tuned = replace(trained.checkpoint, lineage=self._lineage(round, parents, trained))
-        results, merged = {"finetuned": tuned}, None
-        if not parents:
+    def has_labels_of(self, round: Round) -> bool:
+        training = round.training
+        if training is None:
+            return False
+        return (training["labels"], training.get("inputs", self.inputs)) == (
+            self.labels,
+            self.inputs,
+        )
+
+    def repeats_training_of(self, round: Round) -> bool:
+        """Whether this would train what a round did, and nobody has turned to another model."""
+        if round.training is None or self.in_use is None:
+            return False
+        was_rejected = round.state is RoundState.REJECTED and round.followed == self.in_use.name
+        merges = [(NO_MERGE, None), ("magmax", None), ("magmax", round.training["scale"])]
+        return (
+            (self.in_use.round == round.number or was_rejected)
+            and self.has_labels_of(round)
+            and round.training["recipe"] in [self._recipe(*merge) for merge in merges]
+        )
+
+    def repeats_merge_of(self, round: Round) -> bool:
+        recipe = self._recipe(self.options.merge, self.options.scale)
+        return round.training is not None and round.training["recipe"] == recipe
+
+    def train(self, round: Round) -> None:
+        """Go on from the unmerged weights behind the model in use."""
+        campaign = self.campaign
+        ancestors = models.ancestry(campaign.store, self.in_use) if self.in_use else []
+        self._require_files(ancestors)
+        start = models.load_model(campaign, ancestors[-1]) if ancestors else self._imagenet_start()
+        trained = self._fit(round, start)
+        tuned = replace(trained.checkpoint, lineage=self._lineage(round, ancestors, trained))
+        parents = [model.name for model in ancestors[-1:]]
+        saved = models.save_model(campaign, round.number, ModelKind.FINETUNED, tuned, parents)
+        history = [dict(epoch) for epoch in trained.history]
+        self._close(round, ancestors, saved, tuned, history, trained.best_epoch)
+        _discard_progress(campaign.round_folder(round.number))
+
+    def merge_again(self, round: Round, last: Round) -> None:
+        """Make a round of the last one's unmerged model, merged in another way."""
+        assert last.training is not None
+        *ancestors, earlier = models.ancestry(
+            self.campaign.store, self.campaign.store.models.of_round(last.number)[0]
+        )
+        self._require_files(ancestors)
+        same = models.same_file(earlier, round.number, ModelKind.FINETUNED, earlier.parents)
+        tuned = models.load_model(self.campaign, earlier)
+        self._close(round, ancestors, same, tuned, [], last.training["best_epoch"])
+
+    def _close(
+        self,
+        round: Round,
+        ancestors: list[Model],
+        model: Model,
+        tuned: Checkpoint,
+        history: list[dict[str, Any]],
+        best_epoch: int,
+    ) -> None:
+        """Merge the finetuned `model`, judge the result, and record it all."""
+        store = self.campaign.store
+        made = [model]
+        result = tuned
+        merged = None
+        if self.options.merge != NO_MERGE:
+            if ancestors:
+                merged = self._merge(ancestors, tuned)
+                how = {"method": self.options.merge, "scale": merged.scale}
+                result = replace(merged.checkpoint, lineage={**tuned.lineage, "merge": how})
+            parents = [parent.name for parent in (*ancestors, model)]
+            kind = ModelKind.MERGED
+            made.append(models.save_model(self.campaign, round.number, kind, result, parents))
+        is_worse = self._is_worse(result)
+        round.state = RoundState.REJECTED if is_worse else RoundState.CLOSED
+        round.followed = self.in_use.name if self.in_use else None
+        round.training = self._record(history, best_epoch, merged)
+        store.rounds.add(round)
+        store.models.add(made)
+        if not ancestors:
             log.info("This model becomes the base, so there is nothing to merge it with yet.")
-            results |= {"merged": tuned} if self.options.merge != "none" else {}
-        elif self.options.merge != "none":
-            merged = self._merge(parents, tuned)
-            how = {"method": self.options.merge, "scale": merged.scale}
-            results["merged"] = replace(merged.checkpoint, lineage={**tuned.lineage, "merge": how})
-        round.state = "rejected" if self._is_worse(results.get("merged", tuned)) else "closed"
-        round.training = self._record(trained, merged)
-        models = [self._save(round, kind, result) for kind, result in results.items()]
-        if not parents:
-            models.append(Model(round=0, kind="base", path=models[0].path, digest=models[0].digest))
-        store.session.add_all([round, *models])
-        store.session.commit()
-        _discard_progress(store.round_folder(round.number))
+            store.models.add([models.same_file(model, 0, ModelKind.BASE, [model.name])])
+        if not is_worse:
+            store.models.use(made[-1])
+        self.campaign.save()
+
+    def _require_files(self, ancestors: list[Model]) -> None:
+        """Refuse now what would otherwise fail only after the training."""
+        needed = ancestors if self.options.merge != NO_MERGE else []
+        for model in (*needed, *([self.in_use] if self.in_use else [])):
+            models.checked_path(self.campaign, model)
 
     def _training_recipe(self) -> dict[str, Any]:
-        settings = self.store.settings
+        settings = self.campaign.settings
         others = {"seed": settings.seed, "min_field_area": settings.min_field_area}
         return self.settings.model_dump() | others
 
-    def _imagenet_start(self) -> Checkpoint:
-        model = self.store.settings.model
-        preprocessing = Preprocessing(upsample=model.upsample, boundary_width=model.boundary_width)
-        return catalogue.imagenet_start(model.base, preprocessing, self.store.settings.seed)
+    def _recipe(self, merge: str, scale: float | None) -> str:
+        return digest(self._training_recipe(), merge, scale)
 
-    def _train(self, round: Round, start: Checkpoint) -> Trained:
+    def _imagenet_start(self) -> Checkpoint:
+        model = self.campaign.settings.model
+        preprocessing = Preprocessing(upsample=model.upsample, boundary_width=model.boundary_width)
+        return catalogue.imagenet_start(model.base, preprocessing, self.campaign.settings.seed)
+
+    def _fit(self, round: Round, start: Checkpoint) -> Trained:
         batches = Batches(
             self.sets["train"], self.sets["retain_train"], start.preprocessing, self.settings
         )
@@ -147,18 +227,15 @@ class _Job:
             log.warning(
                 "No val chips are labelled, so the schedule is fixed and nothing is checked."
             )
-        folder = self.store.round_folder(round.number)
-        progress = folder / f"progress-{digest(self.labels, self._training_recipe())}.pt"
+        folder = self.campaign.round_folder(round.number)
+        key = digest(self.labels, self.inputs, self._training_recipe(), start.digest)
+        progress = folder / f"progress-{key}.pt"
         _discard_progress(folder, but=progress)
         trainer = Trainer(start, batches, schedule, self.device)
-        return trainer.run(self.judge, self.store.settings.seed + round.number, progress)
+        return trainer.run(self.judge, self.campaign.settings.seed + round.number, progress)
 
-    def _merge(self, parents: list[Model], tuned: Checkpoint) -> Merged:
-        base, *earlier = (
-            load_model(self.store, model)
-            for model in parents
-            if model.kind == "base" or model.round != base_round(self.store)
-        )
+    def _merge(self, ancestors: list[Model], tuned: Checkpoint) -> Merged:
+        base, *earlier = (models.load_model(self.campaign, model) for model in ancestors)
         merger = Merger(base, [*earlier, tuned], self.options.merge, self.device)
         merged = merger.best(self.judge, self.options.scale)
         log.info("Merged at scale %g, because %s.", merged.scale, merged.reason)
@@ -169,38 +246,40 @@ class _Job:
         return merged
 
     def _is_worse(self, result: Checkpoint) -> bool:
-        current = self.store.current_model()
-        if self.judge is None or current is None:
+        if self.judge is None or self.in_use is None:
             return False
         judge = replace(self.judge, retain=())
-        new, old = (
-            judge(Predictor.of(result, self.device)),
-            judge(predictor_of(self.store, current)),
-        )
-        return new.clearly_worse_than(old)
+        new = judge(models.exact_engine(self.campaign, result))
+        return new.clearly_worse_than(judge(models.engine_of(self.campaign, self.in_use)))
 
-    def _lineage(self, round: Round, parents: list[Model], trained: Trained) -> dict[str, Any]:
+    def _lineage(self, round: Round, ancestors: list[Model], trained: Trained) -> dict[str, Any]:
+        settings = self.campaign.settings
         labels = {
             name: [
-                {"chip": each.chip_id, "revision": each.id, "digest": each.digest}
-                for each in examples.labels
+                {"chip": label.chip_id, "revision": label.id, "digest": label.digest}
+                for label in examples.labels
             ]
             for name, examples in self.sets.items()
         }
+        rounds = [self.campaign.store.models.base_round(), *(model.round for model in ancestors)]
+        grids = (self.chips.grid(label.chip_id) for label in self.sets["train"].labels)
         return {
             "alearn": version("alearn"),
             "base": {
-                "name": Path(self.store.settings.model.base).name,
-                "digest": parents[0].digest if parents else None,
+                "name": public_name(settings.model.base),
+                "digest": ancestors[0].digest if ancestors else None,
             },
-            "rounds": [*(model.round for model in parents if model.round), round.number],
+            "rounds": [*filter(None, rounds), round.number],
             "settings": self.settings.model_dump(),
-            "seed": self.store.settings.seed,
+            "seed": settings.seed,
             "epoch": trained.best_epoch,
             "labels": labels,
+            "pixel_size": median(grid.pixel_area**0.5 for grid in grids),
         }
 
-    def _record(self, trained: Trained, merged: Merged | None) -> Training:
+    def _record(
+        self, history: list[dict[str, Any]], best_epoch: int, merged: Merged | None
+    ) -> Training:
         scales = [
             {
                 "scale": scale,
@@ -211,20 +290,15 @@ class _Job:
         ]
         return Training(
             labels=self.labels,
-            recipe=self.recipe,
+            inputs=self.inputs,
+            recipe=self._recipe(self.options.merge, self.options.scale),
             chips=len(self.sets["train"]),
-            history=[dict(epoch) for epoch in trained.history],
-            best_epoch=trained.best_epoch,
+            history=history,
+            best_epoch=best_epoch,
             scale=merged.scale if merged else None,
             scale_reason=merged.reason if merged else None,
             scales=scales,
         )
-
-    def _save(self, round: Round, kind: str, result: Checkpoint) -> Model:
-        path = self.store.round_folder(round.number) / f"{kind}.ckpt"
-        result.save(path)
-        stored = portable(path, self.store.root)
-        return Model(round=round.number, kind=kind, path=stored, digest=result.digest)
 
 
 def _discard_progress(folder: Path, but: Path | None = None) -> None:

@@ -1,150 +1,171 @@
 """Labels chips from vector files."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import shapely
-
+from alearn.campaign import packages, scope
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.labelling import new_label, store_from_file
+from alearn.campaign.layers import update_label_files
+from alearn.campaign.surveying import cut_out, named_by, spoken_of, withdraw_file, without_repeats
 from alearn.errors import LabelError
-from alearn.labels.outlines import Layer, Survey
-from alearn.progress import track
+from alearn.labels.outlines import Outlines
+from alearn.labels.surveys import Layer, Survey
 from alearn.results import Imported
-from alearn.store import layers
-from alearn.store.chips import Chips
-from alearn.store.labels import current, new_label, record_import
-from alearn.store.store import Store
+from alearn.states import Origin
 from alearn.store.tables import Pick
-from alearn.words import counted
+from alearn.words import chip_list
 from connectors.locations import portable
-from connectors.vectors import words
 
 log = logging.getLogger(__name__)
 
-COVERED = 0.99
-TICKED = {"1", "1.0", "true", "t", "yes", "y", "x", "done", "sim", "si", "sí"}
-UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
+
+@dataclass(frozen=True)
+class ImportOptions:
+    fields: Path
+    unknown: Path | None = None
+    done: Path | None = None
+    presence_only: bool = False
+    dry_run: bool = False
 
 
-def import_(store: Store, fields: Path, unknown: Path | None, done: Path | None) -> Imported:
-    chips, survey = Chips(store), Survey.read(fields, unknown)
-    if done:
-        picks = _finished(chips, done, survey)
-        return _label(chips, picks, survey, may_be_empty=_belongs_here(chips, survey.fields))
-    picks = _waiting_or_corrected(store, portable(fields, store.root))
-    return _label(chips, picks, survey, may_be_empty=False)
+def import_(campaign: Campaign, options: ImportOptions) -> Imported:
+    """A dry run does all that an import does, and is rolled back."""
+    chips = Chips(campaign)
+    survey = Survey.read(options.fields, options.unknown, options.presence_only)
+    if options.done:
+        outlines = _of_finished_chips(chips, survey, options.done)
+    elif survey.is_ours:
+        outlines = _of_its_own_chips(chips, survey)
+    else:
+        outlines = _of_waiting_chips(chips, survey)
+    named = bool(options.done) or survey.is_ours
+    imported = _label(chips, survey, outlines, named, options.dry_run)
+    if not options.dry_run:
+        campaign.save()
+        inputs = (options.fields, options.unknown, options.done)
+        update_label_files(chips, spared={path.resolve() for path in inputs if path})
+    return imported
 
 
-def label_waiting(store: Store, survey: Survey, may_be_empty: bool) -> None:
-    if picks := store.waiting():
-        _label(Chips(store), picks, survey, may_be_empty)
+def label_waiting(campaign: Campaign, survey: Survey, may_be_empty: bool) -> None:
+    """Answer for the annotators of a simulation."""
+    chips = Chips(campaign)
+    if ids := [pick.chip_id for pick in campaign.store.rounds.waiting()]:
+        outlines = cut_out(chips, survey, ids)
+        if not may_be_empty:
+            _require_fields(chips, survey, outlines)
+        _label(chips, survey, outlines, named=False, dry_run=False)
+        campaign.save()
 
 
-def _label(chips: Chips, picks: list[Pick], survey: Survey, may_be_empty: bool) -> Imported:
-    store, fields = chips.store, survey.fields.path
-    outlines = {
-        pick.chip_id: survey.on(chips.grid(pick.chip_id))
-        for pick in track(picks, "Cutting out fields")
-    }
-    empty = {id for id, each in outlines.items() if not _touch(chips, id, each.fields)}
-    if len(empty) == len(outlines) and not may_be_empty:
+def _of_finished_chips(chips: Chips, survey: Survey, done: Path) -> dict[int, Outlines]:
+    picks = scope.finished(chips, done, survey)
+    sent = scope.latest_picks(chips.store)
+    named = packages.packaged_chips(survey, sent.values())
+    if survey.is_ours:
+        named = named_by(chips, survey.chips or survey.fields)
+    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], named)
+    if not _belongs_here(chips, survey.fields, list(sent.values())):
+        _require_fields(chips, survey, outlines)
+    return outlines
+
+
+def _of_its_own_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
+    ids, named = spoken_of(chips, survey, scope.latest_picks(chips.store))
+    if not ids:
         raise LabelError(
-            f"No polygon of {fields} touches a waiting chip. Lay it over the round's "
+            f"{survey.fields.path} holds the labels of other chips than were sent here. Take them "
+            f"with `alearn add IMAGERY --fields {survey.fields.path}`."
+        )
+    waiting = {pick.chip_id for pick in chips.store.rounds.waiting()} - set(ids)
+    if drawn_on := [id for id in waiting if survey.fields.lying_on(chips.grid(id))]:
+        log.warning(
+            "The file also has fields on %s that it does not list. If those are finished, name "
+            "them with --done.",
+            chip_list(drawn_on),
+        )
+    return cut_out(chips, survey, ids, named)
+
+
+def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
+    sent = scope.latest_picks(chips.store)
+    picks = scope.waiting_or_corrected(
+        chips.store, portable(survey.fields.path, chips.campaign.root)
+    )
+    packaged = packages.packaged_chips(survey, sent.values())
+    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], packaged)
+    if packaged.intersection(outlines) and packages.is_untouched(survey, picks, outlines):
+        raise LabelError(
+            f"{survey.fields.path} is as `alearn qgis` wrote it: its outlines are the model's own. "
+            "Correct them and save the layer. For chips that are right as they are, tick `done` in "
+            "selection.gpkg and give it as --done."
+        )
+    _require_fields(chips, survey, outlines)
+    if survey.presence_only:
+        return outlines
+    reached = {pick.round for pick in picks if _has_field(chips, outlines, pick.chip_id)}
+    spared = {pick.chip_id for pick in picks if pick.round not in reached}
+    if packaged:
+        spared |= packages.unworked(chips, survey, outlines, packaged)
+    if spared:
+        log.warning(
+            "Left %s alone, which the file shows no work on. If they hold no field, tick `done` "
+            "for them in selection.gpkg and give it as --done.",
+            chip_list(spared),
+        )
+    return {id: found for id, found in outlines.items() if id not in spared}
+
+
+def _label(
+    chips: Chips, survey: Survey, outlines: dict[int, Outlines], named: bool, dry_run: bool
+) -> Imported:
+    store = chips.store
+    reference = portable(survey.fields.path, chips.campaign.root)
+    empty = {id for id in outlines if not _has_field(chips, outlines, id)}
+    if survey.presence_only:
+        withdraw_file(store, reference, empty)
+        outlines = {id: found for id, found in outlines.items() if id not in empty}
+        empty = set()
+    had_label = {id for id in outlines if store.labels.counting(id)}
+    sent = scope.latest_picks(store)
+    proposed = without_repeats(chips, outlines) if survey.is_ours else outlines
+    labels = [
+        new_label(id, found, round=sent[id].round, origin=Origin.IMPORT, reference=reference)
+        for id, found in proposed.items()
+    ]
+    stored = store_from_file(store, labels, named)
+    counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
+    if outranked := {label.chip_id for label in stored} - counting:
+        log.info("A complete tracing still counts on %s.", chip_list(outranked))
+    return Imported(
+        chips=len(outlines),
+        empty=len(empty),
+        changed=len(stored),
+        waiting=len(store.rounds.waiting()),
+        labelled=sorted(counting - empty),
+        emptied=sorted(counting & empty),
+        replaced=sorted(counting & had_label),
+        dry_run=dry_run,
+    )
+
+
+def _has_field(chips: Chips, outlines: dict[int, Outlines], id: int) -> bool:
+    return outlines[id].has_field_on(chips.grid(id))
+
+
+def _require_fields(chips: Chips, survey: Survey, outlines: dict[int, Outlines]) -> None:
+    if not any(_has_field(chips, outlines, id) for id in outlines):
+        raise LabelError(
+            f"No polygon of {survey.fields.path} touches a waiting chip. Lay it over the round's "
             "selection.gpkg to check its area and CRS. For chips that truly hold no field, "
             "name them with --done."
         )
-    about = {"origin": "import", "reference": portable(fields, store.root)}
-    before = {pick.chip_id: label for pick, label in store.picks()}
-    changed = [
-        pick
-        for pick in picks
-        if record_import(
-            store.session,
-            new_label(pick.chip_id, outlines[pick.chip_id], round=pick.round, **about),
-        )
-    ]
-    if corrected := sum(before[pick.chip_id] is not None for pick in changed):
-        log.info(
-            "This replaces the labels of %s. The old revisions are kept.",
-            counted(corrected, "chip"),
-        )
-    for number in {pick.round for pick in picks}:
-        layers.write_labels(chips, number)
-    store.session.commit()
-    return Imported(len(picks), len(empty), len(changed), len(store.waiting()))
 
 
-def _waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
-    """The waiting chips, and those of the latest round that this import corrects.
-
-    A file corrects what it labelled before. If nothing waits, it corrects the last import, under
-    any name. Other labels are left alone, since a file that omits them would wipe them out.
-    """
-    picks, waiting = store.picks(), store.waiting()
-    if not picks:
-        raise LabelError("No chips are waiting for labels. Open a round with `alearn select`.")
-    latest = picks[-1][0].round
-    earlier = [(p, label) for p, label in picks if p.round == latest and label is not None]
-    imported = [(p, label) for p, label in earlier if label.origin == "import"]
-    if not waiting and imported and all(label.reference != reference for _, label in imported):
-        reference = max(imported, key=lambda pair: pair[1].id)[1].reference
-    corrected = [pick for pick, label in imported if label.reference == reference]
-    if not waiting and not corrected:
-        raise LabelError("No chips are waiting. To correct labelled chips, name them with --done.")
-    if others := len({p.chip_id for p, label in picks if label}) - len(corrected):
-        log.info(
-            "Kept the earlier labels of %s. To correct them, use --done.", counted(others, "chip")
-        )
-    return waiting + corrected
-
-
-def _finished(chips: Chips, done: Path, survey: Survey) -> list[Pick]:
-    """The chips, of any round, that the ticked polygons cover."""
-    layer = Layer(done, "selection")
-    if "done" in layer.table:
-        ticks = words(layer.table, "done")
-        if strange := sorted(set(ticks) - TICKED - UNTICKED):
-            raise LabelError(f"The column `done` of {done} holds {strange[0]!r}. Use yes or no.")
-        layer.table = layer.table.loc[[tick in TICKED for tick in ticks]]
-    finished = []
-    for pick in {pick.chip_id: pick for pick, _ in chips.store.picks()}.values():
-        grid = chips.grid(pick.chip_id)
-        covered = shapely.union_all(layer.around(grid)) & grid.footprint
-        if covered.area >= COVERED * grid.footprint.area:
-            finished.append(pick)
-    if not finished:
-        raise LabelError(
-            f"{done} marks no selected chip as done. Tick `done` for the finished chips and save "
-            "the layer, or draw polygons that hold them whole."
-        )
-    return finished if "done" in layer.table else _meant(chips, finished, survey)
-
-
-def _meant(chips: Chips, covered: list[Pick], survey: Survey) -> list[Pick]:
-    """Ground drawn as finished may hold other people's chips by chance. Those stay as they are:
-    the ones of earlier rounds, and annotated ones of which the file says nothing.
-    """
-    newest, meant = max(pick.round for pick in covered), []
-    for pick in covered:
-        label, grid = current(chips.store.session, pick.chip_id), chips.grid(pick.chip_id)
-        if label is None or label.status != "labelled":
-            meant.append(pick)
-        elif pick.round == newest:
-            traced = _touch(chips, pick.chip_id, survey.fields.around(grid))
-            meant += [pick] if traced or label.origin == "import" else []
-    if kept := len(covered) - len(meant):
-        log.info(
-            "Kept the labels of %s. To correct one, tick it in selection.gpkg.",
-            counted(kept, "chip"),
-        )
-    return meant
-
-
-def _touch(chips: Chips, id: int, fields: tuple[shapely.Polygon, ...]) -> bool:
-    inside = chips.grid(id).footprint
-    return any((field & inside).area > 1e-6 * inside.area for field in fields)
-
-
-def _belongs_here(chips: Chips, layer: Layer) -> bool:
+def _belongs_here(chips: Chips, layer: Layer, sent: Sequence[Pick]) -> bool:
     """Whether a layer that misses the finished chips is still plausibly the right one."""
-    sent = (chips.grid(pick.chip_id) for pick, _ in chips.store.picks())
-    return layer.table.empty or any(layer.around(grid) for grid in sent)
+    return layer.table.empty or any(layer.near(chips.grid(pick.chip_id)) for pick in sent)

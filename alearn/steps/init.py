@@ -2,69 +2,106 @@
 
 import json
 import logging
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment
-from sqlmodel import Session
 
 import configs
+from alearn.campaign.campaign import DATABASE_FILE, SETTINGS_FILE, Campaign
+from alearn.campaign.lock import LOCK_FILE
+from alearn.campaign.opening import open_campaign, open_other
+from alearn.campaign.retained import BaseImagery
+from alearn.campaign.transfer import bring
+from alearn.digests import file_digest
 from alearn.errors import ModelError, WorkspaceError
 from alearn.files import atomic, write_text
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.engine import STRIDE
 from alearn.settings import Settings
+from alearn.states import ModelKind
 from alearn.store import database
-from alearn.store.lock import LOCK_FILE
-from alearn.store.store import DATABASE_FILE, SETTINGS_FILE
-from alearn.store.tables import Fact, Model
+from alearn.store.store import open_store
+from alearn.store.tables import Model
+from alearn.words import counted
 from connectors import legends
 from connectors.errors import LandCoverError
 from connectors.landcover import LandCover
-from connectors.locations import portable
+from connectors.locations import locate, portable
 
 log = logging.getLogger(__name__)
 
 BASE_FILE = "base.ckpt"
 
 
-def init(root: Path, base: str, preset: str, **options: dict[str, Any]) -> None:
-    """`options` holds the user's choices by table of the settings; `general` is the top level."""
+Tables = dict[str, dict[str, Any]]
+"""Settings by their table in `alearn.toml`; `general` is the top level."""
+
+
+def init(root: Path, base: str, preset: str | None, source: Path | None, options: Tables) -> None:
+    """`source` is a workspace to take over from. `options` that are None were not given."""
     if (root / SETTINGS_FILE).exists() or (root / DATABASE_FILE).exists():
         raise WorkspaceError(f"{root} is a workspace already. Use it, or choose another folder.")
-    values = _values(root, base, preset, options)
-    settings = Settings.checked(values, "Correct the options of init")
-    _check(settings)
-    checkpoint = None
-    if base.startswith(catalogue.IMAGENET):
-        catalogue.imagenet_architecture(base)
-    else:
-        checkpoint = catalogue.load_base(base)
-    own = checkpoint.preprocessing if checkpoint else catalogue.UPSAMPLED
-    values["model"] = own.model_dump(include={"upsample", "boundary_width"}) | values["model"]
-    settings = Settings.model_validate(values)
-    with atomic(root / DATABASE_FILE) as scratch:
-        kept = _keep(checkpoint, root, settings) if checkpoint else None
-        _write_database(scratch, settings, kept)
-        write_text(scratch.with_name(SETTINGS_FILE), _as_toml(settings, preset))
-        scratch.with_name(LOCK_FILE).touch()
+    with ExitStack() as resources:
+        old = resources.enter_context(open_other(source)) if source else None
+        values = _values(root, base, _defaults(root, preset, old), options)
+        _check(Settings.checked(values, "Correct the options of init"))
+        checkpoint = None
+        if base.startswith(catalogue.IMAGENET):
+            catalogue.imagenet_architecture(base)
+        else:
+            checkpoint = catalogue.load_base(base)
+        usual = checkpoint.preprocessing if checkpoint else catalogue.UPSAMPLED
+        values["model"] = usual.model_dump(include={"upsample", "boundary_width"}) | values["model"]
+        settings = Settings.model_validate(values)
+        origin = (
+            f"the workspace {old.root.name}" if old else f"the preset {preset or configs.DEFAULT}"
+        )
+        with atomic(root / DATABASE_FILE) as scratch:
+            database.migrate(scratch)
+            with open_store(scratch) as store:
+                _fill(Campaign(root, settings, store, resources), checkpoint, old)
+            write_text(scratch.with_name(SETTINGS_FILE), _as_toml(settings, origin))
+            scratch.with_name(LOCK_FILE).touch()
+    if source:
+        with open_campaign(root, "`alearn init`") as campaign:
+            campaign.back_up()
 
 
-def _values(
-    root: Path, base: str, preset: str, options: dict[str, dict[str, Any]]
-) -> dict[str, Any]:
-    if preset not in configs.preset_names():
+def _defaults(root: Path, preset: str | None, old: Campaign | None) -> Tables:
+    """The old workspace's settings, under those of a preset if one is named."""
+    if preset and preset not in configs.preset_names():
         raise WorkspaceError(
             f"There is no preset {preset!r}. Use one of: {', '.join(configs.preset_names())}."
         )
-    tables = configs.preset(preset)
-    tables |= {"general": {"name": root.name}, "model": {"base": base}}
+    if old is None:
+        return configs.preset(preset or configs.DEFAULT) | {"general": {}, "model": {}}
+    settings = old.settings
+    tables: Tables = settings.model_dump(include={"landcover", "training", "annotation"})
+    tables["general"] = settings.model_dump(include={"note", "min_field_area", "seed", "device"})
+    tables["model"] = {"chip_size": settings.model.chip_size}
+    paths = settings.landcover.path
+    tables["landcover"]["path"] = [portable(locate(path, old.root), root) for path in paths]
+    if instructions := settings.annotation.instructions:
+        tables["annotation"]["instructions"] = portable(old.root / instructions, root)
+    for table, values in configs.preset(preset).items() if preset else ():
+        tables[table] |= values
+    if paths:  # a preset's codes may be another legend's
+        tables["landcover"]["agriculture"] = settings.landcover.agriculture
+    return tables
+
+
+def _values(root: Path, base: str, tables: Tables, options: Tables) -> dict[str, Any]:
+    tables["general"]["name"] = root.name
+    tables["model"]["base"] = base
     for table, chosen in options.items():
         tables[table] |= {key: value for key, value in chosen.items() if value is not None}
-    landcover, given = tables["landcover"], options["landcover"]
+    landcover = tables["landcover"]
+    given = options["landcover"]
     if given["path"]:
         landcover["agriculture"] = _agriculture(landcover, given["agriculture"] is not None)
         landcover["path"] = [portable(location, root) for location in given["path"]]
@@ -98,7 +135,8 @@ def _agriculture(table: dict[str, Any], is_given: bool) -> list[int]:
 
 
 def _check(settings: Settings) -> None:
-    size, landcover = settings.model.chip_size, settings.landcover
+    size = settings.model.chip_size
+    landcover = settings.landcover
     if size % STRIDE:
         raise ModelError(
             f"The model cannot take chips of {size} px: it halves them five times. Choose a "
@@ -110,32 +148,52 @@ def _check(settings: Settings) -> None:
         )
 
 
-def _keep(checkpoint: Checkpoint, root: Path, settings: Settings) -> Model:
+def _fill(campaign: Campaign, checkpoint: Checkpoint | None, old: Campaign | None) -> None:
+    store = campaign.store
+    store.properties.set("model", campaign.settings.model.model_dump())
+    if old:
+        added = bring(campaign, old)
+        store.properties.set("generation", 1)
+        chips = counted(sum(added.chips.values()), "chip")
+        log.info("Took over %s from %s, of which %d are labelled.", chips, old.root, added.labelled)
+        if old.store.rounds.waiting():
+            log.warning("Chips still wait there. `alearn add %s` takes later labels.", old.root)
+    if checkpoint:
+        _keep_base(campaign, checkpoint)
+    store.commit()
+
+
+def _keep_base(campaign: Campaign, checkpoint: Checkpoint) -> None:
     """Copy the base in, so that it stays fixed and moves with the workspace."""
-    chosen = settings.model.model_dump(include={"upsample", "boundary_width"})
-    base = replace(checkpoint, preprocessing=checkpoint.preprocessing.model_copy(update=chosen))
-    path = root / "rounds" / "000" / BASE_FILE
+    settings = campaign.settings.model
+    base = checkpoint.fed(settings.upsample, settings.boundary_width)
+    path = campaign.round_folder(0) / BASE_FILE
     base.save(path)
-    return Model(round=0, kind="base", path=portable(path, root), digest=base.digest)
+    model = Model(
+        round=0,
+        kind=ModelKind.BASE,
+        path=portable(path, campaign.root),
+        digest=base.digest,
+        file_digest=file_digest(path),
+    )
+    campaign.store.models.add([model])
+    campaign.store.models.use(model)
+    if checkpoint.lineage:  # alearn trained it, so it knows its own imagery
+        usual = checkpoint.preprocessing
+        known = BaseImagery(
+            usual.upsample, usual.boundary_width, checkpoint.lineage.get("pixel_size")
+        )
+        campaign.store.properties.set("base_imagery", asdict(known))
 
 
-def _write_database(path: Path, settings: Settings, base: Model | None) -> None:
-    database.migrate(path)
-    with Session(database.connect(path)) as session:
-        session.add(Fact(name="model", value=settings.model.model_dump()))
-        if base:
-            session.add(base)
-        session.commit()
-
-
-def _as_toml(settings: Settings, preset: str) -> str:
+def _as_toml(settings: Settings, origin: str) -> str:
     templates = Environment(trim_blocks=True)
     templates.filters["toml"] = _toml_value
     template = templates.from_string((files(__package__) / "alearn.toml.jinja").read_text("utf-8"))
-    return template.render(preset=preset, **settings.model_dump())
+    return template.render(origin=" ".join(origin.split()), **settings.model_dump())
 
 
 def _toml_value(value: object) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {each}" for key, each in value.items()) + " }"
+        return "{ " + ", ".join(f"{key} = {number}" for key, number in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's

@@ -1,32 +1,27 @@
 """Merges checkpoint files, with no workspace."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import merging
 from alearn.errors import ModelError
+from alearn.files import keep_aside
 from alearn.model import catalogue, checkpoint
+from alearn.training.scales import check_merge
 
 log = logging.getLogger(__name__)
 
 
-def check_options(method: str, scale: float | None, also: Sequence[str] = ()) -> None:
-    if method not in (known := [*merging.METHODS, *also]):
-        raise ModelError(f"There is no merge {method!r}. Use one of: {', '.join(known)}.")
-    if scale is not None and not (math.isfinite(scale) and scale >= 0):
-        raise ModelError(f"A merge cannot have the scale {scale}. Give one from 0 to 1.")
-
-
 def merge(base: str, tuned: Sequence[Path], out: Path, method: str, scale: float) -> None:
-    check_options(method, scale)
+    check_merge(method, scale)
     if not tuned:
         raise ModelError("Give at least one fine-tuned checkpoint after the base.")
     if out.resolve() in [path.resolve() for path in (Path(base), *tuned)]:
         raise ModelError(f"{out} is one of the checkpoints to merge. Give --out another name.")
-    start, models = catalogue.load_base(base), [checkpoint.load(path) for path in tuned]
+    start = catalogue.load_base(base)
+    models = [checkpoint.load(path) for path in tuned]
     for path, model in zip(tuned, models, strict=True):
         try:
             merging.check_compatible(start.weights, model.weights)
@@ -43,5 +38,14 @@ def merge(base: str, tuned: Sequence[Path], out: Path, method: str, scale: float
         "tuned": [dict(model.lineage) for model in models],
     }
     weights = merging.merge(start.weights, [model.weights for model in models], scale, method)
+    if out.is_file() and not _is_a_merge(out):
+        log.warning("%s is not an earlier merge, so it is kept as %s.", out, keep_aside(out).name)
     # The last model knows best how it is fed: a foreign base says nothing of that.
     replace(models[-1], weights=weights, lineage=lineage).save(out)
+
+
+def _is_a_merge(path: Path) -> bool:
+    try:
+        return "tuned" in checkpoint.load(path).lineage
+    except ModelError:
+        return False

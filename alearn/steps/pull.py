@@ -2,57 +2,64 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import UTC
+from contextlib import suppress
 from pathlib import Path
 
-from sqlmodel import select
+from shapely.errors import GEOSException
 
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.labelling import new_label, rulings, settle
+from alearn.campaign.layers import update_label_files
+from alearn.campaign.offer import offered_regions
+from alearn.campaign.review import review_round
+from alearn.campaign.server import connect, project_of
+from alearn.campaign.sets import LabelledSets
 from alearn.errors import LabelError, RoundError
 from alearn.labels.editing import resolve
+from alearn.labels.history import timestamp
 from alearn.labels.outlines import Outlines
 from alearn.progress import track
 from alearn.results import Pulled
-from alearn.steps.server import connect, project_of
-from alearn.store import layers
-from alearn.store.chips import Chips
-from alearn.store.labels import new_label, record_annotations
-from alearn.store.review import offered_regions, review
+from alearn.states import LabelStatus, Origin, RoundState, Standing
 from alearn.store.store import Store
-from alearn.store.tables import Label, Pick, Round
+from alearn.store.tables import Label, Pick, Round, TaskListing
 from alearn.words import counted
-from connectors.errors import ConnectorError, ProjectGoneError
+from connectors.errors import ConnectorError, LabelStudioError, ProjectGoneError
+from connectors.label_studio.client import Client
 from connectors.label_studio.tasks import Annotation, Task, read_export
 
 log = logging.getLogger(__name__)
 
-MAX_VERTICES = 20_000
-"""In one annotation. The editor is already slow at half of that."""
 
-
-def pull(store: Store) -> Pulled:
-    """Take new and edited annotations from the project of every round."""
-    client, chips = store.resources.enter_context(connect(store)), Chips(store)
-    rounds = [each for each in store.rounds() if each.project_id is not None]
+def pull(campaign: Campaign) -> Pulled:
+    """Take new, edited and deleted annotations from the project of every round."""
+    client = campaign.resources.enter_context(connect(campaign))
+    rounds = [round for round in campaign.store.rounds.all() if round.project_id is not None]
     if not rounds:
         raise RoundError("No round has been sent to Label Studio. Send one with `alearn push`.")
-    new = {}
+    intake = _Intake(campaign)
     for round in rounds:
         try:
             project = project_of(client, round)
         except ProjectGoneError:
-            if round.state == "open":
+            if round.state is RoundState.OPEN:
                 raise
             log.warning("The project of round %d is gone; its pulled labels stay.", round.number)
             continue
-        round.server, round.project_id = client.url, project
-        new[round.number] = _take(chips, round, client.tasks(project))
-    return _summary(chips, [r for r in rounds if new.get(r.number) or r.state == "open"], new)
+        round.server = client.url
+        round.project_id = project
+        tasks = client.tasks(project)
+        _learn_emails(campaign.store, client, round, tasks)
+        intake.store_tasks(round, tasks)
+    is_open = {round.number for round in rounds if round.state is RoundState.OPEN}
+    return intake.summary(intake.changed_rounds | is_open)
 
 
-def pull_file(store: Store, path: Path) -> Pulled:
+def pull_file(campaign: Campaign, path: Path) -> Pulled:
     """Take the annotations of an export made in Label Studio's own interface."""
-    chips, tasks = Chips(store), read_export(path)
-    rounds = {each.key: each for each in store.rounds()}
+    tasks = read_export(path)
+    rounds = {round.key: round for round in campaign.store.rounds.all()}
     if stranger := next((task for task in tasks if task.meta.get("round_key") not in rounds), None):
         origin = f"project {stranger.project}, which alearn did not make"
         if "workspace" in stranger.meta:
@@ -61,97 +68,165 @@ def pull_file(store: Store, path: Path) -> Pulled:
             )
         raise LabelError(
             f"{path} is an export of {origin}. It belongs to no round of this workspace, "
-            f"{store.settings.name!r} in {store.root}. Export the one that `alearn status` names."
+            f"{campaign.settings.name!r} in {campaign.root}. Export the one that `alearn status` "
+            "names."
         )
-    by_key = {key: [task for task in tasks if task.meta["round_key"] == key] for key in rounds}
-    new = {rounds[key].number: _take(chips, rounds[key], own) for key, own in by_key.items() if own}
-    return _summary(chips, [each for each in rounds.values() if each.number in new], new)
+    intake = _Intake(campaign)
+    exported = {task.meta["round_key"] for task in tasks}
+    for key in sorted(exported):
+        intake.store_tasks(rounds[key], [task for task in tasks if task.meta["round_key"] == key])
+    return intake.summary({rounds[key].number for key in exported})
 
 
-def pull_first(store: Store) -> None:
+def pull_first(campaign: Campaign) -> None:
     """Pull before a round ends, and insist on it only while annotations could be left behind."""
-    pushed = {each.number for each in store.rounds() if each.project_id is not None}
-    if not pushed:
+    rounds = campaign.store.rounds
+    if all(round.project_id is None for round in rounds.all()):
         return
     try:
-        pulled = pull(store)
+        pulled = pull(campaign)
     except ConnectorError as error:
-        current = store.open_round()
-        picks = store.picks(current.number) if current and current.number in pushed else []
+        current = rounds.open()
+        picks = rounds.picks(current.number) if current and current.project_id is not None else []
         missing = [pick for pick, label in picks if label is None]
         if missing and (len(missing) == len(picks) or not isinstance(error, ProjectGoneError)):
-            raise type(error)(
-                f"{error} To go on with the labels at hand, add --no-pull."
-            ) from error
+            raise RoundError(f"{error} To go on with the labels at hand, add --no-pull.") from error
         log.warning("Going on with the labels at hand. %s", error)
     else:
         log.info("Pulled %s.", counted(pulled.new_revisions, "new or edited annotation"))
+        if pulled.withdrawn:
+            log.info("Withdrew %s.", counted(pulled.withdrawn, "deleted annotation"))
         if pulled.flags:
             log.warning("The report flags %s for review.", counted(len(pulled.flags), "label"))
 
 
-def _take(chips: Chips, round: Round, tasks: Sequence[Task]) -> int:
-    """Store what is new in a round's tasks, and count it."""
-    store = chips.store
-    picks = {str(pick.chip_id): pick for pick, _ in store.picks(round.number)}
-    query = select(Label.reference, Label.made_at).where(Label.round == round.number)
-    newest = dict(sorted(store.session.exec(query)))
-    new = 0
-    for task in track([task for task in tasks if task.chip_id in picks], "Reading annotations"):
-        revisions = [
-            _label(chips, picks[task.chip_id], task, annotation)
-            for annotation in task.annotations
-            # An older copy, as a stale export holds, must not undo a later edit.
-            if _time(annotation) > newest.get(_reference(task, annotation), "")
+class _Intake:
+    """Stores what is new in tasks, a round at a time, and keeps count of it."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.changed_rounds: set[int] = set()
+        self._chips = Chips(campaign)
+        self._store = campaign.store
+        self._new = 0
+        self._withdrawn = 0
+
+    def store_tasks(self, round: Round, tasks: Sequence[Task]) -> None:
+        picks = {str(pick.chip_id): pick for pick, _ in self._store.rounds.picks(round.number)}
+        ours = [task for task in tasks if task.chip_id in picks]
+        ids = [pick.chip_id for pick in picks.values()]
+        newest = {
+            label.reference: label.made_at
+            for label in self._store.labels.revisions(ids)
+            if label.round_key == round.key
+        }
+        deleted = self._deleted(ids)
+        revisions = []
+        for task in track(ours, "Reading annotations"):
+            for annotation in task.annotations:
+                reference = _reference(task, annotation)
+                # An older copy, as a stale export holds, adds nothing that could count.
+                if timestamp(annotation.updated_at) > newest.get(reference, ""):
+                    newest[reference] = timestamp(annotation.updated_at)
+                    revisions.append(self._label(round, picks[task.chip_id], task, annotation))
+        self._store.labels.add(revisions)
+        self._store.labels.add(self._new_listings(round, ours))
+        changed = settle(self._store, ids)
+        self._chips.campaign.save()
+        self._new += len(revisions)
+        self._withdrawn += len(self._deleted(ids) - deleted)
+        if revisions or changed:
+            self.changed_rounds.add(round.number)
+
+    def summary(self, numbers: set[int]) -> Pulled:
+        """With the flags of these rounds."""
+        update_label_files(self._chips, pulled=numbers)
+        sets = LabelledSets(self._chips)
+        reviews = [review_round(sets, self._store.rounds.get(number)) for number in sorted(numbers)]
+        flags = [flag for review in reviews for flag in review.flags]
+        return Pulled(self._new, len(self._store.rounds.waiting()), flags, self._withdrawn)
+
+    def _deleted(self, ids: list[int]) -> set[str]:
+        return {
+            self._store.labels.get(id).reference
+            for ruling in rulings(self._store, ids).values()
+            for id, standing in ruling.standings.items()
+            if standing is Standing.DELETED
+        }
+
+    def _new_listings(self, round: Round, tasks: Sequence[Task]) -> list[TaskListing]:
+        known = {
+            (row.task_id, row.listed_at, *row.annotations)
+            for row in self._store.labels.listings()
+            if row.round_key == round.key
+        }
+        listings = [
+            TaskListing(
+                chip_id=int(task.chip_id),
+                round_key=round.key,
+                task_id=task.id,
+                listed_at=timestamp(task.listed_at),
+                annotations=sorted(_reference(task, annotation) for annotation in task.annotations),
+            )
+            for task in tasks
+            if task.listed_at
         ]
-        if revisions:
-            record_annotations(store.session, revisions)
-            new += len(revisions)
-    if new or not (store.round_folder(round.number) / "labels.gpkg").exists():
-        layers.write_labels(chips, round.number)
-    store.session.commit()
-    return new
+        return [
+            row for row in listings if (row.task_id, row.listed_at, *row.annotations) not in known
+        ]
 
-
-def _label(chips: Chips, pick: Pick, task: Task, annotation: Annotation) -> Label:
-    status, outlines = "labelled", Outlines()
-    if annotation.skipped or "unusable" in annotation.statuses:
-        status = "skipped" if annotation.skipped else "unusable"
-    elif (vertices := sum(len(each.points) for each in annotation.regions)) > MAX_VERTICES:
-        raise LabelError(
-            f"The annotation of task {task.id} (chip {pick.chip_id}) has {vertices:,} vertices, "
-            f"and the limit is {MAX_VERTICES:,}. Simplify or delete it, and pull again."
+    def _label(self, round: Round, pick: Pick, task: Task, annotation: Annotation) -> Label:
+        status = _status(annotation)
+        problem = annotation.problem
+        outlines = Outlines()
+        if status is LabelStatus.LABELLED:
+            try:
+                outlines = self._outlines(pick, annotation)
+            except GEOSException:
+                status = LabelStatus.INVALID
+                problem = "its outlines are too tangled to be made into fields"
+        return new_label(
+            pick.chip_id,
+            outlines,
+            status,
+            round=round.number,
+            round_key=round.key,
+            origin=Origin.LABEL_STUDIO,
+            reference=_reference(task, annotation),
+            annotator=annotation.annotator,
+            seconds=annotation.seconds,
+            task_id=task.id,
+            raw=annotation.raw,
+            made_at=timestamp(annotation.updated_at),
+            problem=problem,
         )
-    else:
-        grid = chips.grid(pick.chip_id)
-        min_pixels = chips.store.settings.min_field_area / grid.pixel_area
+
+    def _outlines(self, pick: Pick, annotation: Annotation) -> Outlines:
+        grid = self._chips.grid(pick.chip_id)
+        min_pixels = self._chips.campaign.settings.min_field_area / grid.pixel_area
         outlines = resolve(annotation.regions, offered_regions(pick), grid, min_pixels)
-        if "no_fields" in annotation.statuses:
-            outlines = Outlines(unknown=outlines.unknown)
-    return new_label(
-        pick.chip_id,
-        outlines,
-        status,
-        round=pick.round,
-        origin="label-studio",
-        reference=_reference(task, annotation),
-        annotator=annotation.annotator,
-        seconds=annotation.seconds,
-        task_id=task.id,
-        raw=annotation.raw,
-        made_at=_time(annotation),
-    )
+        return (
+            Outlines(unknown=outlines.unknown) if "no_fields" in annotation.statuses else outlines
+        )
+
+
+def _status(annotation: Annotation) -> LabelStatus:
+    if annotation.problem:
+        return LabelStatus.INVALID
+    if annotation.skipped:
+        return LabelStatus.SKIPPED
+    return LabelStatus.UNUSABLE if "unusable" in annotation.statuses else LabelStatus.LABELLED
 
 
 def _reference(task: Task, annotation: Annotation) -> str:
     return f"chip {task.chip_id}, task {task.id}, annotation {annotation.id}"
 
 
-def _time(annotation: Annotation) -> str:
-    """In a form that sorts as text."""
-    return annotation.updated_at.astimezone(UTC).isoformat(timespec="microseconds")
-
-
-def _summary(chips: Chips, rounds: Sequence[Round], new: dict[int, int]) -> Pulled:
-    flags = [flag for round in rounds for flag in review(chips, round).flags]
-    return Pulled(sum(new.values()), len(chips.store.waiting()), flags)
+def _learn_emails(store: Store, client: Client, round: Round, tasks: Sequence[Task]) -> None:
+    """Annotations name their authors by id alone. A token that may not list users leaves it so."""
+    by_round = store.properties.get("annotators", {})
+    known = by_round.get(round.key, {})
+    authors = {annotation.annotator for task in tasks for annotation in task.annotations}
+    if authors - known.keys():
+        with suppress(LabelStudioError):
+            emails = {id: email for id, email in client.emails().items() if id in authors}
+            store.properties.set("annotators", by_round | {round.key: known | emails})

@@ -11,6 +11,10 @@ from dataclasses import asdict
 
 import numpy as np
 
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.offer import offered_regions, pre_annotations
+from alearn.campaign.server import connect
 from alearn.chips.chip import Chip
 from alearn.errors import RoundError, WorkspaceError
 from alearn.labels.editing import to_regions
@@ -18,11 +22,7 @@ from alearn.labels.views import VIEWS, render, to_png
 from alearn.parallel import in_order
 from alearn.progress import track
 from alearn.results import Pushed
-from alearn.steps.offer import pre_annotations
-from alearn.steps.server import connect
-from alearn.store.chips import Chips
-from alearn.store.review import offered_regions
-from alearn.store.store import Store
+from alearn.states import RoundState
 from alearn.store.tables import Pick, Round
 from connectors.label_studio import screen, tasks
 from connectors.label_studio.address import project_link
@@ -35,42 +35,52 @@ CHIPS_PER_REQUEST = 25
 """Four views each make the 100 files that the server takes at once."""
 
 
-def push(store: Store) -> Pushed:
+def push(campaign: Campaign) -> Pushed:
     """Push the open round; with none, the latest that has chips waiting."""
-    waiting = {pick.round for pick in store.waiting()}
-    rounds = [each for each in store.rounds() if each.state == "open" or each.number in waiting]
+    store = campaign.store
+    waiting = {pick.round for pick in store.rounds.waiting()}
+    rounds = [
+        round
+        for round in store.rounds.all()
+        if round.state is RoundState.OPEN or round.number in waiting
+    ]
     if not rounds:
         raise RoundError("No chips are waiting for labels. Open a round with `alearn select`.")
-    round, chips, instructions = rounds[-1], Chips(store), _instructions(store)
-    client = store.resources.enter_context(connect(store))
-    project = client.find_project(round.key, round.project_id) or _create(store, client, round)
-    round.server, round.project_id = client.url, project
-    store.session.commit()
+    round = rounds[-1]
+    chips = Chips(campaign)
+    instructions = _instructions(campaign)
+    client = campaign.resources.enter_context(connect(campaign))
+    project = client.find_project(round.key, round.project_id) or _create(campaign, client, round)
+    round.server = client.url
+    round.project_id = project
+    campaign.save()
 
     present = {task.chip_id for task in client.task_states(project)}
-    picks = [pick for pick in store.waiting(round.number) if str(pick.chip_id) not in present]
+    picks = [
+        pick for pick in store.rounds.waiting(round.number) if str(pick.chip_id) not in present
+    ]
     _prepare(chips, picks)
     urls = _upload(chips, client, project, picks)
     client.configure(
         project,
-        label_config=screen.label_config(store.settings.annotation.layout),
+        label_config=screen.label_config(campaign.settings.annotation.layout),
         expert_instruction=instructions,
         show_instruction=True,
         skip_queue="IGNORE_SKIPPED",
     )
     for batch in track(_batches(picks), "Creating tasks"):
         client.add_tasks(project, [_task(chips, round, pick, urls) for pick in batch])
-    _settle(store, client, round, project)
+    _settle(campaign, client, round, project)
     if urls:
         client.check_image(next(iter(urls.values())))
     return Pushed(round.number, len(picks), project_link(client.url, project))
 
 
-def _instructions(store: Store) -> str:
-    settings = store.settings.annotation
+def _instructions(campaign: Campaign) -> str:
+    settings = campaign.settings.annotation
     if settings.instructions is None:
         return screen.instructions(settings.language, settings.layout)
-    path = store.root / settings.instructions
+    path = campaign.root / settings.instructions
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
@@ -80,11 +90,11 @@ def _instructions(store: Store) -> str:
         ) from error
 
 
-def _create(store: Store, client: Client, round: Round) -> int:
+def _create(campaign: Campaign, client: Client, round: Round) -> int:
     if round.project_id is not None:
         log.warning("The project of round %d is gone. Making a new one.", round.number)
     title = (
-        f"{store.settings.name[:26]} round {round.number} [{round.key}]"  # 50 characters at most
+        f"{campaign.settings.name[:26]} round {round.number} [{round.key}]"  # 50 characters at most
     )
     return client.create_project(title, f"Field outlines for alearn, round key {round.key}.")
 
@@ -93,14 +103,14 @@ def _prepare(chips: Chips, picks: Sequence[Pick]) -> None:
     """Fix, before anything is sent, what each chip is offered with and to how many people."""
     fresh = [pick for pick in picks if pick.offered is None]
     fields = dict(pre_annotations(chips, fresh))
-    settings = chips.store.settings
+    settings = chips.campaign.settings
     order = shuffled(np.array([pick.chip_id for pick in fresh], np.int64), settings.seed + 1)
     for index in order[: round(len(fresh) * settings.annotation.double_share)]:
         fresh[index].annotators = 2
     for pick in fresh:
         regions = to_regions(fields.get(pick.chip_id, []), chips.size)
         pick.offered = [asdict(region) for region in regions]
-    chips.store.session.commit()
+    chips.campaign.save()
 
 
 def _upload(chips: Chips, client: Client, project: int, picks: Sequence[Pick]) -> dict[str, str]:
@@ -126,11 +136,12 @@ def _pictures(images: Sequence[tuple[Pick, Chip]]) -> dict[str, bytes]:
 
 
 def _task(chips: Chips, round: Round, pick: Pick, urls: dict[str, str]) -> tasks.Json:
-    grid, regions = chips.grid(pick.chip_id), offered_regions(pick)
+    grid = chips.grid(pick.chip_id)
+    regions = offered_regions(pick)
     return {
         "data": screen.task_data(pick.chip_id, {view: urls[_name(pick, view)] for view in VIEWS}),
         "meta": {
-            "workspace": chips.store.settings.name,
+            "workspace": chips.campaign.settings.name,
             "round": round.number,
             "round_key": round.key,
             "crs": grid.crs,
@@ -140,9 +151,9 @@ def _task(chips: Chips, round: Round, pick: Pick, urls: dict[str, str]) -> tasks
     }
 
 
-def _settle(store: Store, client: Client, round: Round, project: int) -> None:
+def _settle(campaign: Campaign, client: Client, round: Round, project: int) -> None:
     """Leave one task to a chip, each with its number of annotators, and the outlines showing."""
-    picks = {str(pick.chip_id): pick for pick, _ in store.picks(round.number)}
+    picks = {str(pick.chip_id): pick for pick, _ in campaign.store.rounds.picks(round.number)}
     seen = set()
     # An import that timed out can land after its repeat. The twin that nobody has worked on goes.
     for task in sorted(client.task_states(project), key=lambda t: (-t.annotations - t.skips, t.id)):

@@ -1,49 +1,35 @@
-"""Scores the pool: one pass of the model serves every strategy."""
+"""Scores the pool, and writes the scores out."""
 
-import logging
-import math
-import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from alearn.chips.chip import MAX_MISSING
-from alearn.errors import ExhaustedError, OutputError, RoundError
-from alearn.model.engine import Order
-from alearn.progress import track
+from alearn.campaign import scores
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.models import checked_path, require_model
+from alearn.campaign.outputs import output
+from alearn.campaign.pool import PoolScorer, require_pool
+from alearn.chips.chip import DEGREES, EQUAL_AREA, transformer
+from alearn.errors import OutputError
 from alearn.results import Scored
-from alearn.scoring.blocks import Block, Job, Place, Scorer, Scores
-from alearn.store import scores
-from alearn.store.chips import Chips
-from alearn.store.store import Store
-from alearn.store.tables import MISSING_IMAGERY, UNREADABLE, Model, Scoring
-from alearn.words import counted
-from strategies import Ids, shuffled
-
-log = logging.getLogger(__name__)
-
-CHIPS_PER_BLOCK = 64
-BLOCKS_AT_LEAST = 24
-"""Little work is cut finer, so that every core or worker has some."""
-
-SECONDS_BETWEEN_SAVES = 1.0
-CALIBRATION_CHIPS = 24
+from alearn.states import Split
+from strategies import Pool
 
 
-def score(store: Store, out: Path | None, scheduler: str | None) -> Scored:
-    chips, model = Chips(store), require_model(store)
+def score(campaign: Campaign, out: Path | None, scheduler: str | None) -> Scored:
+    chips = Chips(campaign)
+    model = require_model(campaign)
+    checked_path(campaign, model)  # stored scores would hide that it is another
     if out:
         _require_replaceable(out)
     scorer = PoolScorer(chips, model, scheduler)
     new = scorer.update(require_pool(chips))
-    pool = scores.load(store.session, scorer.scoring).among(chips.available("train"))
+    pool = scores.load(campaign.store, scorer.scoring).among(chips.available(Split.TRAIN))
     if out:
-        from alearn.store.layers import write_scores
-
-        write_scores(chips, pool, out)
+        with output(campaign, out) as scratch:
+            write = _write_centres if out.suffix.lower() == ".csv" else _write_footprints
+            write(chips, pool, scratch)
     return Scored(len(pool), new)
 
 
@@ -55,97 +41,27 @@ def _require_replaceable(out: Path) -> None:
         raise OutputError(f"{out} holds the layer {min(others)}, which would go. Name a new file.")
 
 
-def require_model(store: Store) -> Model:
-    if model := store.current_model():
-        return model
-    raise RoundError(
-        f"{store.settings.model.base} knows nothing of fields yet, so it cannot score chips. Make "
-        "the first round a random one: `alearn select --strategy random --n 30`."
-    )
+def _write_centres(chips: Chips, pool: Pool, path: Path) -> None:
+    import pandas as pd
+
+    longitude, latitude = transformer(EQUAL_AREA, DEGREES).transform(*chips.centres(pool.ids).T)
+    columns = {"id": pool.ids, **pool.columns, "longitude": longitude, "latitude": latitude}
+    pd.DataFrame(columns).to_csv(path, index=False, lineterminator="\n")
 
 
-def require_pool(chips: Chips) -> Ids:
-    """The pool, with another chance for the chips that could not be read last time."""
-    chips.restore(UNREADABLE)
-    pool = chips.available("train")
-    if not len(pool):
-        raise ExhaustedError(
-            "The pool is empty: there is no chip that is not held out, labelled, sent or set "
-            "aside. Add imagery with `alearn add`."
-        )
-    return pool
+def _write_footprints(chips: Chips, pool: Pool, path: Path) -> None:
+    import geopandas as gpd
+    import pandas as pd
 
+    from alearn.chips.splits import footprints
+    from connectors.vectors import write_layers
 
-@dataclass(frozen=True)
-class PoolScorer:
-    """With no model it measures land cover alone. Unless `exact`, it runs the model in int8."""
-
-    chips: Chips
-    model: Model | None
-    scheduler: str | None = None
-    exact: bool = True
-
-    @property
-    def scoring(self) -> Scoring:
-        digest, landcover = self.model.digest if self.model else "", self.chips.landcover_key
-        return scores.scoring_for(self.chips.store.session, digest, landcover, self.exact)
-
-    def stale(self, ids: Ids) -> Ids:
-        return ids[~np.isin(ids, scores.scored(self.chips.store.session, self.scoring))]
-
-    def update(self, ids: Ids) -> int:
-        """Score those of the chips that lack a score, saving as it goes, and count them."""
-        stale = np.sort(self.stale(ids))
-        if not len(stale):
-            return 0
-        size = min(math.ceil(len(stale) / BLOCKS_AT_LEAST), CHIPS_PER_BLOCK)
-        starts = range(0, len(stale), size)
-        blocks = (self.chips.places(stale[start : start + size]) for start in starts)
-        doing = "Ranking in int8" if not self.exact else "Scoring" if self.model else "Reading"
-        return self._save(track(self._run(stale, blocks), f"{doing}, block", len(starts)))
-
-    def _run(self, ids: Ids, blocks: Iterable[Block]) -> Iterator[Scores]:
-        store, size = self.chips.store, self.chips.size
-        order = None
-        if model := self.model:
-            order = Order(
-                store.root / model.path, model.digest, size, len(ids), store.settings.device
-            )
-        job = Job(size, order, self.chips.landcover_terms, () if self.exact else self._sample(ids))
-        if self.scheduler:
-            from alearn.scoring.cluster import on_cluster
-
-            return on_cluster(self.scheduler, job, blocks)
-        return Scorer(job).all(blocks)
-
-    def _sample(self, ids: Ids) -> tuple[Place, ...]:
-        usable = self.chips.usable(ids[shuffled(ids, 0)].tolist())
-        sample = [chip.id for chip, _ in zip(usable, range(CALIBRATION_CHIPS), strict=False)]
-        return tuple(self.chips.places(np.array(sample, np.int64)))
-
-    def _save(self, results: Iterable[Scores]) -> int:
-        session, scoring = self.chips.store.session, self.scoring
-        new, gaps, saved_at = 0, 0, 0.0
-        unreadable, reasons = Counter[str](), {}
-        for result in results:
-            scores.save(session, scoring, result)
-            self.chips.set_aside(result.gaps, MISSING_IMAGERY)
-            self.chips.set_aside(list(result.unreadable), UNREADABLE)
-            new, gaps = new + len(result.ids), gaps + len(result.gaps)
-            for error in result.unreadable.values():
-                unreadable[error.file] += 1
-                reasons[error.file] = error
-            if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                session.commit()
-                saved_at = time.monotonic()
-        session.commit()
-        if gaps:
-            share = f"{MAX_MISSING:.0%}"
-            log.info(
-                "Set aside %s with over %s of the imagery missing.", counted(gaps, "chip"), share
-            )
-        for file, count in unreadable.items():
-            log.warning(
-                "Set aside %s until the next run: %s", counted(count, "chip"), reasons[file]
-            )
-        return new
+    sources, rows, cols = chips.columns(pool.ids, "source_id", "row", "col").astype(np.int64).T
+    scenes = {source: chips.scene(int(source)) for source in np.unique(sources)}
+    found = {scene.crs for scene in scenes.values()}
+    crs = found.pop() if len(found) == 1 else DEGREES
+    shapes = np.empty(len(pool), object)
+    for source, chosen in pd.Series(sources).groupby(sources).indices.items():
+        shapes[chosen] = footprints(scenes[source], rows[chosen], cols[chosen], chips.size, crs)
+    table = gpd.GeoDataFrame({"id": pool.ids, **pool.columns}, geometry=shapes, crs=crs)
+    write_layers(path, {"scores": table})

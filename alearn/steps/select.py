@@ -11,25 +11,34 @@ from pathlib import Path
 import numpy as np
 
 import strategies
+from alearn.campaign import layers
+from alearn.campaign.campaign import SELECTION_FILE, Campaign
+from alearn.campaign.candidates import Candidates, gather
+from alearn.campaign.chips import Chips
+from alearn.campaign.models import engine_of
+from alearn.campaign.outputs import output, write_output
+from alearn.campaign.sets import LabelledSets
 from alearn.errors import ExhaustedError, OutputError, RoundError
+from alearn.evaluation.protocol import Protocol
+from alearn.progress import track
 from alearn.results import SelectedChip, Selection
 from alearn.scoring.blocks import agriculture_share
-from alearn.steps.candidates import Candidates, gather
-from alearn.store import layers
-from alearn.store.chips import Chips
-from alearn.store.store import Store
+from alearn.states import Split
 from alearn.store.tables import Pick, Round
 from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool, shuffled
 
 log = logging.getLogger(__name__)
 
-HOLDOUT, VAL_SHARE = 60, 0.4
+HOLDOUT = 60
+VAL_SHARE = 0.4
 LOOKED_AT_PER_HOLDOUT = 20
 """How many held-out chips are read, at most, for each that is wanted on farmland."""
 
+ON_SHEET = 60
+
 
 @dataclass(frozen=True)
-class Request:
+class SelectOptions:
     """The options of `Workspace.select`."""
 
     strategies: Sequence[str]
@@ -45,59 +54,59 @@ class Request:
     sheet: Path | None = None
 
 
-def select(store: Store, request: Request) -> Selection:
-    plan = plan_of(store, request)
-    if (current := store.open_round()) and not request.dry_run:
+def select(campaign: Campaign, options: SelectOptions) -> Selection:
+    store = campaign.store
+    plan = plan_of(campaign, options)
+    if (current := store.rounds.open()) and not options.dry_run:
         raise RoundError(
             f"Round {current.number} is still open. Finish it with `alearn finetune`, or give its "
             "unlabelled chips back with `alearn cancel`."
         )
-    if request.sheet and request.sheet.suffix.lower() not in (".html", ".htm"):
-        raise OutputError(f"The contact sheet is a web page. Name it {request.sheet.stem}.html.")
-    chips = Chips(store)
-    plan = _without_model(request, plan) if store.current_model() is None else plan
-    candidates = gather(chips, plan, request.within, request.fast, request.scheduler)
+    if options.sheet and options.sheet.suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"The contact sheet is a web page. Name it {options.sheet.stem}.html.")
+    chips = Chips(campaign)
+    plan = _without_model(options, plan) if store.models.in_use() is None else plan
+    candidates = gather(chips, plan, options.within, options.fast, options.scheduler)
     choices = _choose(chips, candidates, plan)
-    if request.sheet:
-        from alearn.report.sheet import write_sheet
-
-        write_sheet(chips, choices, request.sheet)
-    choices += _held_out(chips, request.holdout, plan.seed)
-    round = Round(number=len(store.rounds()) + 1, key=secrets.token_hex(4))
-    if not request.dry_run:
+    if options.sheet:
+        _write_sheet(chips, choices, options.sheet)
+    choices += _held_out(chips, options.holdout, plan.seed)
+    round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
+    if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates.scoring else None
         _open(chips, round, choices)
     return Selection(round.number, [_describe(chips, choice) for choice in choices])
 
 
-def plan_of(store: Store, request: Request) -> Plan:
-    seed = store.settings.seed if request.seed is None else request.seed
-    plan = Plan.of(request.strategies, request.n, seed, request.diverse, request.min_distance)
+def plan_of(campaign: Campaign, options: SelectOptions) -> Plan:
+    seed = campaign.settings.seed if options.seed is None else options.seed
+    plan = Plan.of(options.strategies, options.n, seed, options.diverse, options.min_distance)
     if unknown := [name for name in plan.names or [""] if name not in STRATEGIES]:
         known = ", ".join([*STRATEGIES, *RECIPES])
         raise RoundError(f"There is no strategy {unknown[0]!r}. Use one of: {known}.")
-    if request.n < 1 or (request.holdout or 0) < 0:
+    if options.n < 1 or (options.holdout or 0) < 0:
         raise RoundError("Ask for at least one chip, and for no fewer than zero held-out chips.")
-    if not 0 <= request.min_distance < 20_000:
+    if not 0 <= options.min_distance < 20_000:
         raise RoundError(
-            f"Chips cannot lie {request.min_distance} km apart. Give a distance in km."
+            f"Chips cannot lie {options.min_distance} km apart. Give a distance in km."
         )
     return plan
 
 
-def _without_model(request: Request, plan: Plan) -> Plan:
+def _without_model(options: SelectOptions, plan: Plan) -> Plan:
     """Before an `imagenet:` start is trained, there are no scores and no features."""
-    if list(request.strategies) == ["auto"]:
+    if list(options.strategies) == ["auto"]:
         log.info("There is no model yet, so this first round is drawn at random.")
         return replace(plan, names=("random",), diverse=False)
-    if plan.diverse and not any(each.measure for each in plan.strategies):
+    if plan.diverse and not any(strategy.measure for strategy in plan.strategies):
         log.warning("There is no model yet to tell chips apart, so --diverse does nothing.")
     return replace(plan, diverse=False)
 
 
 def _choose(chips: Chips, candidates: Candidates, plan: Plan) -> list[Choice]:
     """Select, and select again without any chip that proves on reading to be of no use."""
-    pool, sound = candidates.pool, set[int]()
+    pool = candidates.pool
+    sound = set[int]()
     while True:
         choices = strategies.select(pool, plan, candidates.labelled)
         unread = set() if candidates.scoring else {choice.id for choice in choices} - sound
@@ -124,31 +133,50 @@ def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
         log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
 
 
+def _write_sheet(chips: Chips, choices: list[Choice], path: Path) -> None:
+    from alearn.report.sheet import render_sheet
+
+    campaign = chips.campaign
+    model = chips.store.models.in_use()
+    engine = engine_of(campaign, model) if model else None
+    masked = Protocol.of(campaign.settings).masked
+    shown = []
+    for choice in track(choices[:ON_SHEET], "Drawing the sheet"):
+        chip = chips.read(choice.id, landcover=True)
+        predicted = next(engine.predict([chip])).classes(masked) if engine else None
+        shown.append((choice, chip, predicted))
+    write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices)))
+
+
 def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:
     """Held-out chips to label, so that the workspace has up to `total` of them."""
-    store = chips.store
+    sets = LabelledSets(chips)
     total = _usual_total(chips) if total is None else total
-    waiting = Counter(chips.row(pick.chip_id).split for pick in store.waiting())
-    quotas = {"val": round(total * VAL_SHARE), "test": total - round(total * VAL_SHARE)}
+    waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
+    val = round(total * VAL_SHARE)
     drawn = {}
-    for split, quota in quotas.items():
-        had = len(chips.labelled(split)) + waiting[split]
-        drawn[split] = _draw(chips, split, max(quota - had, 0), seed)
+    for split, quota in ((Split.VAL, val), (Split.TEST, total - val)):
+        had = [label.chip_id for label in sets.of(split).labels]
+        had += [id for id in waiting if chips.split(id) is split]
+        drawn[split] = _draw(chips, split, max(quota - len(had), 0), seed)
         if quota and not had and not drawn[split]:
             log.warning("The imagery has no %s chips. Add more, or add it with --splits.", split)
-    if drawn["val"] or drawn["test"]:
+        elif drawn[split]:
+            advice = "Ask for more with --holdout, or add imagery."
+            sets.warn_of_few_blocks(split, had + drawn[split], advice)
+    if drawn[Split.VAL] or drawn[Split.TEST]:
         log.info(
             "Also sending %d val and %d test chips, drawn at random. They measure every round "
             "and are never trained on.",
-            len(drawn["val"]),
-            len(drawn["test"]),
+            len(drawn[Split.VAL]),
+            len(drawn[Split.TEST]),
         )
     return [Choice(id, "holdout", None) for ids in drawn.values() for id in ids]
 
 
 def _usual_total(chips: Chips) -> int:
     """Held-out chips go with the first round, and again if a cancel has just given some back."""
-    picks = [pick for pick, _ in chips.store.picks()]
+    picks = [pick for pick, _ in chips.store.rounds.picks()]
     if all(pick.released for pick in picks):
         return HOLDOUT
     held_out = [pick for pick in picks if pick.strategy == "holdout"]
@@ -156,30 +184,30 @@ def _usual_total(chips: Chips) -> int:
     return given_back + sum(not pick.released for pick in held_out) if given_back else 0
 
 
-def _draw(chips: Chips, split: str, n: int, seed: int) -> list[int]:
+def _draw(chips: Chips, split: Split, n: int, seed: int) -> list[int]:
     ids = chips.available(split)
     candidates = chips.usable(map(int, ids[shuffled(ids, seed)]), landcover=True)
-    looked_at = islice(candidates, n * LOOKED_AT_PER_HOLDOUT if chips.landcover else n)
+    looked_at = islice(candidates, n * LOOKED_AT_PER_HOLDOUT if chips.landcover.map else n)
     shares = {chip.id: agriculture_share(chip) for chip in looked_at}
     measures = {"agriculture": np.array(list(shares.values()), np.float64)}
     return strategies.draw_holdout(Pool(np.array(list(shares), np.int64), measures), n, seed)
 
 
 def _open(chips: Chips, round: Round, choices: list[Choice]) -> None:
-    store = chips.store
+    campaign = chips.campaign
     picks = [
         Pick(round=round.number, chip_id=c.id, rank=rank, strategy=c.strategy, score=c.score)
         for rank, c in enumerate(choices, start=1)
     ]
-    layers.write_selection(chips, picks, store.round_folder(round.number) / "selection.gpkg")
-    store.session.add(round)
-    store.session.flush()
-    store.session.add_all(picks)
-    store.session.commit()
+    with output(campaign, campaign.round_folder(round.number) / SELECTION_FILE) as scratch:
+        layers.write_selection(chips, picks, {round.number: round.key}, scratch)
+    campaign.store.rounds.add(round, picks)
+    campaign.save()
 
 
 def _describe(chips: Chips, choice: Choice) -> SelectedChip:
-    grid, split = chips.grid(choice.id), chips.row(choice.id).split
+    grid = chips.grid(choice.id)
+    split = chips.split(choice.id).value
     return SelectedChip(
         choice.id, split, choice.strategy, choice.score, grid.crs, grid.footprint.bounds
     )

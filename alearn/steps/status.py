@@ -3,12 +3,11 @@
 import logging
 from statistics import mean
 
-from sqlmodel import func, select
-
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.watch import outstanding, task_states
 from alearn.results import RoundStatus, Status
-from alearn.steps.watch import outstanding, task_states
-from alearn.store.store import Store
-from alearn.store.tables import ChipRow, Round
+from alearn.states import LabelStatus, ModelKind, RoundState
+from alearn.store.tables import Round
 from connectors.errors import ConnectorError
 from connectors.label_studio.address import project_link
 from connectors.label_studio.tasks import TaskState
@@ -18,42 +17,50 @@ log = logging.getLogger(__name__)
 PATIENCE = 5.0
 
 
-def status(store: Store) -> Status:
-    chips = store.session.exec(select(func.count()).select_from(ChipRow)).one()
-    model = store.current_model()
-    rounds = [_round(store, each, _live(store, each)) for each in store.rounds()]
-    return Status(chips, rounds, store.root / model.path if model else None)
+def status(campaign: Campaign) -> Status:
+    store = campaign.store
+    model = store.models.in_use()
+    path = campaign.root / model.path if model else None
+    if path and not path.exists():
+        log.warning("The model in use, %s, is missing. See `alearn models`.", path)
+    rounds = [_round(campaign, round, _live(campaign, round)) for round in store.rounds.all()]
+    return Status(store.chips.count(), rounds, path)
 
 
-def _live(store: Store, round: Round) -> dict[str, TaskState] | None:
-    if round.state != "open" or round.project_id is None:
+def _live(campaign: Campaign, round: Round) -> dict[str, TaskState] | None:
+    if round.state is not RoundState.OPEN or round.project_id is None:
         return None
     try:
-        return task_states(store, round, PATIENCE)
+        return task_states(campaign, round, PATIENCE)
     except ConnectorError as error:
         log.warning("Showing round %d as last pulled. %s", round.number, error)
         return None
 
 
-def _round(store: Store, round: Round, live: dict[str, TaskState] | None) -> RoundStatus:
-    picks, waiting = store.picks(round.number), store.waiting(round.number)
-    own = [label for pick, label in picks if label and label.round == round.number]
-    labelled = sum(label.status == "labelled" for label in own)
-    seconds = [label.seconds for label in own if label.seconds and label.status == "labelled"]
-    to_do, unpulled = sum(pick.annotators for pick in waiting), None
+def _round(campaign: Campaign, round: Round, live: dict[str, TaskState] | None) -> RoundStatus:
+    store = campaign.store
+    picks = store.rounds.picks(round.number)
+    waiting = store.rounds.waiting(round.number)
+    answers = [label for _, label in picks if label and label.round == round.number]
+    tracings = [label for label in answers if label.status is LabelStatus.LABELLED]
+    seconds = [label.seconds for label in tracings if label.seconds]
+    to_do = sum(pick.annotators for pick in waiting)
+    unpulled = None
     if live is not None:
         seconds = [task.seconds for task in live.values() if task.seconds and task.annotations]
         tasks = (live.get(str(pick.chip_id)) for pick in waiting)
         unpulled = sum(bool(task and task.annotations + task.skips) for task in tasks)
-        to_do = outstanding(store, round, live)
+        to_do = outstanding(campaign, round, live)
     minutes = mean(seconds) / 60 if seconds else None
-    paths = {m.kind: store.root / m.path for m in store.models() if m.round == round.number}
+    paths = {
+        model.kind: campaign.root / model.path for model in store.models.of_round(round.number)
+    }
     return RoundStatus(
         round=round.number,
-        state=round.state,
+        state=round.state.value,
         selected=len(picks),
-        labelled=labelled,
-        skipped=len(own) - labelled,
+        labelled=len(tracings),
+        skipped=len(answers) - len(tracings),
         waiting=len(waiting),
         unpulled=unpulled,
         minutes_per_chip=minutes,
@@ -61,5 +68,7 @@ def _round(store: Store, round: Round, live: dict[str, TaskState] | None) -> Rou
         project_url=project_link(round.server, round.project_id)
         if round.server and round.project_id
         else None,
-        checkpoints={kind: paths.get(kind) for kind in ("finetuned", "merged")},
+        checkpoints={
+            kind.value: paths.get(kind) for kind in (ModelKind.FINETUNED, ModelKind.MERGED)
+        },
     )

@@ -1,1 +1,1 @@
-"""A workspace's state: its settings file, its database, and the queries that steps share."""
+"""The database: rows in, rows out. No other package sees a session or writes a query."""

@@ -1,45 +1,32 @@
-"""Opens the database, and keeps its schema current."""
+"""The database as a file: its format, its health, and copies of it."""
 
-import logging
-import shutil
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Engine, NullPool, create_engine, event, text
+from sqlalchemy.exc import DatabaseError
 
 from alearn.errors import WorkspaceError
-from alearn.files import atomic
 
-log = logging.getLogger(__name__)
-
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. Stated here so that opening a current workspace need not import Alembic."""
 
 
 def connect(path: Path) -> Engine:
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)), connect_args={"timeout": 30}, poolclass=NullPool
-    )
+    url = URL.create("sqlite", database=str(path))
+    engine = create_engine(url, connect_args={"timeout": 30}, poolclass=NullPool)
     event.listen(engine, "connect", _enforce_foreign_keys)
     return engine
 
 
 def revision_of(path: Path) -> str:
-    with connect(path).connect() as connection:
+    with explained(path), connect(path).connect() as connection:
         revision = str(connection.scalar(text("SELECT version_num FROM alembic_version")))
     if revision > REVISION:
         raise WorkspaceError(f"{path} was written by a newer alearn. Upgrade alearn to open it.")
     return revision
-
-
-def upgrade(path: Path) -> None:
-    """Keep a backup, migrate a copy, and only then let that take the database's place."""
-    backup = path.with_name(f"{path.name}.{revision_of(path)}.backup")
-    with atomic(backup) as copy:
-        shutil.copyfile(path, copy)
-    with atomic(path) as copy:
-        migrate(shutil.copyfile(path, copy))
-    log.info("The workspace is upgraded. Its database as it was is in %s.", backup)
 
 
 def migrate(path: Path) -> None:
@@ -47,10 +34,44 @@ def migrate(path: Path) -> None:
     from alembic import command
     from alembic.config import Config
 
-    with connect(path).begin() as connection:
+    with explained(path), connect(path).begin() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "alearn.store:migrations")
         command.upgrade(config, "head")
+
+
+def copy(path: Path, target: Path) -> None:
+    """Copy a database as of its last commit, even while another command writes to it."""
+    with (
+        explained(path),
+        closing(sqlite3.connect(path, timeout=30)) as original,
+        closing(sqlite3.connect(target)) as duplicate,
+    ):
+        original.backup(duplicate)
+
+
+def is_sound(path: Path) -> bool:
+    """Whether a file is a workspace's database, and whole on every page."""
+    if not path.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(path, timeout=30)) as connection:
+            connection.execute("SELECT version_num FROM alembic_version")
+            return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    except sqlite3.DatabaseError:
+        return False
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn SQLite's failures inside the block into a refusal that names the file."""
+    try:
+        yield
+    except (DatabaseError, sqlite3.DatabaseError) as error:
+        raise WorkspaceError(
+            f"{path} cannot be used: {getattr(error, 'orig', error)}. Check that the disk has room "
+            "and can be written to. If the file is damaged, run `alearn recover`."
+        ) from error
 
 
 def _enforce_foreign_keys(connection: sqlite3.Connection, _record: object) -> None:

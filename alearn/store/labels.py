@@ -1,73 +1,90 @@
-"""Keeps labels: every revision, and for each chip the one that counts."""
+"""Every revision of every label, and what else a chip's history holds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
-import shapely
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
-from alearn.labels.outlines import Outlines
-from alearn.store.store import digest
-from alearn.store.tables import ChipRow, Label
+from alearn.labels.history import Decision, History, Listing, Statement
+from alearn.states import LabelStatus, Split
+from alearn.store.queries import Queries, among
+from alearn.store.tables import ChipRow, Label, LabelDecision, Source, TaskListing
 
-
-def new_label(chip_id: int, outlines: Outlines, status: str = "labelled", **about: Any) -> Label:
-    fields, unknown = (
-        shapely.GeometryCollection(shapes).wkb for shapes in (outlines.fields, outlines.unknown)
-    )
-    content = digest(status, fields.hex(), unknown.hex())
-    return Label(
-        chip_id=chip_id, status=status, fields=fields, unknown=unknown, digest=content, **about
-    )
-
-
-def outlines_of(label: Label) -> Outlines:
-    fields, unknown = (
-        tuple(shapely.get_parts(shapely.from_wkb(shapes)))
-        for shapes in (label.fields, label.unknown)
-    )
-    return Outlines(fields, unknown)
+STATED = (
+    "id",
+    "status",
+    "origin",
+    "reference",
+    "digest",
+    "made_at",
+    "annotator",
+    "presence_only",
+    "in_bulk",
+)
 
 
-def current(session: Session, chip_id: int) -> Label | None:
-    query = select(Label).join(ChipRow, col(ChipRow.label_id) == Label.id)
-    return session.exec(query.where(ChipRow.id == chip_id)).first()
+class Labels(Queries):
+    def add(self, rows: Iterable[Label | TaskListing | LabelDecision]) -> None:
+        """Store rows, which gives them their ids. Their chips must be settled afterwards."""
+        self._session.add_all(rows)
+        self._session.flush()
+
+    def get(self, id: int) -> Label:
+        return self._session.get_one(Label, id)
+
+    def revisions(self, chip_ids: Iterable[int] | None = None) -> list[Label]:
+        """Those of some chips, or of all, by chip and then oldest first."""
+        query = select(Label).order_by(col(Label.chip_id), col(Label.made_at), col(Label.id))
+        if chip_ids is not None:
+            query = query.where(among(Label.chip_id, chip_ids))
+        return list(self._session.exec(query))
+
+    def listings(self) -> list[TaskListing]:
+        return list(self._session.exec(select(TaskListing).order_by(col(TaskListing.id))))
+
+    def decisions(self) -> list[LabelDecision]:
+        return list(self._session.exec(select(LabelDecision).order_by(col(LabelDecision.id))))
+
+    def chips(self) -> set[int]:
+        """The chips that have ever had a label."""
+        return set(self._session.exec(select(Label.chip_id)))
+
+    def counting(self, chip_id: int) -> Label | None:
+        query = select(Label).join(ChipRow, col(ChipRow.label_id) == Label.id)
+        return self._session.exec(query.where(ChipRow.id == chip_id)).first()
+
+    def traced(self, split: Split, retain: bool) -> list[Label]:
+        """The tracings that count on the usable chips of a split, in order of chip."""
+        query = (
+            select(Label)
+            .join(ChipRow, col(ChipRow.label_id) == Label.id)
+            .join(Source)
+            .where(ChipRow.split == split, Source.retain == retain, col(ChipRow.aside).is_(None))
+            .where(Label.status == LabelStatus.LABELLED)
+            .order_by(col(ChipRow.id))
+        )
+        return list(self._session.exec(query))
+
+    def histories(self, chip_ids: Collection[int]) -> dict[int, History]:
+        histories = {id: History() for id in chip_ids}
+        names = ("chip_id", "round_key", "task_id", *STATED)
+        stated: Any = select(*(getattr(Label, name) for name in names))
+        stated = stated.where(among(Label.chip_id, chip_ids))
+        for chip_id, round_key, task_id, *values in self._session.exec(stated):
+            task = _task(round_key, task_id)
+            statement = Statement(**dict(zip(STATED, values, strict=True)), task=task)
+            histories[chip_id].statements.append(statement)
+        listed = select(TaskListing).where(among(TaskListing.chip_id, chip_ids))
+        for row in self._session.exec(listed):
+            task = _task(row.round_key, row.task_id)
+            listing = Listing(task, row.listed_at, frozenset(row.annotations))
+            histories[row.chip_id].listings.append(listing)
+        decided = select(Label.chip_id, LabelDecision).join(LabelDecision)
+        for chip_id, made in self._session.exec(decided.where(among(Label.chip_id, chip_ids))):
+            histories[chip_id].decisions.append(Decision(made.label_id, made.action, made.made_at))
+        return histories
 
 
-def annotations(session: Session, chip_id: int) -> list[Label]:
-    """The newest revision of each annotation made on a chip in Label Studio, oldest first."""
-    query = select(Label).where(Label.chip_id == chip_id, Label.origin == "label-studio")
-    newest = {label.reference: label for label in session.exec(query.order_by(col(Label.id)))}
-    return sorted(newest.values(), key=lambda label: label.made_at)
-
-
-def record_import(session: Session, label: Label) -> bool:
-    """Make `label` the one that counts, unless the same file has said the same already."""
-    last = current(session, label.chip_id)
-    if last and (last.digest, last.reference) == (label.digest, label.reference):
-        return False
-    session.add(label)
-    _make_current(session, label)
-    return True
-
-
-def record_annotations(session: Session, revisions: Sequence[Label]) -> None:
-    """Keep new revisions of one chip's annotations, and decide which label counts.
-
-    That is the annotation submitted or updated last, so a reviewer's correction wins. A skip
-    counts only while there is nothing else.
-    """
-    session.add_all(revisions)
-    chip_id = revisions[0].chip_id
-    chosen = max(
-        annotations(session, chip_id), key=lambda label: (label.status != "skipped", label.made_at)
-    )
-    last = current(session, chip_id)
-    is_news = chosen.status != "skipped" and any(chosen is each for each in revisions)
-    if last is None or last.origin == "label-studio" or is_news:
-        _make_current(session, chosen)
-
-
-def _make_current(session: Session, label: Label) -> None:
-    session.flush()
-    session.get_one(ChipRow, label.chip_id).label_id = label.id
+def _task(round_key: str | None, task_id: int | None) -> str:
+    """A task's id is its own only within a round's project."""
+    return f"{round_key}/{task_id}"

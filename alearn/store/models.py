@@ -1,37 +1,44 @@
-"""The workspace's checkpoints, opened for use."""
+"""The models, their parents, and which of them is in use."""
 
-from alearn.model import checkpoint
-from alearn.model.checkpoint import Checkpoint
-from alearn.model.devices import choose_device
-from alearn.model.predictor import Predictor
-from alearn.store.store import Store
-from alearn.store.tables import Model
+from collections.abc import Iterable
 
+from sqlmodel import col, select
 
-def load_model(store: Store, model: Model) -> Checkpoint:
-    return checkpoint.load(store.root / model.path)
+from alearn.states import ModelKind
+from alearn.store.queries import Queries
+from alearn.store.tables import Model, ModelChoice
 
 
-def predictor_of(store: Store, model: Model) -> Predictor:
-    return Predictor.of(load_model(store, model), choose_device(store.settings.device))
+class Models(Queries):
+    def all(self) -> list[Model]:
+        """Oldest first, which within a round is also the order of the alphabet."""
+        return list(self._session.exec(select(Model).order_by(col(Model.round), col(Model.kind))))
 
+    def of_round(self, number: int) -> list[Model]:
+        """The last is the one that the round ended with."""
+        return [model for model in self.all() if model.round == number]
 
-def successions(store: Store) -> list[tuple[Model, Model]]:
-    """For each trained round, the model that was current before it and the model that it made.
+    def named(self, name: str) -> Model:
+        number, _, kind = name.partition(":")
+        return self._session.get_one(Model, (int(number), ModelKind(kind)))
 
-    The round that turned an `imagenet:` start into the base followed no model, and is left out.
-    """
-    accepted = store.accepted_models()
-    results = {model.round: model for model in store.models() if model.round}
-    pairs = []
-    for number, result in results.items():
-        before = [model for model in accepted if model.round < number][-1]
-        if number != base_round(store):
-            pairs.append((before, result))
-    return pairs
+    def base(self) -> Model | None:
+        """An `imagenet:` start has none until it is trained."""
+        return self._session.get(Model, (0, ModelKind.BASE))
 
+    def base_round(self) -> int:
+        """The round that trained the base; 0 if the workspace began with one."""
+        base = self.base()
+        return self.named(base.parents[0]).round if base and base.parents else 0
 
-def base_round(store: Store) -> int:
-    """The round that trained the base; 0 if the workspace began with one."""
-    models = store.models()
-    return next((m.round for m in models[1:] if m.path == models[0].path), 0)
+    def in_use(self) -> Model | None:
+        """The model that scores, offers outlines and maps, and that the next round follows."""
+        query = select(ModelChoice.model).order_by(col(ModelChoice.id).desc())
+        name = self._session.exec(query).first()
+        return self.named(name) if name else None
+
+    def add(self, models: Iterable[Model]) -> None:
+        self._session.add_all(models)
+
+    def use(self, model: Model) -> None:
+        self._session.add(ModelChoice(model=model.name))

@@ -1,64 +1,48 @@
-"""Scores, saved a block at a time and kept for as long as all that they rest on stands."""
+"""What was measured with a model: the pool's scores in blocks, and counts on held-out chips."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Literal
 
-import numpy as np
-from sqlmodel import Session, select
+from sqlmodel import col, delete, select
 
-from alearn.model.engine import FEATURES
-from alearn.scoring.blocks import Scores
-from alearn.store.tables import ScoreBlock, Scoring
-from strategies import MEASURES, Ids, Pool
-
-ID, MEASURE, FEATURE = np.dtype("<i8"), np.dtype("<f4"), np.dtype("<f2")
+from alearn.store.queries import Queries, among
+from alearn.store.tables import ChipRow, Metric, ScoreBlock, Scoring
 
 
-def scoring_for(session: Session, model_digest: str, landcover: str, exact: bool) -> Scoring:
-    terms: dict[str, Any] = {
-        "model_digest": model_digest,
-        "landcover": landcover,
-        "exact": exact,
-        "measures": " ".join(MEASURES),
-    }
-    scoring = session.exec(select(Scoring).filter_by(**terms)).first() or Scoring(**terms)
-    session.add(scoring)
-    session.flush()
-    return scoring
+class ScoreBlocks(Queries):
+    def scoring(self, id: int) -> Scoring:
+        return self._session.get_one(Scoring, id)
+
+    def scoring_like(self, wanted: Scoring) -> Scoring:
+        """The stored scoring with these terms, which is made if there is none."""
+        query = select(Scoring).filter_by(**wanted.model_dump(exclude={"id"}))
+        scoring = self._session.exec(query).first() or wanted
+        self._session.add(scoring)
+        self._session.flush()
+        return scoring
+
+    def add(self, block: ScoreBlock) -> None:
+        self._session.add(block)
+
+    def joined(self, scoring: Scoring, column: Literal["chips", "measures", "features"]) -> bytes:
+        """One column of all a scoring's blocks, end to end."""
+        query = select(getattr(ScoreBlock, column)).where(ScoreBlock.scoring_id == scoring.id)
+        return b"".join(self._session.exec(query.order_by("id")))
+
+    def chips_by_block(self) -> dict[int, bytes]:
+        return dict(self._session.exec(select(ScoreBlock.id, ScoreBlock.chips)).all())
+
+    def remove(self, block_ids: Iterable[int]) -> None:
+        self._session.exec(delete(ScoreBlock).where(among(ScoreBlock.id, block_ids)))
 
 
-def save(session: Session, scoring: Scoring, scores: Scores) -> None:
-    if scores.ids:
-        block = ScoreBlock(
-            scoring_id=scoring.id,
-            chips=np.array(scores.ids, ID).tobytes(),
-            measures=np.array(scores.measures, MEASURE).tobytes(),
-            features=np.array(scores.features, FEATURE).tobytes(),
-        )
-        session.add(block)
+class Metrics(Queries):
+    def of_model(self, digest: str) -> list[Metric]:
+        return list(self._session.exec(select(Metric).where(Metric.model_digest == digest)))
 
+    def put(self, metric: Metric) -> None:
+        self._session.merge(metric)
 
-def scored(session: Session, scoring: Scoring) -> Ids:
-    return np.frombuffer(_joined(session, scoring, "chips"), ID)
-
-
-def load(session: Session, scoring: Scoring, features: bool = False) -> Pool:
-    names = scoring.measures.split()
-    measures = np.frombuffer(_joined(session, scoring, "measures"), MEASURE).reshape(-1, len(names))
-    pool = Pool(scored(session, scoring), dict(zip(names, measures.T, strict=True)))
-    if not features:
-        return pool
-    values = np.frombuffer(_joined(session, scoring, "features"), FEATURE)
-    return pool.with_column("features", values.reshape(-1, FEATURES))
-
-
-def forget(session: Session, ids: Ids) -> None:
-    """Drop every block that holds one of these chips, so that it is scored again."""
-    stale = set(ids.tolist())
-    for id, chips in session.exec(select(ScoreBlock.id, ScoreBlock.chips)).all():
-        if not stale.isdisjoint(np.frombuffer(chips, ID).tolist()):
-            session.delete(session.get_one(ScoreBlock, id))
-
-
-def _joined(session: Session, scoring: Scoring, column: str) -> bytes:
-    query = select(getattr(ScoreBlock, column)).where(ScoreBlock.scoring_id == scoring.id)
-    return b"".join(session.exec(query.order_by("id")))
+    def forget(self, source_id: int) -> None:
+        chips = select(ChipRow.id).where(ChipRow.source_id == source_id)
+        self._session.exec(delete(Metric).where(col(Metric.chip_id).in_(chips)))

@@ -1,68 +1,27 @@
-"""Scenes as the database holds them, and whether their files are still what was added."""
+"""The scenes."""
 
-import hashlib
-from pathlib import Path
+from sqlmodel import col, delete, select
 
-from affine import Affine
-
-from alearn.chips.scenes import Part, Scene
-from alearn.store.tables import File, Source
-from connectors.locations import Location, locate, portable
-
-PIECES, PIECE_BYTES = 16, 4096
+from alearn.store.queries import Queries
+from alearn.store.tables import ChipRow, Metric, Source, TaskListing
 
 
-def source_of(scene: Scene, root: Path, retain: bool) -> Source:
-    return Source(
-        files=[file_of(part.location, list(part.bands), root) for part in scene.parts],
-        mask=file_of(scene.mask, [1], root) if scene.mask else None,
-        gains=list(scene.gains),
-        offsets=list(scene.offsets),
-        reflectance=scene.reflectance,
-        crs=scene.crs,
-        transform=list(scene.transform[:6]),
-        width=scene.width,
-        height=scene.height,
-        retain=retain or scene.retain,
-    )
+class Sources(Queries):
+    def all(self) -> list[Source]:
+        return list(self._session.exec(select(Source).order_by(col(Source.id))))
 
+    def get(self, id: int) -> Source:
+        return self._session.get_one(Source, id)
 
-def scene_of(source: Source, root: Path) -> Scene:
-    return Scene(
-        tuple(Part(locate(file["path"], root), tuple(file["bands"])) for file in source.files),
-        source.crs,
-        Affine(*source.transform),
-        source.width,
-        source.height,
-        tuple(source.gains),
-        tuple(source.offsets),
-        source.reflectance,
-        locate(source.mask["path"], root) if source.mask else None,
-    )
+    def add(self, source: Source) -> None:
+        """Store a scene, which gives it its id."""
+        self._session.add(source)
+        self._session.flush()
 
-
-def file_of(location: Location, bands: list[int], root: Path) -> File:
-    return File(
-        path=portable(location, root), bands=bands, stamp=stamp(location), sample=sample(location)
-    )
-
-
-def stamp(location: Location) -> str:
-    """Changes whenever a file is written. A URL is trusted to stay as it is."""
-    if isinstance(location, str):
-        return location
-    status = location.stat()
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
-def sample(location: Location) -> str:
-    """The same for a file and its copy: a digest of pieces from all over it."""
-    if isinstance(location, str):
-        return location
-    size = location.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with location.open("rb") as file:
-        for piece in range(PIECES + 1):
-            file.seek(max(size - PIECE_BYTES, 0) * piece // PIECES)
-            digest.update(file.read(PIECE_BYTES))
-    return digest.hexdigest()[:16]
+    def remove(self, source: Source) -> None:
+        """Delete a scene with its chips. No label or round may rest on them."""
+        chips = select(ChipRow.id).where(ChipRow.source_id == source.id)
+        for table in (Metric, TaskListing):
+            self._session.exec(delete(table).where(col(table.chip_id).in_(chips)))
+        self._session.exec(delete(ChipRow).filter_by(source_id=source.id))
+        self._session.delete(source)

@@ -1,21 +1,43 @@
 """The database. A change here needs a migration; a test compares the two."""
 
 from datetime import UTC, datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, NotRequired
 
+from sqlalchemy import Dialect, String, TypeDecorator
 from sqlmodel import JSON, Field, SQLModel
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before 3.12
 
-MISSING_IMAGERY, UNREADABLE = "missing imagery", "unreadable"
-"""Reasons to set a chip aside that can pass."""
+from alearn.labels.history import timestamp
+from alearn.states import Action, Aside, LabelStatus, ModelKind, Origin, RoundState, Split
 
 
-def now() -> str:
+class _EnumText(TypeDecorator[StrEnum]):
+    """Plain text in the database, so that a new member needs no migration."""
+
+    impl = String
+    cache_ok = True
+
+    def __init__(self, members: type[StrEnum]) -> None:
+        super().__init__()
+        self.members = members
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        return None if value is None else self.members(value)
+
+
+def _enum(members: type[StrEnum], **options: Any) -> Any:
+    return Field(sa_type=_EnumText(members), **options)
+
+
+def _this_second() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-class Fact(SQLModel, table=True):
-    """What was decided once for the workspace."""
+class Property(SQLModel, table=True):
+    """A value that belongs to the workspace as a whole."""
+
+    __tablename__ = "fact"
 
     name: str = Field(primary_key=True)
     value: Any = Field(sa_type=JSON)
@@ -60,10 +82,10 @@ class ChipRow(SQLModel, table=True):
     col: int
     x: float
     y: float
-    split: str
-    aside: str | None = None
+    split: Split = _enum(Split)
+    aside: Aside | None = _enum(Aside, default=None)
     label_id: int | None = Field(default=None, index=True)
-    """The revision that counts."""
+    """The revision that counts, as `labels.history.decide` last ruled."""
 
 
 class Scoring(SQLModel, table=True):
@@ -77,6 +99,8 @@ class Scoring(SQLModel, table=True):
     landcover: str
     exact: bool
     measures: str
+    code: str = ""
+    """A digest of the code that computed the measures."""
 
 
 class ScoreBlock(SQLModel, table=True):
@@ -93,9 +117,13 @@ class ScoreBlock(SQLModel, table=True):
 
 
 class Training(TypedDict):
-    """How a round's `finetune` went. `scales` holds the val metrics of each scale tried."""
+    """How a round's `finetune` went. `scales` holds the val metrics of each scale tried.
+
+    The first three are digests: of the labels, of the imagery and masks, and of the options.
+    """
 
     labels: str
+    inputs: NotRequired[str]
     recipe: str
     chips: int
     history: list[dict[str, Any]]
@@ -110,12 +138,14 @@ class Round(SQLModel, table=True):
 
     number: int = Field(primary_key=True)
     key: str
-    state: str = "open"
-    opened_at: str = Field(default_factory=now)
+    state: RoundState = _enum(RoundState, default=RoundState.OPEN)
+    opened_at: str = Field(default_factory=_this_second)
     scoring_id: int | None = Field(default=None, foreign_key="scoring.id")
     server: str | None = None
     project_id: int | None = None
     training: Training | None = Field(default=None, sa_type=JSON)
+    followed: str | None = None
+    """The name of the model that was in use when the round was trained."""
 
 
 class Pick(SQLModel, table=True):
@@ -129,12 +159,13 @@ class Pick(SQLModel, table=True):
     annotators: int = 1
     released: bool = False
     offered: list[dict[str, Any]] | None = Field(default=None, sa_type=JSON)
+    packaged: list[str] | None = Field(default=None, sa_type=JSON)
+    """A digest of the chip's outlines in each `qgis` package, as it was written."""
 
 
 class Label(SQLModel, table=True):
     """One revision of what someone said about a chip. Rows are added, never changed or deleted.
 
-    `status` is labelled, skipped or unusable. `origin` is import, ftw or label-studio, and
     `reference` names the file or the annotation. The shapes are WKB, in the chip's CRS; a label
     from an FTW folder has none, since its mask is read where it lies.
     """
@@ -142,8 +173,8 @@ class Label(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", index=True)
     round: int | None = Field(default=None, foreign_key="round.number")
-    status: str = "labelled"
-    origin: str
+    status: LabelStatus = _enum(LabelStatus, default=LabelStatus.LABELLED)
+    origin: Origin = _enum(Origin)
     reference: str
     digest: str
     fields: bytes | None = None
@@ -152,22 +183,76 @@ class Label(SQLModel, table=True):
     seconds: float | None = None
     task_id: int | None = None
     raw: dict[str, Any] | None = Field(default=None, sa_type=JSON)
-    made_at: str = Field(default_factory=now)
+    made_at: str = Field(default_factory=timestamp)
+    round_key: str | None = None
+    presence_only: bool = False
+    in_bulk: bool = False
+    problem: str | None = None
+    """Why an invalid annotation cannot be read."""
+    brought_from: str | None = None
+    """The folder of the workspace in which the label was made, if not in this one."""
+
+
+class TaskListing(SQLModel, table=True):
+    """The annotations that a chip's task held at some time. Rows are only added."""
+
+    id: int = Field(default=None, primary_key=True)
+    chip_id: int = Field(foreign_key="chip.id", index=True)
+    round_key: str
+    task_id: int
+    listed_at: str
+    annotations: list[str] = Field(sa_type=JSON)
+
+
+class LabelDecision(SQLModel, table=True):
+    """A withdrawal or a restoration. Rows are only added."""
+
+    id: int = Field(default=None, primary_key=True)
+    label_id: int = Field(foreign_key="label.id", index=True)
+    action: Action = _enum(Action)
+    made_at: str
 
 
 class Model(SQLModel, table=True):
-    """A checkpoint: the base (round 0), or a round's finetuned or merged model."""
+    """A checkpoint: the base (round 0), or a round's finetuned or merged model.
+
+    `parents` names what it was made from: the start of a finetuned model, and the base and the
+    finetuned models of a merged one. `digest` is of the weights, and `file_digest` of the bytes.
+    """
 
     round: int = Field(primary_key=True)
-    kind: str = Field(primary_key=True)
+    kind: ModelKind = _enum(ModelKind, primary_key=True)
     path: str
     digest: str
+    parents: list[str] = Field(default_factory=list, sa_type=JSON)
+    file_digest: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.round}:{self.kind}"
+
+
+class ModelChoice(SQLModel, table=True):
+    """A model was put to use, by a round or by `use`. The last row holds."""
+
+    id: int = Field(default=None, primary_key=True)
+    model: str
+    made_at: str = Field(default_factory=timestamp)
 
 
 class Metric(SQLModel, table=True):
-    """A model's counts on a held-out chip. `basis` names the label and settings behind them."""
+    """A model's counts on a held-out chip. `basis` is a digest of all else that they rest on."""
 
     model_digest: str = Field(primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
     basis: str
     counts: list[int] = Field(sa_type=JSON)
+
+
+class Output(SQLModel, table=True):
+    """A file as alearn wrote it, by which an edit is told. `content` is a digest of its subject."""
+
+    id: int = Field(default=None, primary_key=True)
+    path: str = Field(index=True)
+    file_digest: str
+    content: str

@@ -41,7 +41,8 @@ def rotation(image: Tensor, truth: Tensor, rng: Generator) -> Sample:
     if rng.random() < 0.5:
         return image, truth
     angle = rng.uniform(-math.pi / 2, math.pi / 2)
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos = math.cos(angle)
+    sin = math.sin(angle)
     return warp(image, truth, [[cos, -sin, 0], [sin, cos, 0]])
 
 
@@ -49,9 +50,12 @@ def resize(image: Tensor, truth: Tensor, rng: Generator) -> Sample:
     """A crop of 30% to 90% of the area, enlarged to the full size."""
     if rng.random() < 0.5:
         return image, truth
-    area, aspect = rng.uniform(0.3, 0.9), math.exp(rng.uniform(math.log(3 / 4), math.log(4 / 3)))
-    width, height = min(math.sqrt(area * aspect), 1), min(math.sqrt(area / aspect), 1)
-    x, y = rng.uniform(width - 1, 1 - width), rng.uniform(height - 1, 1 - height)
+    area = rng.uniform(0.3, 0.9)
+    aspect = math.exp(rng.uniform(math.log(3 / 4), math.log(4 / 3)))
+    width = min(math.sqrt(area * aspect), 1)
+    height = min(math.sqrt(area / aspect), 1)
+    x = rng.uniform(width - 1, 1 - width)
+    y = rng.uniform(height - 1, 1 - height)
     return warp(image, truth, [[width, 0, x], [0, height, y]])
 
 

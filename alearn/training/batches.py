@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor
 
-from alearn.chips.chip import Example
+from alearn.chips.chip import UNKNOWN, Example
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.augment import Sample, augment
@@ -37,19 +38,40 @@ class Batches:
 
     def draw(self, count: int, rng: Generator) -> Iterator[Sample]:
         """`count` full batches, augmented."""
-        region, replay = _endless(self.region, rng), _endless(self.replay, rng)
+        region = _endless(self.region, rng)
+        replay = _endless(self.replay, rng)
         for _ in range(count):
             examples = [
                 *islice(region, self.settings.batch_size - self.replayed),
                 *islice(replay, self.replayed),
             ]
-            images = self.preprocessing.inputs([example.chip for example in examples])
-            masks = torch.from_numpy(np.stack([example.truth for example in examples])).long()
-            samples = [
-                augment(image, truth, self.settings.augment, rng)
-                for image, truth in zip(images, self.preprocessing.targets(masks), strict=True)
-            ]
-            yield torch.stack([s[0] for s in samples]), torch.stack([s[1] for s in samples])
+            samples = [self._sample(example, rng) for example in examples]
+            images, truths = zip(*samples, strict=True)
+            yield torch.stack(images), torch.stack(truths)
+
+    def _sample(self, example: Example, rng: Generator) -> Sample:
+        upsample = example.upsample or self.preprocessing.upsample
+        suited = self.preprocessing.model_copy(update={"upsample": upsample})
+        image = suited.inputs([example.chip])[0]
+        truth = suited.targets(torch.from_numpy(example.truth).long())
+        side = example.chip.grid.size * self.preprocessing.upsample
+        return augment(*_fitted(image, truth, side, rng), self.settings.augment, rng)
+
+
+def _fitted(image: Tensor, truth: Tensor, side: int, rng: Generator) -> Sample:
+    """A sample at the size of its batch: repeated if it is smaller, and cropped if larger."""
+    if len(truth) == side:
+        return image, truth
+    times = math.ceil(side / len(truth))
+    seams = torch.arange(1, times) * len(truth)
+    image = image.tile(times, times)
+    truth = truth.tile(times, times)
+    for line in (seams - 1, seams):
+        truth[line] = UNKNOWN
+        truth[:, line] = UNKNOWN
+    top, left = rng.integers(len(truth) - side + 1, size=2)
+    window = np.s_[..., top : top + side, left : left + side]
+    return image[window], truth[window]
 
 
 def _endless(examples: Sequence[Example], rng: Generator) -> Iterator[Example]:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alearn.chips.chip import Example
-from alearn.evaluation.metrics import Estimate, estimate
+from alearn.evaluation.metrics import Estimate
 from alearn.evaluation.protocol import Protocol
-from alearn.model.predictor import Predictor
+from alearn.model.torch_engine import TorchEngine
 
 CLEAR_LOSS = 0.01
 """A smaller drop in quality is no reason to throw a round away, however consistent it is."""
+
+COLLAPSE = 0.1
+"""A drop of this much is reason enough, where val has too few blocks to tell it from noise."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,12 @@ class Verdict:
     @property
     def quality(self) -> Estimate:
         """Each domain has an equal say, however many chips it has."""
-        return Estimate.mean([each["quality"] for each in (self.region, self.retain) if each])
+        return Estimate.mean([domain["quality"] for domain in (self.region, self.retain) if domain])
 
     def clearly_worse_than(self, other: "Verdict") -> bool:
         change = self.region["quality"] - other.region["quality"]
+        if change.too_few_blocks:
+            return change.value < -COLLAPSE
         return change.sign < 0 and change.value < -CLEAR_LOSS
 
 
@@ -35,7 +40,7 @@ class Judge:
     region: Sequence[Example]
     retain: Sequence[Example] = ()
 
-    def __call__(self, predictor: Predictor) -> Verdict:
-        region = estimate(self.protocol.counts(predictor, self.region))
-        retain = estimate(self.protocol.counts(predictor, self.retain)) if self.retain else None
+    def __call__(self, engine: TorchEngine) -> Verdict:
+        region = self.protocol.metrics(engine, self.region)
+        retain = self.protocol.metrics(engine, self.retain) if self.retain else None
         return Verdict(region, retain)

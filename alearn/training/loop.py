@@ -12,7 +12,7 @@ from torch import Tensor
 
 from alearn.errors import TrainingError
 from alearn.model.checkpoint import Checkpoint, save_tensors, weights_of
-from alearn.model.predictor import Predictor
+from alearn.model.torch_engine import TorchEngine
 from alearn.progress import track
 from alearn.training.batches import Batches
 from alearn.training.judge import Judge
@@ -42,9 +42,12 @@ class Trainer:
     def __init__(
         self, start: Checkpoint, batches: Batches, schedule: Schedule, device: torch.device
     ) -> None:
-        self._start, self._batches, self._schedule, self._device = start, batches, schedule, device
-        self._predictor = Predictor.of(start, device)
-        self._network = self._predictor.network
+        self._start = start
+        self._batches = batches
+        self._schedule = schedule
+        self._device = device
+        self._engine = TorchEngine.of(start, device)
+        self._network = self._engine.model.network
         self._optimizer = torch.optim.AdamW(self._network.parameters(), fused=True)
         self._half = _half_precision(device)
         self._scaler = torch.GradScaler("cuda", enabled=self._half == torch.float16)
@@ -61,7 +64,8 @@ class Trainer:
             if self._schedule.should_stop(epoch, self._best_epoch):
                 break
             loss = self._train_epoch(epoch, seed)
-            quality = judge(self._predictor).quality.value if judge else None
+            self._network.eval()
+            quality = judge(self._engine).quality.value if judge else None
             self._record(Epoch(loss=loss, quality=quality))
             save_tensors(self._progress(), progress_file)
         best = replace(self._start, weights=self._best_weights)
@@ -101,7 +105,8 @@ class Trainer:
         best = max((epoch["quality"] or 0 for epoch in self._history), default=0)
         self._history.append(result)
         if result["quality"] is None or result["quality"] >= best:
-            self._best_epoch, self._best_weights = len(self._history), weights_of(self._network)
+            self._best_epoch = len(self._history)
+            self._best_weights = weights_of(self._network)
 
     def _progress(self) -> dict[str, Any]:
         return {

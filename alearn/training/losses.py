@@ -55,7 +55,8 @@ def _overlap_loss(
     predicted = logits.softmax(dim=1).movedim(1, -1)[known]
     actual = functional.one_hot(truth[known], logits.shape[1])
     tp = (predicted * actual).sum(dim=0)
-    fp, fn = predicted.sum(dim=0) - tp, actual.sum(dim=0) - tp
+    fp = predicted.sum(dim=0) - tp
+    fn = actual.sum(dim=0) - tp
     index = tp / (tp + fp_price * fp + fn_price * fn).clamp(min=TINY)
     weights = logits.new_tensor(settings.class_weights.values())
     return ((1 - index) * actual.any(dim=0) * weights).sum() / weights.sum().clamp(min=TINY)

@@ -38,4 +38,4 @@ def seconds_to_train(
         started = time.perf_counter()
         trainer.step(images, (images[:, 0] * 3).long()).item()
         times.append(time.perf_counter() - started)
-    return OVERHEAD * min(times) * sum(each.epochs * each.batches for each in schedules)
+    return OVERHEAD * min(times) * sum(plan.epochs * plan.batches for plan in schedules)

@@ -1,13 +1,15 @@
 """Merges the rounds into the base, at the scale that val supports."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
 import merging
+from alearn.errors import ModelError
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.predictor import Predictor
+from alearn.model.torch_engine import TorchEngine
 from alearn.progress import track
 from alearn.training.judge import Judge, Verdict
 
@@ -34,9 +36,7 @@ class Merger:
     device: torch.device
 
     def at(self, scale: float) -> Checkpoint:
-        states = [each.weights for each in self.tuned]
-        weights = merging.merge(self.base.weights, states, scale, self.method)
-        return replace(self.base, weights=weights)
+        return merge_checkpoints(self.base, self.tuned, scale, self.method)
 
     def best(self, judge: Judge | None, given: float | None) -> Merged:
         """The merge at the `given` scale, or else at the one that val supports."""
@@ -46,11 +46,25 @@ class Merger:
             return Merged(self.at(BLIND_SCALE), BLIND_SCALE, "there are no labelled val chips", {})
         scales = SCALES if given is None else (given,)
         models = {scale: self.at(scale) for scale in track((0.0, *scales), "Merging, scale")}
-        verdicts = {s: judge(Predictor.of(model, self.device)) for s, model in models.items()}
+        verdicts = {s: judge(TorchEngine.of(model, self.device)) for s, model in models.items()}
         if given is not None:
             return Merged(models[given], given, "it was asked for", verdicts)
         scale, reason = choose_scale({scale: verdicts[scale] for scale in scales})
         return Merged(models[scale], scale, reason, verdicts)
+
+
+def check_merge(method: str, scale: float | None, also: Sequence[str] = ()) -> None:
+    if method not in (known := [*merging.METHODS, *also]):
+        raise ModelError(f"There is no merge {method!r}. Use one of: {', '.join(known)}.")
+    if scale is not None and not (math.isfinite(scale) and scale >= 0):
+        raise ModelError(f"A merge cannot have the scale {scale}. Give one from 0 to 1.")
+
+
+def merge_checkpoints(
+    base: Checkpoint, tuned: Sequence[Checkpoint], scale: float, method: str
+) -> Checkpoint:
+    weights = merging.merge(base.weights, [model.weights for model in tuned], scale, method)
+    return replace(base, weights=weights)
 
 
 def choose_scale(verdicts: dict[float, Verdict]) -> tuple[float, str]:
@@ -60,7 +74,7 @@ def choose_scale(verdicts: dict[float, Verdict]) -> tuple[float, str]:
     """
     quality = {scale: verdict.quality for scale, verdict in sorted(verdicts.items())}
     best = max(quality, key=lambda scale: quality[scale].value)
-    shortfalls = {scale: quality[best] - each for scale, each in quality.items()}
+    shortfalls = {scale: quality[best] - other for scale, other in quality.items()}
     scale = min(s for s, short in shortfalls.items() if short.value <= short.standard_error)
     if scale == best:
         return scale, f"it is best on val (quality {quality[best].value:.3f})"

@@ -8,7 +8,8 @@ from alearn.training.batches import Batches
 MIN_BATCHES = 20
 """An epoch repeats a small set of chips until it has this many batches."""
 
-WARM_UP, COOL_DOWN = 0.1, 0.5
+WARM_UP = 0.1
+COOL_DOWN = 0.5
 """The shares of a run over which the rate rises from nothing, and falls back to it."""
 
 
@@ -48,7 +49,8 @@ class Schedule:
 
     def rate(self, step: int) -> float:
         steps = self.epochs * self.batches
-        rising, falling = (step + 1) / (WARM_UP * steps), (1 - step / steps) / COOL_DOWN
+        rising = (step + 1) / (WARM_UP * steps)
+        falling = (1 - step / steps) / COOL_DOWN
         return self.peak_rate * min(rising, 1, falling)
 
     def should_stop(self, epoch: int, best_epoch: int) -> bool:

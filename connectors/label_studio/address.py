@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from connectors.errors import LabelStudioError
+from connectors.locations import without_secrets
 
-URL, TOKEN = "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"
+URL = "LABEL_STUDIO_URL"
+TOKEN = "LABEL_STUDIO_API_KEY"
 LOGIN_FILE = "login.json"
 
 
@@ -36,4 +38,4 @@ def find_address(studio_folder: Path) -> Address | None:
 
 
 def project_link(url: str, project: int, task: int | None = None) -> str:
-    return f"{url}/projects/{project}/data" + (f"?task={task}" if task else "")
+    return f"{without_secrets(url)}/projects/{project}/data" + (f"?task={task}" if task else "")

@@ -20,6 +20,9 @@ from connectors.label_studio.tasks import Json, Task, TaskState, parse_task
 
 TIMEOUT = 120.0
 TASKS_PER_PAGE = 100
+WHOLE_EXPORT = {"exportType": "JSON", "download_all_tasks": "true"}
+"""Without the second, a task whose only annotation was deleted would not be listed."""
+
 UPLOAD_CONFIG = "<View></View>"
 """The server refuses image uploads to a project whose config has more than one data key."""
 
@@ -82,7 +85,7 @@ class Client:
         with self._explained(project):
             files = self._request("GET", f"/api/projects/{project}/file-uploads", all="true").json()
         # The server stores a file as upload/PROJECT/<8 hex digits>-NAME.
-        stored = ("upload/" + each["file"].partition("upload/")[2] for each in files)
+        stored = ("upload/" + file["file"].partition("upload/")[2] for file in files)
         return {path.partition("-")[2]: f"/data/{path}" for path in stored}
 
     def upload(self, project: int, pictures: Mapping[str, bytes]) -> None:
@@ -123,16 +126,22 @@ class Client:
         ]
 
     def tasks(self, project: int) -> list[Task]:
-        """Every annotated task: in one export, or page by page if a gateway gives up on that."""
+        """Every task: in one export, or page by page if a gateway gives up on that."""
         with self._explained(project):
             try:
                 path = f"/api/projects/{project}/export"
-                exported = self._request("GET", path, exportType="JSON").json()
+                exported = self._request("GET", path, **WHOLE_EXPORT).json()
             except (httpx.TimeoutException, httpx.RemoteProtocolError, ApiError) as error:
                 if isinstance(error, ApiError) and (error.status_code or 0) < 500:
                     raise
                 exported = self._pages(project, TASKS_PER_PAGE, fields="all")
             return [parse_task(task) for task in exported]
+
+    def emails(self) -> dict[str, str]:
+        """Each user's address, by their id."""
+        with self._explained():
+            users = self._request("GET", "/api/users/").json()
+        return {str(user["id"]): user["email"] for user in users}
 
     def invite_path(self) -> str:
         with self._explained():
@@ -170,7 +179,8 @@ class Client:
             raise self._not_label_studio() from None
 
     def _refusal(self, error: ApiError, project: int | None) -> LabelStudioError:
-        status, server = error.status_code or 0, f"Label Studio at {self.url}"
+        status = error.status_code or 0
+        server = f"Label Studio at {self.url}"
         if status == 401 and "legacy token authentication has been disabled" in str(error.body):
             return LabelStudioError(
                 f"{server} has legacy tokens switched off. Set LABEL_STUDIO_API_KEY to a personal "

@@ -1,9 +1,10 @@
 """Tasks as Label Studio takes them in, and as it gives them back."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,12 @@ Json = dict[str, Any]
 
 MAX_EXPORT_BYTES = 500_000_000
 """Ten times the export of 400 crowded chips."""
+
+MAX_VERTICES = 20_000
+"""In one annotation. The editor is already slow at half of that."""
+
+MAX_COORDINATE = 1e6
+"""In percent of the image. No vertex can be dragged so far."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,10 @@ class Region:
 
 @dataclass(frozen=True)
 class Annotation:
-    """One person's submitted answer. A skip has no regions, whatever was on the screen."""
+    """One person's submitted answer. A skip has no regions, whatever was on the screen.
+
+    Neither has one with a `problem`, which says why it cannot be read.
+    """
 
     id: int
     annotator: str
@@ -36,17 +46,22 @@ class Annotation:
     statuses: frozenset[str]
     regions: list[Region]
     raw: Json
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
 class Task:
-    """A task with its submitted annotations. Drafts are not among them."""
+    """A task with its submitted annotations. Drafts are not among them.
+
+    `listed_at` is when it was last changed, if it is known to list all its annotations.
+    """
 
     id: int
     project: int | None
     chip_id: str
     meta: Json
     annotations: list[Annotation]
+    listed_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -99,34 +114,61 @@ def read_export(path: Path) -> list[Task]:
 
 
 def parse_task(task: Mapping[str, Any]) -> Task:
+    annotations = [parse_annotation(raw) for raw in task["annotations"]]
+    stated = (task.get("total_annotations") or 0) + (task.get("cancelled_annotations") or 0)
+    is_whole = task.get("updated_at") and len(annotations) >= stated
     return Task(
         id=task["id"],
         project=task.get("project"),
         chip_id=str(task["data"].get("chip_id")),
         meta=task.get("meta") or {},
-        annotations=[parse_annotation(each) for each in task["annotations"]],
+        annotations=annotations,
+        listed_at=_time(task["updated_at"]) if is_whole else None,
     )
 
 
 def parse_annotation(raw: Json) -> Annotation:
     skipped = bool(raw.get("was_cancelled"))
-    results = [] if skipped else raw["result"] or []
     author = raw.get("completed_by")
+    seconds = raw.get("lead_time")
+    is_timed = isinstance(seconds, int | float) and 0 <= seconds < math.inf
+    try:
+        statuses, regions = _read_results([] if skipped else raw["result"] or [])
+        problem = _problem(regions)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
+        problem = "it has a coordinate that is no number, or a region of an unknown form"
     return Annotation(
         id=raw["id"],
         annotator=str(author["id"] if isinstance(author, dict) else author),
-        updated_at=datetime.fromisoformat(raw["updated_at"]),
-        seconds=raw.get("lead_time"),
+        updated_at=_time(raw["updated_at"]),
+        seconds=seconds if is_timed else None,
         skipped=skipped,
-        statuses=frozenset(
-            choice
-            for result in results
-            if result.get("from_name") == "status"
-            for choice in result["value"]["choices"]
-        ),
-        regions=[_region(result) for result in results if result.get("type") == "polygonlabels"],
+        statuses=frozenset() if problem else statuses,
+        regions=[] if problem else regions,
         raw={key: value for key, value in raw.items() if key != "prediction"},
+        problem=problem,
     )
+
+
+def _read_results(results: list[Json]) -> tuple[frozenset[str], list[Region]]:
+    choices = (part["value"]["choices"] for part in results if part.get("from_name") == "status")
+    regions = [_region(result) for result in results if result.get("type") == "polygonlabels"]
+    return frozenset().union(*choices), regions
+
+
+def _problem(regions: list[Region]) -> str | None:
+    vertices = [point for region in regions for point in region.points]
+    if len(vertices) > MAX_VERTICES:
+        return f"it has {len(vertices):,} vertices, and the limit is {MAX_VERTICES:,}"
+    if not all(abs(x) < MAX_COORDINATE and abs(y) < MAX_COORDINATE for x, y in vertices):
+        return "it has a coordinate that is no number, or lies far off the chip"
+    return None
+
+
+def _time(text: str) -> datetime:
+    """The server's times are UTC, whether they say so or not."""
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _region(result: Json) -> Region:

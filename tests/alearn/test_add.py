@@ -9,9 +9,17 @@ from alearn.chips import splits
 from alearn.chips.chip import UNKNOWN, Grid
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import open_scene
-from alearn.store.chips import Chips
-from alearn.store.store import open_store
-from tests.helpers import contents, ground, noise, query, shifted, write_layer, write_raster
+from alearn.states import Split
+from tests.helpers import (
+    contents,
+    ground,
+    noise,
+    query,
+    sets_of,
+    shifted,
+    write_layer,
+    write_raster,
+)
 
 
 def test_whole_chips_from_the_top_left_and_only_once(empty, tmp_path):
@@ -96,8 +104,8 @@ def test_an_ftw_folder_brings_its_splits_and_masks(empty, tmp_path, caplog):
     added = empty.add(tmp_path / "ftw")
     assert (added.chips, added.labelled) == ({"train": 1, "val": 1, "test": 1}, 3)
     assert "left out for a missing window: 1" in caplog.text
-    with open_store(empty.root) as store:
-        np.testing.assert_array_equal(Chips(store).labelled("val")[0].truth, mask[0])
+    with sets_of(empty) as sets:
+        np.testing.assert_array_equal(sets.of(Split.VAL)[0].truth, mask[0])
     assert empty.finetune(epochs=1).round == 1
     assert empty.evaluate("polygons").rows[0].details["true_fields"] is not None
 
@@ -109,8 +117,8 @@ def test_a_labelled_chip_with_gaps_stays_labelled_when_it_is_scored(empty, land,
     empty.add(write_raster(tmp_path / "s.tif", pixels), fields=everything, splits=everything)
     empty.add(land.imagery, splits=everything)
     empty.select("confidence", 2, diverse=True, dry_run=True)
-    with open_store(empty.root) as store:
-        assert len(Chips(store).labelled("train")) == 1
+    with sets_of(empty) as sets:
+        assert len(sets.of(Split.TRAIN)) == 1
 
 
 def test_rule_3_missing_imagery_is_unknown_in_the_truth(empty, tmp_path):
@@ -118,8 +126,8 @@ def test_rule_3_missing_imagery_is_unknown_in_the_truth(empty, tmp_path):
     pixels[:, :2] = 0
     everything = write_layer(tmp_path / "f.gpkg", [ground(-9, -9, 99, 99)], split=["val"])
     empty.add(write_raster(tmp_path / "s.tif", pixels), fields=everything, splits=everything)
-    with open_store(empty.root) as store:
-        assert Chips(store).labelled("val")[0].truth[:4, 0].tolist() == [UNKNOWN, UNKNOWN, 1, 1]
+    with sets_of(empty) as sets:
+        assert sets.of(Split.VAL)[0].truth[:4, 0].tolist() == [UNKNOWN, UNKNOWN, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from alearn import AlearnError, Workspace
+from alearn.campaign import scores
 from alearn.scoring import cluster
-from alearn.store import scores
 from tests.alearn.test_scoring import table
 from tests.servers import free_port
 

@@ -1,12 +1,16 @@
+import html
+
 import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+from markdown_it import MarkdownIt
 from rasterio.features import rasterize
 
 from alearn import AlearnError, Workspace
 from alearn.model import checkpoint
-from tests.helpers import pixels_of
+from tests.helpers import edit_settings, pixels_of
+from tests.servers import Files, serving_apart
 
 
 def test_an_export_reads_back_as_the_same_workspace(two_rounds, tmp_path):
@@ -22,6 +26,22 @@ def test_an_export_reads_back_as_the_same_workspace(two_rounds, tmp_path):
     assert gpd.read_file(exported.folder / "labels.gpkg", layer="fields")["chip_id"].nunique() > 25
     with pytest.raises(AlearnError, match="exists already"):
         two_rounds.export(exported.folder)
+
+
+def test_pages_hold_no_signature_and_names_stay_text(base, land, tmp_path):
+    name = "![x](http://a.example/b) *c* <b> | `d` &amp;"
+    with serving_apart(Files, land.landcover.parent) as url:
+        signed = f"{url}/landcover.tif?sig=SECRET"
+        workspace = Workspace.init(tmp_path / "w", base=base, chip_size=32, landcover=signed)
+        edit_settings(workspace, 'name = "w"', f'name = "{name}"')
+        edit_settings(workspace, 'note = ""', 'note = "1. one\\n# two"')
+        workspace.add(land.imagery, fields=land.fields)
+        page = workspace.report().read_text("utf-8")
+        card = (workspace.export(tmp_path / "out").folder / "MODEL_CARD.md").read_text("utf-8")
+    assert ("landcover.tif" in page, "SECRET" in page + card) == (True, False)
+    shown = MarkdownIt().render(card)
+    assert f"<h1>Field boundary model: {html.escape(name)}</h1>" in shown
+    assert "<p>1. one # two</p>" in shown
 
 
 def test_nothing_to_export(workspace, tmp_path):

@@ -12,7 +12,7 @@ import torch
 
 from alearn.evaluation.counts import count_as_ftw
 from alearn.model import checkpoint
-from alearn.model.predictor import Predictor
+from alearn.model.torch_engine import TorchEngine
 from tests.helpers import chip_of, write_raster
 
 PYTHON = os.environ.get("ALEARN_FTW_PYTHON")
@@ -55,7 +55,7 @@ def test_ftw_predicts_our_classes_from_our_merged_checkpoint(two_rounds, land, t
     model = two_rounds.status().model
     options = ["--resize_factor", "1", "--patch_size", "256", "--padding", "0", "--out", "out.tif"]
     run(tmp_path, FTW, "inference", "run", "b_first.tif", "-m", model, *options)
-    (ours,) = Predictor.of(checkpoint.load(model), torch.device("cpu")).predict([chip_of(pixels)])
+    (ours,) = TorchEngine.of(checkpoint.load(model), torch.device("cpu")).predict([chip_of(pixels)])
     with rasterio.open(tmp_path / "out.tif") as raster:
         assert np.mean(raster.read(1) == ours.classes()) > 0.9999
     assert set(np.unique(ours.classes())) == {0, 1, 2}

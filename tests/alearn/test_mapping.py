@@ -37,8 +37,11 @@ def mapped(workspace, *paths, name="f.gpkg", **options):
 class TileMean:
     """A model whose every logit is the mean of its tile's first band."""
 
-    batch = threads = 1
+    threads = 1
     put = get = staticmethod(np.asarray)
+
+    def batch(self, size):
+        return 1
 
     def __call__(self, stacks):
         return np.ones_like(stacks[:, :3]) * stacks[:, :1].mean(axis=(2, 3), keepdims=True), None
@@ -165,6 +168,25 @@ def test_a_killed_run_leaves_no_output(workspace, tmp_path):
     assert processes.run(workspace, "predict", "--out", out, before=die_while_writing)[0] < 0
     assert not out.exists()
     workspace.predict(out=out)
+    assert list(out.parent.iterdir()) == [out]
+
+
+def map_meanwhile(workspace, out):
+    """Just before this run writes its map, another makes one of the same name from start to end."""
+    write = fiboa.write
+
+    def overtaken(*arguments):
+        fiboa.write = write
+        workspace.predict(out=out)
+        write(*arguments)
+
+    return overtaken
+
+
+def test_two_runs_at_once_both_work(workspace, tmp_path, monkeypatch):
+    out = tmp_path / "maps/f.parquet"
+    monkeypatch.setattr(fiboa, "write", map_meanwhile(workspace, out))
+    assert workspace.predict(out=out).fields == len(gpd.read_parquet(out)) > 0
     assert list(out.parent.iterdir()) == [out]
 
 

@@ -31,6 +31,7 @@ def test_all_metrics_on_one_row():
             "object_recall": 1 / 2,
             "object_f1": 1 / 2,
             "boundary_iou": 1 / 2,
+            "boundary_dice": 2 / 3,
             "quality": (3 / 7 + 1 / 2 + 1 / 2) / 3,
         }
     )
@@ -77,6 +78,20 @@ def test_an_interval_is_the_binomial_one():
     recall = estimate([counted("#.", "#."), counted("#.", "..")] * 50)["object_recall"]
     assert recall.interval == pytest.approx((0.4, 0.6), abs=0.015)
     assert estimate([counted("#.", "#.")])["object_recall"].interval is None
+
+
+def test_an_interval_is_students_over_blocks():
+    """Recalls of 1, 1/2 and 0 have a standard error of 1/2 / sqrt(3), and t is 4.303 at 2."""
+    found = [counted("#.", "#."), counted("#.", "..")]
+    chips = [found[n] for n in (0, 0, 0, 1, 1, 1)] * 20
+    recall = estimate(chips, [0, 0, 1, 1, 2, 2] * 20)["object_recall"]
+    assert (recall.blocks, recall.standard_error) == (3, pytest.approx(0.5 / 3**0.5))
+    assert recall.interval[0] == pytest.approx(0.5 - 4.303 * 0.5 / 3**0.5, abs=1e-3)
+    assert (recall.share_interval, recall.p_value, recall.sign) == ((0, 1), None, 0)
+
+
+def test_blocks_without_a_field_are_no_evidence():
+    assert estimate([counted("#.", "#.")] * 2 + [counted("..", "..")] * 9)["pixel_iou"].blocks == 2
 
 
 def test_pairing_sees_a_small_gain_that_the_intervals_hide():

@@ -5,9 +5,8 @@ import pytest
 
 from alearn import Workspace
 from alearn.report.answer import answer
-from alearn.report.story import Chapter, Story
+from alearn.report.summary import RoundSummary, Summary
 from alearn.results import Change, Evaluation, Row
-from alearn.store.tables import Round
 from tests.helpers import edit_settings
 
 NAME = "=1+1<script>document.title='run'</script>"
@@ -51,21 +50,40 @@ def test_a_report_before_any_round(empty):
     assert "No round has been trained yet" in empty.report().read_text("utf-8")
 
 
+def changes(set, iou, f1, against="0:base"):
+    """Each metric's change is given with its p-value."""
+    return [
+        Change(1, set, metric, change, (0, 0), (p_value or 1) >= 0.05, "1:merged", against, p_value)
+        for metric, (change, p_value) in (("pixel_iou", iou), ("object_f1", f1))
+    ]
+
+
+def headline(changes, f1=0.5, accepted=True, comparisons=()):
+    rows = [Row(1, "merged", "test", *[0.5] * 5, f1, 30, {})]
+    evaluation = Evaluation("default", rows, changes, comparisons=list(comparisons))
+    return answer(Summary(evaluation, [RoundSummary(1, accepted, 9, 9)])).headline
+
+
 @pytest.mark.parametrize(
-    ("iou", "f1", "state", "headline"),
+    ("iou", "f1", "verdict"),
     [
-        ((0.02, 0.1), (-0.1, 0.2), "closed", "Round 1 helped."),
-        ((-0.01, 0.1), (-0.1, 0.2), "closed", "Round 1 was within noise."),
-        ((0.02, 0.1), (-0.2, -0.1), "closed", "Round 1 had mixed results."),
-        ((-0.1, -0.02), (-0.1, 0.2), "closed", "Round 1 made the model worse."),
-        ((0.02, 0.1), (0.1, 0.2), "rejected", "Round 1 was not kept."),
+        ((0.1, 0.02), (0.1, 0.5), "helped"),
+        ((0.1, 0.04), (0.1, 0.5), "was within noise"),  # two metrics give noise two chances
+        ((0.1, 0.04), (0.1, 0.04), "helped"),
+        ((0.1, 0.01), (-0.1, 0.01), "had mixed results"),
+        ((-0.1, 0.01), (0.1, 0.5), "made the model worse"),
+        ((0.3, None), (0.3, None), "cannot be judged on so few held-out blocks"),
     ],
 )
-def test_the_answer_follows_the_paired_intervals(iou, f1, state, headline):
-    changes = [
-        Change(1, "test", metric, sum(interval) / 2, interval, interval[0] < 0 < interval[1])
-        for metric, interval in (("pixel_iou", iou), ("object_f1", f1))
-    ]
-    evaluation = Evaluation("default", [Row(1, "merged", "test", *[0.5] * 6, 30, {})], changes)
-    chapter = Chapter(Round(number=1, key="k", state=state), {"chips": 9}, 9)
-    assert answer(Story(evaluation, [chapter], [], None, 0)).headline == headline
+def test_the_headline_follows_the_paired_tests(iou, f1, verdict):
+    assert headline(changes("test", iou, f1)) == f"Round 1 {verdict}."
+
+
+def test_a_clear_gain_is_not_all_that_the_headline_says():
+    gain = changes("test", (0.1, 0.001), (0.001, 0.5))
+    assert headline(gain, accepted=False) == "Round 1 was not kept."
+    assert headline(gain, f1=0.004) == "Round 1 made a model that gets no field right."
+    lost = changes("retain", (-0.2, 0.001), (-0.1, 0.2))
+    assert headline(gain, comparisons=lost) == (
+        "Round 1 helped, but the model has clearly lost ground in the old region."
+    )

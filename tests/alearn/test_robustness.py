@@ -7,22 +7,37 @@ import torch
 from alearn.chips.chip import Example
 from alearn.evaluation.protocol import Protocol
 from alearn.evaluation.robustness import sensitivities, translation_consistency
-from alearn.model.predictor import Predictor
+from alearn.model.deployed import Deployed
 from alearn.model.preprocessing import Preprocessing
+from alearn.model.torch_engine import TorchEngine
 from tests.helpers import chip_of
 
 
 class Rule(torch.nn.Module):
+    """An encoder that does all the work."""
+
+    out_channels = (3,)
+
     def __init__(self, is_field):
         super().__init__()
         self.is_field = is_field
 
     def forward(self, images):
-        return torch.nn.functional.one_hot(self.is_field(images).long(), 3).movedim(-1, 1).float()
+        return [torch.nn.functional.one_hot(self.is_field(images).long(), 3).movedim(-1, 1).float()]
 
 
-def predictor(is_field):
-    return Predictor(Rule(is_field), Preprocessing(), torch.device("cpu"))
+class Deepest(torch.nn.Module):
+    def forward(self, levels):
+        return levels[-1]
+
+
+def engine(is_field):
+    parts = {
+        "encoder": Rule(is_field),
+        "decoder": Deepest(),
+        "segmentation_head": torch.nn.Identity(),
+    }
+    return TorchEngine(Deployed(torch.nn.ModuleDict(parts), Preprocessing()), torch.device("cpu"))
 
 
 def examples():
@@ -33,13 +48,13 @@ def examples():
 
 
 def test_translation():
-    assert translation_consistency(predictor(lambda x: x[:, 0] > 1), examples()) == 1
-    by_place = predictor(lambda x: (torch.arange(24) < 12).expand(len(x), 24, 24))
+    assert translation_consistency(engine(lambda x: x[:, 0] > 1), examples()) == 1
+    by_place = engine(lambda x: (torch.arange(24) < 12).expand(len(x), 24, 24))
     assert translation_consistency(by_place, examples()) == 0.5
 
 
 def test_order_divisor_and_scale():
-    changes = sensitivities(predictor(lambda x: x[:, 0] > 1), examples(), Protocol(0))
+    changes = sensitivities(engine(lambda x: x[:, 0] > 1), examples(), Protocol(0))
     # At twice the scale, interpolation dims the field's last column of 16 below the threshold.
     assert {name: each["pixel_iou"] for name, each in changes.items()} == pytest.approx(
         {"window_order": 1, "preprocessing": 0.5, "scale": (0 + 1 / 16) / 2}

@@ -5,24 +5,26 @@ import os
 import resource
 import shutil
 import signal
-import sqlite3
 import tempfile
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from alearn import AlearnError, Workspace
-from alearn.store import database
 from alearn.training import loop
 from tests import processes
-from tests.helpers import CRS, TRANSFORM, contents, noise, pixels_of, query, shifted, write_raster
-
-
-def execute(workspace, sql):
-    with closing(sqlite3.connect(workspace.root / "alearn.db")) as connection, connection:
-        connection.execute(sql)
+from tests.helpers import (
+    CRS,
+    TRANSFORM,
+    contents,
+    execute,
+    noise,
+    pixels_of,
+    query,
+    shifted,
+    write_raster,
+)
 
 
 def full_disk(room):
@@ -147,20 +149,6 @@ def test_a_newer_workspace_is_refused_untouched(workspace):
     assert contents(workspace) == before
 
 
-def test_a_migration_keeps_a_backup_and_a_failed_one_changes_nothing(workspace, monkeypatch):
-    def broken(path):
-        path.write_bytes(b"half")
-        raise KeyboardInterrupt
-
-    before = (workspace.root / "alearn.db").read_bytes()
-    monkeypatch.setattr(database, "REVISION", "0002")
-    monkeypatch.setattr(database, "migrate", broken)
-    with pytest.raises(KeyboardInterrupt):
-        workspace.status()
-    for name in ("alearn.db", "alearn.db.0001.backup"):
-        assert (workspace.root / name).read_bytes() == before
-
-
 def capped():
     """Half a gigabyte more than the process has, and five seconds of CPU."""
     pages = int(Path("/proc/self/statm").read_text().split()[0])
@@ -189,7 +177,9 @@ def test_past_a_limit_the_refusal_is_quick(workspace, tmp_path):
     task = {"id": 1, "data": {"chip_id": chip.id}, "meta": meta, "annotations": [annotation]}
     crowded.write_text(json.dumps([task]))
     before = contents(workspace)
-    for command in (["add", huge], ["pull", "--file", big], ["pull", "--file", crowded]):
+    for command in (["add", huge], ["pull", "--file", big]):
         code, printed = processes.run(workspace, *command, before=capped)
         assert (code, "limit" in printed, "Traceback" in printed) == (1, True, False)
     assert contents(workspace) == before
+    code, printed = processes.run(workspace, "pull", "--file", crowded, before=capped)
+    assert (code, "200,000 vertices, and the limit" in printed) == (0, True)

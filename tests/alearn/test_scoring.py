@@ -15,13 +15,13 @@ import rasterio.shutil
 import torch
 
 from alearn import AlearnError, Workspace
+from alearn.campaign import pool, scores
 from alearn.demo.landscape import PLAINS, generate
-from alearn.model import checkpoint, cpu_engine, engine
+from alearn.model import checkpoint, cpu_engine, fastest
 from alearn.model.deployed import Deployed
+from alearn.model.folding import fold_decoder
 from alearn.model.preprocessing import Preprocessing
 from alearn.model.torch_engine import TorchEngine
-from alearn.steps import score
-from alearn.store import scores
 from tests import processes
 from tests.helpers import noise, pixels_of, query, shifted, write_raster
 from tests.servers import Files, serving_apart
@@ -40,7 +40,7 @@ def plain(template, tmp_path_factory):
 @pytest.fixture
 def tuned(monkeypatch):
     """However few the chips, OpenVINO is worth its preparation."""
-    monkeypatch.setattr(engine, "WORTH_CONVERTING", 0)
+    monkeypatch.setattr(fastest, "WORTH_CONVERTING", 0)
 
 
 @pytest.mark.parametrize("upsample", [1, 2])
@@ -48,7 +48,8 @@ def test_a_folded_decoder_computes_the_same(base, upsample):
     model = replace(checkpoint.load(base), preprocessing=Preprocessing(upsample=upsample))
     stacks, feed = torch.from_numpy(noise(8, 64, 64)[None].astype("float32")), model.preprocessing
     expected = feed.outputs(model.network()(feed.prepare(stacks)))
-    torch.testing.assert_close(Deployed(model, fold=True)(stacks)[0], expected, atol=1e-4, rtol=0)
+    fold_decoder(folded := model.network())
+    torch.testing.assert_close(Deployed(folded, feed)(stacks)[0], expected, atol=1e-4, rtol=0)
 
 
 def test_openvino_gives_torchs_scores_and_prepares_a_model_once(
@@ -82,7 +83,7 @@ def test_running_out_of_memory_halves_the_batch(base, monkeypatch):
             raise torch.OutOfMemoryError
         return forward(self, stacks)
 
-    runner = TorchEngine(engine.Order(base, "", 32, 9, "cpu"), torch.device("cpu"))
+    runner = TorchEngine.of(checkpoint.load(base), torch.device("cpu"))
     stacks = torch.rand(9, 8, 32, 32) * 3000
     expected = runner(stacks)
     monkeypatch.setattr(Deployed, "forward", cramped)
@@ -99,26 +100,27 @@ calls = []
 sys.addaudithook(lambda event, about: event.startswith("socket.") and event != "socket.gethostname"
                  and event not in ("socket.__new__", "socket.bind") and calls.append(about))
 import alearn
-chips = alearn.Workspace().select("confidence", 5, holdout=0, fast=True, dry_run=True).chips
+chips = alearn.Workspace().select("lines", 5, holdout=0, fast=True, dry_run=True).chips
 assert "nncf" in sys.modules and not sys.modules.get("openvino_telemetry") and not calls, calls
 print([(chip.id, chip.score) for chip in chips])
 """
 
 
 def test_fast_picks_by_exact_scores_and_calls_nobody(empty, tmp_path):
+    """By `lines`: this small model's confidence varies no more than some processors' int8 errs."""
     empty.add(generate(tmp_path / "land", PLAINS, 16 * 32, seed=5).imagery)
     home = tmp_path / "home"
     env = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(home)}
     printed = subprocess.check_output([sys.executable, "-c", FAST], cwd=empty.root, env=env)
     assert not list(home.glob("intel/*"))  # where the telemetry keeps a user's id
-    pool = len(query(empty, "select id from chip where split = 'train'"))
-    assert pool / 2 < empty.score().new < pool
-    exact = empty.select("confidence", 5, holdout=0).chips
+    size = len(query(empty, "select id from chip where split = 'train'"))
+    assert size / 2 < empty.score().new < size
+    exact = empty.select("lines", 5, holdout=0).chips
     assert printed.decode().strip() == str([(chip.id, chip.score) for chip in exact])
 
 
 def die_at_block(count):
-    score.SECONDS_BETWEEN_SAVES, save, saved = 0, scores.save, []
+    pool.SECONDS_BETWEEN_SAVES, save, saved = 0, scores.save, []
 
     def counted(*arguments):
         if len(saved) == count:
@@ -139,16 +141,16 @@ def test_a_killed_run_resumes_and_new_imagery_costs_only_itself(workspace, plain
 def test_an_unreadable_block_is_set_aside(empty, tmp_path, caplog):
     tiles = {"tiled": True, "blockxsize": 32, "blockysize": 32, "compress": "deflate"}
     path = write_raster(tmp_path / "torn.tif", noise(8, 256, 256), **tiles)
-    pool = empty.add(path).chips["train"]
+    size = empty.add(path).chips["train"]
     (row, col), *_ = query(empty, "select row, col from chip where split = 'train'")
     with rasterio.open(path) as raster:
         offset = int(raster.get_tag_item(f"BLOCK_OFFSET_{col // 32}_{row // 32}", "TIFF", 1))
     whole = path.read_bytes()
     path.write_bytes(whole[:offset] + bytes(99) + whole[offset + 99 :])
-    assert empty.score().chips == pool - 1
+    assert empty.score().chips == size - 1
     assert f"Set aside 1 chip until the next run: {path}" in caplog.text
     path.write_bytes(whole)
-    assert empty.score().chips == pool
+    assert empty.score().chips == size
 
 
 VRT_SOURCE = """<SimpleSource><SourceFilename relativeToVRT="1">{left}.tif</SourceFilename>

@@ -15,11 +15,11 @@ def test_an_arm_is_a_real_round_and_resumes(workspace, land, tmp_path, cli, monk
     twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
     before, train, rounds = contents(workspace)[0], finetune.finetune, []
 
-    def interrupted_once(store, options):
-        rounds.append(store.open_round().number)
+    def interrupted_once(campaign, options):
+        rounds.append(campaign.store.rounds.open().number)
         if len(rounds) == 2:
             raise KeyboardInterrupt
-        return train(store, options)
+        return train(campaign, options)
 
     monkeypatch.setattr(finetune, "finetune", interrupted_once)
     command = ["-C", workspace.root, "simulate", land.fields, "--strategy", "confidence", "--json"]
@@ -64,7 +64,7 @@ def test_differences_are_paired_by_seed():
         ]
 
     runs = arm("random", [0, 0, 0]) + arm("a", [0.04, 0.05, 0.06]) + arm("b", [-0.1, 0, 0.2])
-    _, better, noisy = Comparison(runs).standings("object_f1")
+    _, better, noisy = Comparison(runs).results("object_f1")
     assert better.interval == pytest.approx((0.05 - 0.0248, 0.05 + 0.0248), abs=1e-4)
     assert better.needed == pytest.approx({"chips": 18, "fields": 90})
     assert (better.verdict, noisy.verdict) == ("better", "within noise")

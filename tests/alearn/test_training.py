@@ -31,8 +31,10 @@ def batches(old=(), /, **settings):
     return Batches(examples(5, 1), old, Preprocessing(), TrainingSettings(**settings))
 
 
-def verdict(value, spread=0.0):
-    return Verdict({"quality": Estimate(value, value + spread * np.linspace(-1, 1, 99))}, None)
+def verdict(value, error=0.0, blocks=9):
+    return Verdict(
+        {"quality": Estimate(value, np.full(blocks, error / blocks**0.5), blocks, blocks - 1)}, None
+    )
 
 
 def test_replay_takes_its_share_of_every_batch():
@@ -49,8 +51,8 @@ def test_the_rate_rises_holds_and_falls():
 def test_the_best_epoch_is_kept_and_a_stalled_run_stops(untrained, tmp_path):
     qualities, seen = iter([0.1, 0.5, *[0.2] * 8]), []
 
-    def judge(predictor):
-        seen.append(replace(untrained, weights=weights_of(predictor.network)).digest)
+    def judge(engine):
+        seen.append(replace(untrained, weights=weights_of(engine.model.network)).digest)
         return verdict(next(qualities))
 
     trainer = Trainer(untrained, batches(), Schedule(10, 1, 1e-3, False), CPU)
@@ -95,3 +97,21 @@ def test_the_old_region_has_an_equal_say():
 )
 def test_only_a_clear_loss_is_worse(new, worse):
     assert new.clearly_worse_than(verdict(0.5)) == worse
+
+
+@pytest.mark.parametrize(("quality", "worse"), [(0.45, False), (0.3, True)])
+def test_on_too_few_blocks_only_a_collapse_is_worse(quality, worse):
+    assert verdict(quality, blocks=4).clearly_worse_than(verdict(0.5, blocks=4)) == worse
+
+
+@pytest.mark.parametrize(("region", "retained"), [(1, 2), (2, 1)])
+def test_replayed_chips_keep_their_own_scale(region, retained):
+    stripes = np.tile(np.arange(32) // 4 % 2, (32, 1)).astype(np.uint8)
+    old = [Example(chip_of(np.broadcast_to(stripes, (8, 32, 32))), stripes, upsample=retained)]
+    mixed = Batches(
+        examples(1, 1), old, Preprocessing(upsample=region), TrainingSettings(augment=[])
+    )
+    ((images, truth),) = mixed.draw(1, np.random.default_rng(0))
+    assert images.shape == (4, 8, 32 * region, 32 * region)
+    edges = truth[-1, 5, :30].diff().nonzero().flatten()
+    assert set(edges.diff().tolist()) == {4 * retained}

@@ -13,11 +13,11 @@ from sqlmodel import SQLModel
 
 import configs
 from alearn import AlearnError, Workspace
+from alearn.campaign.opening import open_campaign
 from alearn.demo.run import run_demo
 from alearn.evaluation.metrics import METRICS
 from alearn.settings import Settings
 from alearn.store import database
-from alearn.store.store import open_store
 from tests.helpers import contents, edit_settings
 
 
@@ -66,7 +66,7 @@ def test_a_workspace_moves_with_the_imagery_inside_it(empty, land, tmp_path):
 
 
 def test_one_writer_at_a_time_while_status_answers(workspace):
-    with open_store(workspace.root):
+    with open_campaign(workspace.root):
         assert workspace.status().chips == 64
         with pytest.raises(AlearnError, match=r"in use by a script \(process \d+"):
             workspace.score()

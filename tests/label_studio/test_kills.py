@@ -22,7 +22,8 @@ STATE = [
     "select * from pick",
     "select number, state, training from round",
     "select id, chip_id, round, origin, status, digest from label",
-    "select * from model",
+    "select round, kind, path, digest, parents from model",
+    "select model from modelchoice",
 ]
 
 
@@ -59,7 +60,9 @@ def play(empty, land, splits, server, tmp_path):
             tasks,
             labels_of(workspace).to_wkb().to_csv(),
         )
-        return (*state, [file for file in files if file != ".lock"]), seconds
+        assert any(file.startswith("backups/") for file in files)
+        kept = [file for file in files if not file.startswith((".lock", "backups/saved-"))]
+        return (*state, kept), seconds
 
     return run
 

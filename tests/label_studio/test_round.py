@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 from alearn import AlearnError, Workspace
-from alearn.steps import watch
+from alearn.campaign import watch
 from tests.helpers import contents, edit_settings, labels_of, query
 from tests.servers import free_port
 
@@ -78,6 +78,21 @@ def test_edits_arrive_and_deletions_lose_nothing(workspace, server):
     assert workspace.pull().waiting == 1
     assert labels_of(workspace).equals(kept)
     assert query(workspace, "select count(*) from label") == [(3,)]
+
+
+def test_a_deleted_annotation_and_a_cancelled_skip_are_withdrawn(workspace, server):
+    workspace.select("random-agriculture", 2, holdout=0)
+    first, second = server.tasks(workspace)
+    made = [server.annotate(first), server.annotate(second, was_cancelled=True)]
+    assert workspace.pull().waiting == 0
+    assert {label.annotator for label in workspace.labels().labels} == {server.login["email"]}
+    for annotation in made:
+        server.call("DELETE", f"/api/annotations/{annotation['id']}/")
+    pulled = workspace.pull()
+    assert (pulled.withdrawn, pulled.waiting, len(labels_of(workspace))) == (2, 2, 0)
+    server.annotate(first)
+    assert workspace.pull().waiting == 1
+    assert workspace.withdraw_labels(annotator=server.login["email"].upper()).waiting == 2
 
 
 def test_status_and_waiting(workspace, server, monkeypatch, caplog):

@@ -2,9 +2,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
 import strategies
-from strategies import MEASURES, RECIPES, STRATEGIES, Plan, Pool, draw_holdout, shortlist
+from strategies import MEASURES, RECIPES, STRATEGIES, Evidence, Plan, Pool, draw_holdout, shortlist
 
 POOL = Pool(
     np.array([10, 20, 30, 40]),
@@ -54,6 +55,30 @@ def test_the_contract_of_every_strategy(name, options):
         for size in (0, 1, 5):
             few = ids(select(pool[np.arange(size)], [name], 30, seed, **options))
             assert len(few) == len(set(few) & set(pool.ids[:size]))
+
+
+@pytest.mark.parametrize("name", [name for name, found in STRATEGIES.items() if found.measure])
+def test_the_contract_of_every_measure(name):
+    """A number for each chip, from its own valid pixels alone, in NumPy and in torch."""
+    strategy, rng = STRATEGIES[name], np.random.default_rng(0)
+    bands, logits = rng.uniform(0, 3000, (5, 8, 16, 16)), rng.normal(size=(5, 3, 16, 16))
+    valid, agriculture = rng.random((5, 16, 16)) < 0.95, rng.integers(2, size=(5, 16, 16)) * 1.0
+    agriculture[0] = np.nan
+    arrays = bands, valid, agriculture, logits
+    values = strategy.measure(Evidence(*arrays))
+    assert np.isfinite(values[1:]).tolist() == [True] * 4
+    assert np.isfinite(values[0]) or strategy.needs_landcover
+    others = [
+        strategy.measure(Evidence(*map(torch.from_numpy, arrays))).numpy(),
+        [strategy.measure(Evidence(*(array[[n]] for array in arrays)))[0] for n in range(5)],
+        strategy.measure(Evidence(bands, valid, agriculture, logits * valid[:, None])),
+    ]
+    for other in others:
+        np.testing.assert_allclose(other, values, atol=1e-6)
+    columns = dict(zip(MEASURES, strategies.measure(Evidence(*arrays)).T, strict=True))
+    (best,) = select(Pool(np.arange(5), columns | {"haze": np.zeros(5)}), [name], 1)
+    eligible = values[1:] if strategy.needs_landcover else values
+    assert values[best.id] == (min if strategy.lowest_first else max)(eligible)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
     python -m tests.workspaces.make
 
-The archives that exist are never made again.
+The archives that exist are never made again. `0001.tar.xz` holds a smaller workspace than this.
 """
 
 import json
@@ -27,34 +27,57 @@ def all_field():
     return Checkpoint(SMALL, weights)
 
 
-def export_of(workspace, chip):
-    """One annotation of the top left quarter of a chip."""
-    region = {"type": "polygonlabels", "value": {"points": [[0, 0], [50, 0], [50, 50], [0, 50]]}}
-    saved = {"id": 1, "completed_by": 1, "updated_at": "2026-01-01T00:00:00Z", "lead_time": 90}
-    meta = {"round_key": query(workspace, "select key from round where number = 2")[0][0]}
-    annotations = [saved | {"result": [region]}]
-    return [{"id": 1, "data": {"chip_id": chip.id}, "meta": meta, "annotations": annotations}]
+def annotation(id, person, minute, side=None, status=None):
+    """A square of `side` percent from the top left corner of a chip, or else a status."""
+    result = {"from_name": "status", "value": {"choices": [status]}}
+    if side:
+        points = [[0, 0], [side, 0], [side, side], [0, side]]
+        result = {"type": "polygonlabels", "value": {"points": points}}
+    saved = {"id": id, "completed_by": person, "updated_at": f"2026-01-01T00:{minute:02}:00Z"}
+    return saved | {"lead_time": 90, "result": [result]}
+
+
+def pull(workspace, number, annotations):
+    meta = {"round_key": query(workspace, "select key from round where number = ?", number)[0][0]}
+    tasks = [
+        {"id": chip, "data": {"chip_id": chip}, "meta": meta, "annotations": made}
+        for chip, made in annotations.items()
+    ]
+    Path("export.json").write_text(json.dumps(tasks))
+    workspace.pull("export.json")
+
+
+def fields(path, side):
+    return write_layer(path, [ground(x + 6, 6, x + 6 + side, 6 + side) for x in range(0, 320, 32)])
 
 
 def fill():
-    """Six chips in a row: val, test and four more, each with a field of 20 x 20 px."""
+    """Ten chips in a row: val, test and eight more. Two rounds are trained, and a third is open."""
     all_field().save(Path("base.ckpt"))
     workspace = Workspace.init("farm", base="base.ckpt", chip_size=32)
     held_out = [ground(0, 0, 32, 32), ground(32, 0, 64, 32)]
     splits = write_layer(Path("splits.gpkg"), held_out, split=["val", "test"])
-    imagery = write_raster(workspace.root / "scene.tif", noise(width=192) // 900 * 900 + 100)
+    imagery = write_raster(workspace.root / "scene.tif", noise(width=320) // 900 * 900 + 100)
     workspace.add(imagery, splits=splits)
     workspace.select("confidence", 1, push=False)
-    fields = [ground(left + 6, 6, left + 26, 26) for left in range(0, 192, 32)]
-    workspace.import_(write_layer(workspace.root / "fields.gpkg", fields))
+    workspace.import_(fields(workspace.root / "draft.gpkg", 10))
+    workspace.import_(fields(workspace.root / "fields.gpkg", 20))
+    workspace.finetune(epochs=1)
+    edited, disputed, _imported = (
+        c.id for c in workspace.select("confidence", 3, push=False).chips
+    )
+    pull(workspace, 2, {edited: [annotation(1, 1, 1, 25)], disputed: [annotation(2, 1, 2, 75)]})
+    objection = annotation(3, 2, 4, status="unusable")
+    later = {edited: [annotation(1, 1, 3, 50)], disputed: [annotation(2, 1, 2, 75), objection]}
+    pull(workspace, 2, later)
+    workspace.import_(workspace.root / "fields.gpkg")
     workspace.finetune(epochs=1)
     first, _waiting = workspace.select("confidence", 2, push=False).chips
-    Path("export.json").write_text(json.dumps(export_of(workspace, first)))
-    workspace.pull("export.json")
+    pull(workspace, 3, {first.id: [annotation(4, 1, 5, 50)]})
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).resolve().with_name(f"{REVISION}.tar.xz")
+    archive = Path(__file__).resolve().with_name(f"{REVISION}-rounds.tar.xz")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         fill()
         Path("farm/report.html").unlink()

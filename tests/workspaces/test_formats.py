@@ -1,26 +1,35 @@
 """Every stored format opens whole, and its work can go on."""
 
+import os
 import shutil
+import signal
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
 import pytest
 
 from alearn import Workspace
-from alearn.store.database import REVISION
-from tests.helpers import query
+from alearn.campaign import backups, upgrade
+from alearn.store import database
+from tests import processes
+from tests.helpers import contents, labels_of, query
 
-ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+FOLDER = Path(__file__).parent
+ARCHIVES = sorted(path.name for path in FOLDER.glob("*-rounds.tar.xz"))
+
+
+def unpacked(name, folder):
+    shutil.unpack_archive(FOLDER / name, folder, filter="data")
+    return Workspace(folder / "farm")
 
 
 def test_the_newest_format_is_stored():
-    assert ARCHIVES[-1].name == f"{REVISION}.tar.xz"
+    assert ARCHIVES[-1] == f"{database.REVISION}-rounds.tar.xz"
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
-def test_a_stored_workspace(archive, tmp_path):
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    workspace = Workspace(tmp_path / "farm")
+def test_the_first_stored_workspace(tmp_path):
+    workspace = unpacked("0001.tar.xz", tmp_path)
     status = workspace.status()
     rounds = [(each.state, each.labelled, each.waiting) for each in status.rounds]
     assert (status.chips, rounds) == (6, [("closed", 3, 0), ("open", 1, 1)])
@@ -32,3 +41,79 @@ def test_a_stored_workspace(archive, tmp_path):
     assert [row.pixel_recall for row in workspace.evaluate().rows] == [1] * 6
     assert workspace.score().chips == 1
     assert workspace.finetune(epochs=1).round == 2
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_two_rounds_go_on_to_a_third(archive, tmp_path):
+    workspace = unpacked(archive, tmp_path)
+    said = "select id, chip_id, status, reference, digest, fields, raw from label"
+    counted = "select model_digest, chip_id, counts from metric order by 1, 2"
+    before = query(workspace, said), query(workspace, counted)
+    rounds = [(each.state, each.labelled, each.waiting) for each in workspace.status().rounds]
+    assert rounds == [("closed", 3, 0), ("closed", 3, 0), ("open", 1, 1)]
+    assert len(workspace.evaluate().rows) == 10
+    assert (query(workspace, said), query(workspace, counted)) == before
+    listed = workspace.models()
+    assert listed.in_use == "2:merged"
+    assert [model.parents for model in listed.models[-2:]] == [
+        ["1:finetuned"],
+        ["0:base", "1:finetuned", "2:finetuned"],
+    ]
+    assert workspace.finetune(epochs=1).round == 3
+    assert len(workspace.models().models[-1].parents) == 4
+    labels = gpd.read_file(workspace.export(tmp_path / "out").folder / "labels.gpkg", layer=0)
+    assert sorted(labels.area / 100) == pytest.approx([256, 256, 400, 400, 400, 400, 576])
+
+
+def test_the_user_is_told_where_another_label_counts(tmp_path, caplog):
+    workspace = unpacked("0001-rounds.tar.xz", tmp_path)
+    ((chip,),) = query(workspace, "select chip_id from label where status = 'unusable'")
+    original = contents(workspace)[0]
+    standings = [(each.status, each.standing) for each in workspace.labels(chip).labels]
+    assert standings == [("labelled", "counts"), ("unusable", "outranked")]
+    assert f"count another label for 1 chip ({chip})" in caplog.text
+    assert chip in set(labels_of(workspace, 2)["chip_id"])
+    assert [path.name for path in workspace.root.rglob("*.kept-*")] == ["labels.kept-1.gpkg"]
+    (backup,) = workspace.root.glob("backups/format-0001-*.db")
+    shutil.copy(backup, workspace.root / "alearn.db")
+    assert contents(workspace)[0] == original
+
+
+def die_after(module, name):
+    function = getattr(module, name)
+
+    def fatal(*arguments):
+        function(*arguments)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(module, name, fatal)
+
+
+def die_in_the_migration(stage):
+    die_after(
+        *{
+            "copy": (database, "copy"),
+            "backup": (backups, "keep_for_good"),
+            "schema": (database, "migrate"),
+            "rules": (upgrade, "upgrade_database"),
+        }[stage]
+    )
+
+
+def test_a_killed_migration_changes_nothing_and_is_finished_by_the_next_command(tmp_path):
+    workspace = unpacked("0001-rounds.tar.xz", tmp_path)
+    undisturbed = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
+    original = (workspace.root / "alearn.db").read_bytes()
+    for stage in ("copy", "backup", "schema", "rules"):
+        code, _ = processes.run(workspace, "status", before=partial(die_in_the_migration, stage))
+        assert (code, (workspace.root / "alearn.db").read_bytes()) == (-signal.SIGKILL, original)
+    assert workspace.labels() == undisturbed.labels()
+    names = [sorted(p.name for p in w.root.rglob("*")) for w in (workspace, undisturbed)]
+    assert names[0] == names[1]
+
+
+def test_an_old_workspace_is_pooled_without_being_upgraded(tmp_path, empty):
+    old = unpacked("0001-rounds.tar.xz", tmp_path)
+    before = contents(old)
+    assert empty.add(old.root).labelled == 7
+    assert contents(old) == before

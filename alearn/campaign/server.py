@@ -2,15 +2,15 @@
 
 from contextlib import closing
 
-from alearn.store.store import Store
+from alearn.campaign.campaign import Campaign
 from alearn.store.tables import Round
 from connectors.errors import LabelStudioError, ProjectGoneError
 from connectors.label_studio.address import find_address
 from connectors.label_studio.client import Client
 
 
-def connect(store: Store, timeout: float | None = None) -> closing[Client]:
-    address = find_address(store.studio_folder)
+def connect(campaign: Campaign, timeout: float | None = None) -> closing[Client]:
+    address = find_address(campaign.studio_folder)
     if address is None:
         raise LabelStudioError(
             "No Label Studio is configured. Start one with `alearn studio`, or set "

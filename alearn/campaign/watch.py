@@ -3,7 +3,8 @@
 import logging
 import time
 
-from alearn.store.store import Store
+from alearn.campaign.campaign import Campaign
+from alearn.states import Origin
 from alearn.store.tables import Round
 from connectors.errors import LabelStudioError, ProjectGoneError
 from connectors.label_studio.tasks import TaskState
@@ -13,37 +14,41 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_LOOKS = 10
 
 
-def task_states(store: Store, round: Round, timeout: float | None = None) -> dict[str, TaskState]:
+def task_states(
+    campaign: Campaign, round: Round, timeout: float | None = None
+) -> dict[str, TaskState]:
     """The round's tasks, by chip id."""
-    from alearn.steps.server import connect, project_of  # the SDK is slow to import
+    from alearn.campaign.server import connect, project_of  # the SDK is slow to import
 
-    with connect(store, timeout) as client:
+    with connect(campaign, timeout) as client:
         return {task.chip_id: task for task in client.task_states(project_of(client, round))}
 
 
-def outstanding(store: Store, round: Round, tasks: dict[str, TaskState]) -> int:
+def outstanding(campaign: Campaign, round: Round, tasks: dict[str, TaskState]) -> int:
     """How many annotations the tasks still lack. A skip is an answer, and so is an import."""
     return sum(
         max(pick.annotators - task.annotations, 0)
-        for pick, label in store.picks(round.number)
+        for pick, label in campaign.store.rounds.picks(round.number)
         if (task := tasks.get(str(pick.chip_id))) and not task.skips
-        if label is None or label.origin == "label-studio"
+        if label is None or label.origin is Origin.LABEL_STUDIO
     )
 
 
-def wait_for_annotators(store: Store) -> None:
+def wait_for_annotators(campaign: Campaign) -> None:
     """Return when the open round lacks no annotation. Once under way, it sits out outages."""
-    round = store.open_round()
+    round = campaign.store.rounds.open()
     if round is None or round.project_id is None:
         return
-    left, said = outstanding(store, round, task_states(store, round)), None
+    left = outstanding(campaign, round, task_states(campaign, round))
+    said = None
     while left:
         if left != said:
-            log.info("Waiting for %d more annotations. Ctrl-C stops waiting.", said := left)
+            log.info("Waiting for %d more annotations. Ctrl-C stops waiting.", left)
+            said = left
         time.sleep(SECONDS_BETWEEN_LOOKS)
-        store.session.expire_all()
+        campaign.store.refresh()
         try:
-            left = outstanding(store, round, task_states(store, round))
+            left = outstanding(campaign, round, task_states(campaign, round))
         except ProjectGoneError:
             raise
         except LabelStudioError as error:

@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 
 import strategies
+from alearn.campaign import scores
+from alearn.campaign.chips import Chips
+from alearn.campaign.models import checked_path, engine_of, require_model
+from alearn.campaign.pool import PoolScorer, require_pool
+from alearn.campaign.sets import LabelledSets
 from alearn.chips import splits
 from alearn.errors import RoundError
 from alearn.progress import track
-from alearn.steps.score import PoolScorer, require_model, require_pool
-from alearn.store import scores
-from alearn.store.chips import Chips
+from alearn.states import Split
 from alearn.store.tables import Scoring
 from connectors.errors import LandCoverError
 from strategies import Ids, Plan, Pool, shortlist, shuffled
@@ -35,8 +38,10 @@ class Candidates:
 def gather(
     chips: Chips, plan: Plan, within: Path | None, fast: bool, scheduler: str | None
 ) -> Candidates:
-    needs_model = plan.diverse or any(each.measure for each in plan.strategies)
-    model = require_model(chips.store) if needs_model else None
+    needs_model = plan.diverse or any(strategy.measure for strategy in plan.strategies)
+    model = require_model(chips.campaign) if needs_model else None
+    if model:
+        checked_path(chips.campaign, model)  # stored scores would hide that it is another
     ids = require_pool(chips)
     if within:
         ids = _within(chips, ids, within)
@@ -64,7 +69,8 @@ def _within(chips: Chips, ids: Ids, layer: Path) -> Ids:
 
 def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
     """Refuse a useless map before the model's time is spent. A good one passes in a few reads."""
-    if chips.landcover is None:
+    landcover = chips.landcover.map
+    if landcover is None:
         raise LandCoverError(
             f"The strategy {strategy} needs a land-cover map. Set `path` under [landcover] in "
             "alearn.toml, or use --strategy auto, confidence or random."
@@ -72,17 +78,17 @@ def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
     covered = False
     for id in track(ids[shuffled(ids, 0)], "Checking land cover"):
         grid = chips.grid(int(id))
-        agriculture = chips.landcover.agriculture(grid.crs, grid.transform, (grid.size, grid.size))
+        agriculture = landcover.agriculture(grid.crs, grid.transform, (grid.size, grid.size))
         if (agriculture == 1).any():
             return
         covered |= not np.isnan(agriculture).all()
     if not covered:
         raise LandCoverError(
-            f"{chips.landcover.name} does not cover the imagery in the pool. Set `path` under "
+            f"{landcover.name} does not cover the imagery in the pool. Set `path` under "
             "[landcover] in alearn.toml to a map of this area."
         )
     raise LandCoverError(
-        f"{chips.landcover.name} holds none of the agriculture codes {chips.landcover.codes} over "
+        f"{landcover.name} holds none of the agriculture codes {landcover.codes} over "
         "the pool. Set `agriculture` under [landcover] in alearn.toml to this map's crop codes."
     )
 
@@ -93,10 +99,11 @@ def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool) -> Candidates:
         _score_shortlist(scorer, ids, plan)
     else:
         scorer.update(ids)
-    labelled = np.array([label.chip_id for label in chips.labelled("train").labels], np.int64)
+    trained_on = LabelledSets(chips).of(Split.TRAIN).labels
+    labelled = np.array([label.chip_id for label in trained_on], np.int64)
     if plan.diverse:
         scorer.update(labelled)
-    pool = scores.load(chips.store.session, scorer.scoring, plan.diverse)
+    pool = scores.load(chips.store, scorer.scoring, plan.diverse)
     known = pool.among(labelled).column("features") if plan.diverse else None
     return Candidates(pool.among(ids), scorer.scoring, known)
 
@@ -104,11 +111,13 @@ def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool) -> Candidates:
 def _worth_ranking_roughly(scorer: PoolScorer, ids: Ids, plan: Plan) -> bool:
     from alearn.model.devices import choose_device
 
-    if not all(each.measure for each in plan.strategies):
+    if not all(strategy.measure for strategy in plan.strategies):
         why = "a random strategy draws from the whole pool"
     elif len(scorer.stale(ids)) <= 2 * (plan.depth + shortlist.SAMPLE):
         why = "a shortlist would hold most of the chips that lack an exact score"
-    elif not scorer.scheduler and choose_device(scorer.chips.store.settings.device).type != "cpu":
+    elif (
+        not scorer.scheduler and choose_device(scorer.chips.campaign.settings.device).type != "cpu"
+    ):
         why = "a GPU is faster than int8 on the CPU"
     else:
         return True
@@ -118,15 +127,16 @@ def _worth_ranking_roughly(scorer: PoolScorer, ids: Ids, plan: Plan) -> bool:
 
 def _score_shortlist(scorer: PoolScorer, ids: Ids, plan: Plan) -> None:
     """Rank in int8, and score exactly whatever that leaves a chance."""
-    session, rough_scorer = scorer.chips.store.session, replace(scorer, exact=False)
+    store = scorer.chips.store
+    rough_scorer = replace(scorer, exact=False)
     rough_scorer.update(scorer.stale(ids))
-    rough = scores.load(session, rough_scorer.scoring).among(ids)
+    rough = scores.load(store, rough_scorer.scoring).among(ids)
     if plan.min_distance:
         rough = rough.with_column("place", splits.in_space(scorer.chips.centres(rough.ids)))
     wanted = shortlist.first_shortlist(rough, plan)
     for _ in range(1 + WIDENINGS):
         scorer.update(wanted)
-        exact = scores.load(session, scorer.scoring).among(ids)
+        exact = scores.load(store, scorer.scoring).among(ids)
         if plan.min_distance:
             exact = exact.with_column("place", splits.in_space(scorer.chips.centres(exact.ids)))
         wanted = shortlist.in_doubt(rough, exact, plan)
@@ -138,14 +148,13 @@ def _score_shortlist(scorer: PoolScorer, ids: Ids, plan: Plan) -> None:
 
 
 def _with_instability(chips: Chips, pool: Pool, plan: Plan) -> Pool:
-    strategy = next((each for each in plan.strategies if each.then), None)
+    strategy = next((strategy for strategy in plan.strategies if strategy.then), None)
     if strategy is None:
         return pool
     from alearn.evaluation.robustness import instability
-    from alearn.store.models import predictor_of
 
-    predictor = predictor_of(chips.store, require_model(chips.store))
+    engine = engine_of(chips.campaign, require_model(chips.campaign))
     values = np.full(len(pool), np.nan)
     for row in track(strategies.ranking(pool, strategy, plan.seed)[: plan.depth], "Shifting chips"):
-        values[row] = instability(predictor, chips.read(int(pool.ids[row])))
+        values[row] = instability(engine, chips.read(int(pool.ids[row])))
     return pool.with_column("instability", values)

@@ -15,10 +15,10 @@ LOCK_FILE = ".lock"
 
 
 @contextmanager
-def held(root: Path, writer: str) -> Iterator[None]:
+def held(root: Path, writer: str, patience: float = 0.5) -> Iterator[None]:
     note = root / ".holder"
     try:
-        lock = FileLock(root / LOCK_FILE, timeout=0.5).acquire()
+        lock = FileLock(root / LOCK_FILE, timeout=patience).acquire()
     except Timeout:
         holder = note.read_text("utf-8") if note.exists() else "another command"
         raise WorkspaceError(

@@ -1,0 +1,1 @@
+"""What the steps share: an open workspace's chips, labels, models and files."""

@@ -1,0 +1,88 @@
+"""From chip ids to their places and pixels."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.landcover import ConfiguredLandCover
+from alearn.campaign.sources import scene_of
+from alearn.chips.chip import Chip, Grid
+from alearn.chips.reader import ChipReader
+from alearn.chips.scenes import Scene
+from alearn.scoring.blocks import Place
+from alearn.states import Aside, Split
+from connectors.errors import RasterError
+from strategies import Ids
+
+log = logging.getLogger(__name__)
+
+
+class Chips:
+    """Reads a workspace's chips. Its files stay open until the command ends."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign = campaign
+        self.store = campaign.store
+        self.size = campaign.settings.model.chip_size
+        self.reader = campaign.resources.enter_context(ChipReader(self.size))
+        self.landcover = ConfiguredLandCover(campaign)
+        self._scenes: dict[int, Scene] = {}
+
+    def scene(self, source_id: int) -> Scene:
+        if source_id not in self._scenes:
+            source = self.store.sources.get(source_id)
+            self._scenes[source_id] = scene_of(source, self.campaign.root)
+        return self._scenes[source_id]
+
+    def place(self, id: int) -> Place:
+        row = self.store.chips.get(id)
+        return Place(id, self.scene(row.source_id), row.row, row.col)
+
+    def places(self, ids: Ids) -> list[Place]:
+        rows = self.store.chips.columns("id", "source_id", "row", "col", ids=ids)
+        return [Place(id, self.scene(source_id), row, col) for id, source_id, row, col in rows]
+
+    def grid(self, id: int) -> Grid:
+        place = self.place(id)
+        return place.scene.grid(place.row, place.col, self.size)
+
+    def split(self, id: int) -> Split:
+        return self.store.chips.get(id).split
+
+    def available(self, split: Split) -> Ids:
+        """The chips of a split that could be sent for labelling."""
+        return np.fromiter(self.store.chips.available(split), np.int64)
+
+    def columns(self, ids: Ids, *names: str) -> NDArray[np.float64]:
+        """Numeric columns of any number of chips, with a row for each id."""
+        values = chain.from_iterable(self.store.chips.columns("id", *names))
+        table = np.fromiter(values, np.float64).reshape(-1, 1 + len(names))
+        return table[np.searchsorted(table[:, 0], ids), 1:]
+
+    def centres(self, ids: Ids) -> NDArray[np.float64]:
+        return self.columns(ids, "x", "y")
+
+    def read(self, id: int, landcover: bool = False) -> Chip:
+        return self.reader.chip(*self.place(id), self.landcover.map if landcover else None)
+
+    def usable(self, ids: Iterable[int], landcover: bool = False) -> Iterator[Chip]:
+        """Read chips, and set aside those that cannot be read or lack too much imagery."""
+        # A file that cannot even be opened is an error, so all are opened outside the `try`.
+        landcover = landcover and self.landcover.map is not None
+        for id in ids:
+            for part in self.place(id).scene.parts:
+                self.reader.dataset(part.location)
+            try:
+                chip = self.read(id, landcover)
+            except RasterError as error:
+                log.warning("Chip %d is set aside until the next run: %s", id, error)
+                self.store.chips.set_aside_if_unused([id], Aside.UNREADABLE)
+                continue
+            if chip.usable:
+                yield chip
+            else:
+                self.store.chips.set_aside_if_unused([id], Aside.MISSING_IMAGERY)

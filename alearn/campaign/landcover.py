@@ -1,0 +1,39 @@
+"""The land-cover map that a workspace's settings name."""
+
+from functools import cached_property
+
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.sources import sample
+from alearn.digests import digest
+from alearn.scoring.blocks import LandCoverTerms
+from connectors.landcover import LandCover, map_files, meant_codes
+from connectors.locations import locate
+
+
+class ConfiguredLandCover:
+    """Opened when it is first needed. Without a map, its properties are empty."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+
+    @cached_property
+    def terms(self) -> LandCoverTerms | None:
+        settings = self._campaign.settings.landcover
+        files = tuple(locate(path, self._campaign.root) for path in settings.path)
+        if not files:
+            return None
+        return files, tuple(meant_codes(files, settings.agriculture, settings.year)), settings.year
+
+    @cached_property
+    def map(self) -> LandCover | None:
+        if self.terms is None:
+            return None
+        return self._campaign.resources.enter_context(LandCover(*self.terms))
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever the meaning of agriculture does."""
+        if self.terms is None or self.map is None:
+            return ""
+        files, _, year = self.terms
+        return digest([sample(file) for file in map_files(files)], self.map.codes, year)

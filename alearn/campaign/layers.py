@@ -1,0 +1,112 @@
+"""The GeoPackages that show a round in a GIS. They are derived; the database is the truth."""
+
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+from shapely import Geometry
+
+from alearn.campaign import outputs
+from alearn.campaign.campaign import LABELS_FILE, Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.labelling import outlines_of
+from alearn.chips.chip import DEGREES, reproject
+from alearn.digests import digest
+from alearn.labels.outlines import polygons_of
+from alearn.states import LabelStatus
+from alearn.store.tables import Label, Pick, Round
+from connectors.vectors import write_layers
+
+Feature = tuple[int, Geometry, dict[str, Any]]
+"""A chip's id, a shape in that chip's CRS, and further columns."""
+
+
+def common_crs(chips: Chips, ids: Iterable[int]) -> str:
+    """The chips' own CRS if they share one, or else longitude and latitude."""
+    found = {chips.grid(id).crs for id in ids}
+    return found.pop() if len(found) == 1 else DEGREES
+
+
+def table(chips: Chips, features: Sequence[Feature], crs: str, key: str) -> gpd.GeoDataFrame:
+    """The features in one CRS, with their chip's id in the column `key`."""
+    rows = [{key: id, **columns} for id, _, columns in features]
+    crs_of = {id: chips.grid(id).crs for id in {id for id, _, _ in features}}
+    shapes = [reproject(shape, crs_of[id], crs) for id, shape, _ in features]
+    return gpd.GeoDataFrame(rows or {key: []}, geometry=shapes, crs=crs)
+
+
+def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], path: Path) -> None:
+    """The chips' footprints, with a `done` column for `import --done`. `keys` are by round."""
+    features: list[Feature] = []
+    for pick in picks:
+        columns = {
+            "rank": pick.rank,
+            "split": chips.split(pick.chip_id).value,
+            "strategy": pick.strategy,
+            "score": float("nan") if pick.score is None else pick.score,
+            "done": False,
+            "round_key": keys[pick.round],
+        }
+        features.append((pick.chip_id, chips.grid(pick.chip_id).footprint, columns))
+    crs = common_crs(chips, (pick.chip_id for pick in picks))
+    write_layers(path, {"selection": table(chips, features, crs, "id")})
+
+
+def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "") -> None:
+    """The layers `fields` and `unknown`, cut to their chips, and `chips`: where the file speaks.
+
+    A label from a mask has no shapes, and is left out.
+    """
+    layers: dict[str, list[Feature]] = {"fields": [], "unknown": [], "chips": []}
+    for label in labels:
+        if label.fields is None:
+            continue
+        frame = chips.grid(label.chip_id).footprint
+        outlines = outlines_of(label)
+        columns = {"split": chips.split(label.chip_id).value, "origin": label.origin.value}
+        for name, shapes in (("fields", outlines.fields), ("unknown", outlines.unknown)):
+            parts = polygons_of(shape & frame for shape in shapes)
+            layers[name] += [(label.chip_id, part, columns) for part in parts]
+        about = columns | {"presence_only": label.presence_only}
+        layers["chips"].append((label.chip_id, frame, about))
+    crs = crs or common_crs(chips, (label.chip_id for label in labels))
+    tables = {name: table(chips, features, crs, "chip_id") for name, features in layers.items()}
+    write_layers(path, tables)
+
+
+def update_label_files(
+    chips: Chips, spared: Collection[Path] = (), pulled: Collection[int] = ()
+) -> None:
+    """Write each round's labels where they have changed, except into the `spared` files.
+
+    A round gets its file with its first label, or once it has been `pulled`.
+    """
+    campaign = chips.campaign
+    for round in chips.store.rounds.all():
+        path = campaign.round_folder(round.number) / LABELS_FILE
+        picks = chips.store.rounds.picks(round.number)
+        is_due = path.exists() or round.number in pulled or any(label for _, label in picks)
+        labels = _tracings(campaign, round)
+        content = _content(labels)
+        if is_due and path.resolve() not in spared and not outputs.shows(campaign, path, content):
+            crs = common_crs(chips, (pick.chip_id for pick, _ in picks))
+            with outputs.output(campaign, path, content) as scratch:
+                write_labels(chips, labels, scratch, crs)
+
+
+def note_existing_label_files(campaign: Campaign) -> None:
+    """Record what files from before the record of outputs show, but not that they are unedited."""
+    for round in campaign.store.rounds.all():
+        path = campaign.round_folder(round.number) / LABELS_FILE
+        if not campaign.store.outputs.versions(path.relative_to(campaign.root).as_posix()):
+            outputs.note(campaign, path, "", _content(_tracings(campaign, round)))
+
+
+def _tracings(campaign: Campaign, round: Round) -> list[Label]:
+    labels = (label for _, label in campaign.store.rounds.picks(round.number))
+    return [label for label in labels if label and label.status is LabelStatus.LABELLED]
+
+
+def _content(labels: Sequence[Label]) -> str:
+    return digest([(label.chip_id, label.origin, label.digest) for label in labels])

@@ -1,0 +1,158 @@
+"""Measures one model on one labelled set, by each protocol."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+from rasterio.features import shapes
+
+import alearn.chips.regions
+import alearn.evaluation.counts
+import alearn.evaluation.protocol
+import alearn.labels.masks
+import alearn.model.prediction
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.labelling import outlines_of
+from alearn.campaign.models import exact_engine, load_model
+from alearn.campaign.sets import Examples, LabelledSets
+from alearn.chips.chip import UNKNOWN, Classes, Example
+from alearn.digests import code_digest, digest
+from alearn.evaluation.counts import Counts, count_as_ftw
+from alearn.evaluation.metrics import Estimate, estimate
+from alearn.evaluation.polygons import PolygonScore, score_polygons, summarise
+from alearn.labels.tracing import trace
+from alearn.progress import track
+from alearn.states import Origin
+from alearn.store.tables import Label, Metric, Model
+
+if TYPE_CHECKING:
+    from alearn.model.checkpoint import Checkpoint
+    from alearn.model.torch_engine import TorchEngine
+
+COUNTING_CODE = (
+    alearn.chips.regions,
+    alearn.evaluation.counts,
+    alearn.evaluation.protocol,
+    alearn.labels.masks,
+    alearn.model.prediction,
+)
+"""Stored counts go stale when one of these modules changes."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model to measure, which is loaded only if something is not stored yet."""
+
+    campaign: Campaign
+    name: str
+    digest: str
+    load: Callable[[], "Checkpoint"]
+
+    @classmethod
+    def of(cls, campaign: Campaign, model: Model) -> "Subject":
+        return cls(campaign, model.name, model.digest, lambda: load_model(campaign, model))
+
+    @cached_property
+    def engine(self) -> "TorchEngine":
+        return exact_engine(self.campaign, self.load())
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A set's metrics, and whatever else the protocol has to say."""
+
+    metrics: dict[str, Estimate]
+    details: dict[str, float | None] = field(default_factory=dict)
+
+
+def counts_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list[Counts]:
+    """The counts of each example, in order. They are stored, until anything under them changes."""
+    store = sets.chips.store
+    protocol = sets.protocol
+    landcover = protocol.masked and sets.chips.landcover.digest
+    terms = protocol.min_field_area, landcover, code_digest(*COUNTING_CODE)
+    basis = {
+        label.chip_id: digest(label.digest, content, terms)
+        for label, content in zip(examples.labels, examples.contents, strict=True)
+    }
+    counts = {
+        metric.chip_id: Counts(*metric.counts)
+        for metric in store.metrics.of_model(subject.digest)
+        if metric.basis == basis.get(metric.chip_id)
+    }
+    if stale := [index for index, id in enumerate(basis) if id not in counts]:
+        work = (examples[index] for index in track(stale, f"Evaluating {subject.name}"))
+        fresh = {
+            example.chip.id: protocol.count(example, classes)
+            for example, classes in protocol.predictions(subject.engine, work)
+        }
+        counts |= fresh
+        if sets.chips.campaign.is_writer:
+            for id, found in fresh.items():
+                store.metrics.put(
+                    Metric(
+                        model_digest=subject.digest, chip_id=id, basis=basis[id], counts=list(found)
+                    )
+                )
+            store.commit()
+    return [counts[id] for id in basis]
+
+
+def _by_default(sets: LabelledSets, subject: Subject, examples: Examples) -> Measured:
+    return Measured(estimate(counts_of(sets, subject, examples), examples.blocks))
+
+
+def _as_ftw(sets: LabelledSets, subject: Subject, examples: Examples) -> Measured:
+    unmasked = replace(sets.protocol, masked=False)
+    pairs = unmasked.predictions(subject.engine, _tracked(subject, examples))
+    counts = [count_as_ftw(example.truth, classes) for example, classes in pairs]
+    metrics = estimate(counts, examples.blocks)
+    if not metrics["object_f1"].value:  # it divides precision times recall by their sum
+        metrics["object_f1"] = replace(metrics["object_f1"], value=np.nan)
+    return Measured(metrics)
+
+
+def _as_polygons(sets: LabelledSets, subject: Subject, examples: Examples) -> Measured:
+    protocol = sets.protocol
+    pairs = protocol.predictions(subject.engine, _tracked(subject, examples))
+    counts = []
+    scores = []
+    for label, (example, classes) in zip(examples.labels, pairs, strict=True):
+        score = _polygon_score(label, example, classes, protocol.min_field_area)
+        scores.append(score)
+        counts.append(
+            protocol.count(example, classes)._replace(
+                object_tp=score.matched,
+                object_fp=score.predicted - score.matched,
+                object_fn=len(score.best_iou) - score.matched,
+            )
+        )
+    metrics = estimate(counts, examples.blocks)
+    details = summarise(scores)
+    if metrics["object_precision"].defined is None:
+        details["predictions_on_no_field"] = None
+    return Measured(metrics, details)
+
+
+PROTOCOLS: dict[str, Callable[[LabelledSets, Subject, Examples], Measured]] = {
+    "default": _by_default,
+    "polygons": _as_polygons,
+    "ftw": _as_ftw,
+}
+
+
+def _tracked(subject: Subject, examples: Examples) -> Iterator[Example]:
+    return track(examples, f"Evaluating {subject.name}")
+
+
+def _polygon_score(label: Label, example: Example, classes: Classes, floor: float) -> PolygonScore:
+    if label.origin is Origin.FTW:
+        truth = trace(example.truth, min_pixels=1)
+    else:
+        truth = [example.chip.grid.to_pixels(field) for field in outlines_of(label).fields]
+    gaps = shapes(example.truth, mask=example.truth == UNKNOWN)
+    unknown = shapely.union_all([shapely.geometry.shape(gap) for gap, _ in gaps])
+    return score_polygons(example, classes, truth, trace(classes, min_pixels=1), unknown, floor)

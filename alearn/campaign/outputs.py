@@ -1,0 +1,55 @@
+"""Writes files without ever replacing one that someone has edited."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alearn.campaign.campaign import Campaign
+from alearn.digests import file_digest
+from alearn.files import atomic, keep_aside
+from alearn.store.tables import Output
+from connectors.locations import portable
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def output(campaign: Campaign, path: Path, content: str = "") -> Iterator[Path]:
+    """As `atomic`, but a file in the way that is not as alearn wrote it gets another name first.
+
+    This commits, since the file must be known as ours by the time that it appears. `content` is
+    a digest of what it shows, for `shows`.
+    """
+    with atomic(path) as scratch:
+        yield scratch
+        if path.exists() and _as_written(campaign, path) is None:
+            kept = keep_aside(path)
+            log.warning("%s may hold someone's work, so it is kept as %s.", path, kept.name)
+        note(campaign, path, file_digest(scratch), content)
+        campaign.store.commit()
+
+
+def write_output(campaign: Campaign, path: Path, text: str) -> Path:
+    with output(campaign, path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    return path
+
+
+def note(campaign: Campaign, path: Path, written: str, content: str) -> None:
+    name = portable(path, campaign.root)
+    campaign.store.outputs.add(Output(path=name, file_digest=written, content=content))
+
+
+def shows(campaign: Campaign, path: Path, content: str) -> bool:
+    """Whether a file was written from this content, edited since or not."""
+    versions = campaign.store.outputs.versions(portable(path, campaign.root))
+    if not versions or not path.exists():
+        return False
+    return (_as_written(campaign, path) or versions[-1]).content == content
+
+
+def _as_written(campaign: Campaign, path: Path) -> Output | None:
+    found = file_digest(path)
+    versions = campaign.store.outputs.versions(portable(path, campaign.root))
+    return next((version for version in reversed(versions) if version.file_digest == found), None)

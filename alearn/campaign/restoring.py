@@ -1,0 +1,130 @@
+"""Reads back from a round's folder what the database has lost."""
+
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from alearn.campaign.campaign import LABELS_FILE, SELECTION_FILE, Campaign
+from alearn.campaign.chips import Chips
+from alearn.campaign.labelling import new_label, store_from_file
+from alearn.campaign.models import same_file
+from alearn.campaign.surveying import cut_out, named_by, spoken_of
+from alearn.digests import file_digest
+from alearn.labels.surveys import Layer, Survey
+from alearn.model import checkpoint
+from alearn.states import ModelKind, Origin, RoundState
+from alearn.store.tables import Model, Pick, Round, Training
+from alearn.words import counted
+from connectors.locations import portable
+
+
+def restore_rounds(chips: Chips) -> Iterator[str]:
+    """Store each round that only a folder knows of, and say so."""
+    campaign = chips.campaign
+    known = campaign.store.rounds.next_number()
+    folders = sorted((campaign.root / "rounds").glob("[0-9][0-9][0-9]"))
+    for folder in folders:
+        has_content = any(folder.glob("*.ckpt")) or (folder / SELECTION_FILE).exists()
+        if int(folder.name) >= known and has_content:
+            if earlier := campaign.store.rounds.open():
+                earlier.state = RoundState.CANCELLED  # unless its checkpoints show it trained
+            number = int(folder.name)
+            picks = _restore_round(chips, number, folder / SELECTION_FILE)
+            yield f"Round {number} is back from its folder, with {counted(picks, 'chip')}."
+    for round in campaign.store.rounds.all():
+        if not round.training and _restore_models(campaign, round):
+            yield f"The models of round {round.number} are back from their checkpoints."
+
+
+def restore_labels(chips: Chips) -> Iterator[str]:
+    """Label from the rounds' files the chips of which the database has no history at all."""
+    campaign = chips.campaign
+    for round in campaign.store.rounds.all():
+        path = campaign.round_folder(round.number) / LABELS_FILE
+        picked = {pick.chip_id for pick, _ in campaign.store.rounds.picks(round.number)}
+        lost = picked - campaign.store.labels.chips()
+        if not lost or not path.exists():
+            continue
+        survey = Survey.read(path, None)
+        ids, named = spoken_of(chips, survey, sorted(picked))
+        reference = portable(path, campaign.root)
+        labels = [
+            new_label(id, outlines, round=round.number, origin=Origin.IMPORT, reference=reference)
+            for id, outlines in cut_out(chips, survey, lost.intersection(ids), named).items()
+        ]
+        if stored := store_from_file(campaign.store, labels, named=False):
+            yield f"The labels of {counted(len(stored), 'chip')} are back from {path}."
+
+
+def _restore_round(chips: Chips, number: int, selection: Path) -> int:
+    round = Round(number=number, key=secrets.token_hex(4))
+    picks = []
+    if selection.exists():
+        layer = Layer(selection, "selection", key="id")
+        ours = named_by(chips, layer)
+        for row in layer.table.to_dict("records"):
+            round.key = row.get("round_key") or round.key
+            if row["id"] in ours:
+                score = None if np.isnan(row["score"]) else row["score"]
+                about = {"rank": row["rank"], "strategy": row["strategy"], "score": score}
+                picks.append(Pick(round=number, chip_id=row["id"], **about))
+    chips.store.rounds.add(round, picks)
+    return len(picks)
+
+
+def _restore_models(campaign: Campaign, round: Round) -> bool:
+    """Each checkpoint's lineage names the rounds before it. The curves of its training are lost."""
+    store = campaign.store
+    folder = campaign.round_folder(round.number)
+    paths = {kind: folder / f"{kind}.ckpt" for kind in (ModelKind.FINETUNED, ModelKind.MERGED)}
+    found = {kind: checkpoint.load(path) for kind, path in paths.items() if path.exists()}
+    if not found:
+        return False
+    lineage = list(found.values())[-1].lineage
+    has_base = store.models.base() is not None
+    tuned = [
+        model
+        for model in store.models.all()
+        if model.kind is ModelKind.FINETUNED
+        and model.round in lineage.get("rounds", ())
+        and model.round != store.models.base_round()
+    ]
+    earlier = ["0:base", *(model.name for model in tuned)] if has_base else []
+    finetuned = f"{round.number}:{ModelKind.FINETUNED}"
+    parents = {ModelKind.FINETUNED: earlier[-1:], ModelKind.MERGED: [*earlier, finetuned]}
+    models = [
+        Model(
+            round=round.number,
+            kind=kind,
+            path=portable(paths[kind], campaign.root),
+            digest=loaded.digest,
+            parents=parents[kind],
+            file_digest=file_digest(paths[kind]),
+        )
+        for kind, loaded in found.items()
+    ]
+    if ModelKind.FINETUNED not in found:  # it only merged an earlier round again
+        if not tuned:
+            return False
+        models[0].parents = [*earlier[:-1], finetuned]
+        models.insert(0, same_file(tuned[-1], round.number, ModelKind.FINETUNED, tuned[-1].parents))
+    if not has_base:
+        models.insert(0, same_file(models[0], 0, ModelKind.BASE, [finetuned]))
+    in_use = store.models.in_use()
+    round.followed = in_use.name if in_use else None
+    round.state = RoundState.CLOSED
+    round.training = Training(
+        labels="",
+        recipe="",
+        chips=len(lineage.get("labels", {}).get("train", ())),
+        history=[],
+        best_epoch=lineage.get("epoch", 0),
+        scale=lineage.get("merge", {}).get("scale"),
+        scale_reason=None,
+        scales=[],
+    )
+    store.models.add(models)
+    store.models.use(models[-1])
+    return True

@@ -1,0 +1,95 @@
+"""Reviews a round's annotations."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from alearn.campaign.labelling import rulings
+from alearn.campaign.offer import offered_regions
+from alearn.campaign.sets import LabelledSets
+from alearn.chips.chip import UNKNOWN
+from alearn.evaluation.counts import Counts
+from alearn.evaluation.review import Review, disagreement, doubt
+from alearn.labels.editing import Handling, handling
+from alearn.labels.history import Ruling
+from alearn.results import Flag
+from alearn.scoring.blocks import agriculture_share
+from alearn.states import LabelStatus, Origin, Standing
+from alearn.store.tables import Label, Pick, Round
+from connectors.label_studio.address import project_link
+from connectors.label_studio.tasks import parse_annotation
+
+
+def review_round(sets: LabelledSets, round: Round) -> Review:
+    store = sets.chips.store
+    picks = store.rounds.picks(round.number)
+    ids = [pick.chip_id for pick, _ in picks]
+    ruled = rulings(store, ids)
+    annotations = defaultdict(list)
+    for label in store.labels.revisions(ids):
+        if label.round == round.number and label.origin is Origin.LABEL_STUDIO:
+            annotations[label.chip_id].append(label)
+    review = Review(round.number)
+    for pick, counting in picks:
+        ruling = ruled[pick.chip_id]
+        made = annotations[pick.chip_id]
+        newest = {label.reference: label for label in made}  # a withdrawn one took its time too
+        review.annotations += len(newest)
+        review.seconds += sum(label.seconds or 0 for label in newest.values())
+        flagged = list(_from_history(made, ruling))
+        if counting and counting in made and counting.status is LabelStatus.LABELLED:
+            rivals = [label for label in made if ruling.standings[label.id] is Standing.OUTRANKED]
+            reasons = _examine(sets, review, pick, counting, rivals)
+            flagged += [(counting, reason) for reason in reasons if reason]
+        for label, reason in flagged:
+            review.flags.append(Flag(round.number, pick.chip_id, reason, _link(round, label)))
+    return review
+
+
+def _from_history(annotations: list[Label], ruling: Ruling) -> Iterator[tuple[Label, str]]:
+    objections = {statement.id for statement in ruling.objections}
+    unreadable = {statement.id for statement in ruling.unreadable}
+    for label in annotations:
+        if label.id in objections:
+            yield label, "someone calls it unusable, and another's tracing counts"
+        if label.id in unreadable:
+            yield label, f"an annotation is left out: {label.problem}"
+
+
+def _examine(
+    sets: LabelledSets, review: Review, pick: Pick, label: Label, rivals: list[Label]
+) -> list[str | None]:
+    """Add an annotation that counts to the review's tallies, and return the doubts about it."""
+    annotation = parse_annotation(label.raw or {})
+    offered = offered_regions(pick)
+    handled = [handling(region, offered) for region in annotation.regions]
+    review.offered += len(offered)
+    review.kept += handled.count(Handling.UNTOUCHED)
+    review.edited += handled.count(Handling.EDITED)
+    unchanged = bool(offered) and handled == [Handling.UNTOUCHED] * len(offered)
+
+    def agriculture() -> float:
+        return agriculture_share(sets.chips.read(label.chip_id, landcover=True))
+
+    doubts = [doubt(annotation, unchanged, agriculture)]
+    others = [
+        rival
+        for rival in rivals
+        if rival.status is LabelStatus.LABELLED and rival.annotator != label.annotator
+    ]
+    if others:
+        review.agreement.append(_agreement(sets, label, others[-1]))
+        doubts.append(disagreement(review.agreement[-1]))
+    return doubts
+
+
+def _agreement(sets: LabelledSets, one: Label, other: Label) -> Counts:
+    first = sets.example(one)
+    second = sets.example(other)
+    first.truth[second.truth == UNKNOWN] = UNKNOWN
+    return sets.protocol.count(first, second.truth)
+
+
+def _link(round: Round, label: Label) -> str | None:
+    if round.server and round.project_id:
+        return project_link(round.server, round.project_id, label.task_id)
+    return None

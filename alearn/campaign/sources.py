@@ -1,0 +1,83 @@
+"""Scenes as the database holds them, and whether their files are still what was added."""
+
+import hashlib
+from pathlib import Path
+
+from affine import Affine
+
+from alearn.chips.scenes import Part, Scene
+from alearn.digests import digest
+from alearn.store.tables import File, Source
+from connectors.locations import Location, locate, portable
+
+PIECES = 16
+PIECE_BYTES = 4096
+
+
+def source_of(scene: Scene, root: Path, retain: bool) -> Source:
+    return Source(
+        files=[file_of(part.location, list(part.bands), root) for part in scene.parts],
+        mask=file_of(scene.mask, [1], root) if scene.mask else None,
+        gains=list(scene.gains),
+        offsets=list(scene.offsets),
+        reflectance=scene.reflectance,
+        crs=scene.crs,
+        transform=list(scene.transform[:6]),
+        width=scene.width,
+        height=scene.height,
+        retain=retain or scene.retain,
+    )
+
+
+def scene_of(source: Source, root: Path) -> Scene:
+    return Scene(
+        tuple(Part(locate(file["path"], root), tuple(file["bands"])) for file in source.files),
+        source.crs,
+        Affine(*source.transform),
+        source.width,
+        source.height,
+        tuple(source.gains),
+        tuple(source.offsets),
+        source.reflectance,
+        locate(source.mask["path"], root) if source.mask else None,
+    )
+
+
+def file_of(location: Location, bands: list[int], root: Path) -> File:
+    return File(
+        path=portable(location, root), bands=bands, stamp=stamp(location), sample=sample(location)
+    )
+
+
+def stamp(location: Location) -> str:
+    """Changes whenever a file is written. A URL is trusted to stay as it is."""
+    if isinstance(location, str):
+        return location
+    status = location.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def sample(location: Location) -> str:
+    """The same for a file and its copy: a digest of pieces from all over it."""
+    if isinstance(location, str):
+        return location
+    size = location.stat().st_size
+    hashed = hashlib.sha256(str(size).encode())
+    with location.open("rb") as file:
+        for piece in range(PIECES + 1):
+            file.seek(max(size - PIECE_BYTES, 0) * piece // PIECES)
+            hashed.update(file.read(PIECE_BYTES))
+    return hashed.hexdigest()[:16]
+
+
+def files_of(source: Source) -> list[File]:
+    return [*source.files, source.mask] if source.mask else source.files
+
+
+def identities(source: Source, root: Path) -> list[str]:
+    """A scene is known again by its paths, and by its content under any others."""
+    grid = source.crs, source.transform
+    return [
+        digest([str(locate(file["path"], root)) for file in source.files]),
+        digest([file["sample"] for file in source.files], grid),
+    ]

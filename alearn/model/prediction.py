@@ -1,0 +1,31 @@
+"""From a model's logits to classes. Chips and whole maps are masked by this one rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alearn.chips.chip import BACKGROUND, UNKNOWN, Chip, Classes
+
+
+def classify(
+    logits: NDArray[np.float32], valid: NDArray[np.bool_], agriculture: NDArray[np.float32] | None
+) -> Classes:
+    """The likeliest class: background where `agriculture` rules farming out, unknown in gaps."""
+    classes: Classes = logits.argmax(axis=0).astype(np.uint8)
+    if agriculture is not None:
+        classes[agriculture == 0] = BACKGROUND
+    classes[~valid] = UNKNOWN
+    return classes
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The logits of background, interior and boundary, on the chip's own grid."""
+
+    chip: Chip
+    logits: NDArray[np.float32]
+
+    def classes(self, masked: bool = False) -> Classes:
+        """If `masked`, fields are kept to the chip's agricultural land."""
+        return classify(self.logits, self.chip.valid, self.chip.agriculture if masked else None)

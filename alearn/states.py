@@ -1,0 +1,77 @@
+"""The states that chips, labels, rounds and models can be in. Each value is what is stored."""
+
+from enum import StrEnum
+
+
+class Split(StrEnum):
+    """In order of strictness: ground of a later split is kept from the earlier ones."""
+
+    TRAIN = "train"
+    VAL = "val"
+    TEST = "test"
+
+    @property
+    def strictness(self) -> int:
+        return list(Split).index(self)
+
+
+class Aside(StrEnum):
+    """Why a chip is neither sent for labelling, trained on, nor measured on."""
+
+    MISSING_IMAGERY = "missing imagery"
+    UNREADABLE = "unreadable"
+    OVERLAPS_HELD_OUT = "overlaps held-out ground"
+    OVERLAPS_TRAINING = "overlaps training ground"
+    """It was to be held out, but came after training on its ground, which goes on."""
+    LEARNED = "learned before it was held out"
+    """Another team holds its ground out, so training on it has stopped."""
+
+
+class RoundState(StrEnum):
+    OPEN = "open"
+    CLOSED = "closed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+
+
+class ModelKind(StrEnum):
+    BASE = "base"
+    FINETUNED = "finetuned"
+    MERGED = "merged"
+
+
+class Origin(StrEnum):
+    IMPORT = "import"
+    FTW = "ftw"
+    LABEL_STUDIO = "label-studio"
+
+
+class LabelStatus(StrEnum):
+    """What a label says of its chip. An invalid one is an annotation that cannot be read."""
+
+    LABELLED = "labelled"
+    SKIPPED = "skipped"
+    UNUSABLE = "unusable"
+    INVALID = "invalid"
+
+
+class Standing(StrEnum):
+    """Whether a label counts and, if it does not, why."""
+
+    COUNTS = "counts"
+    OUTRANKED = "outranked"
+    """Another label of the chip is preferred."""
+    REVISED = "revised"
+    """The same annotation or file has said something newer."""
+    DELETED = "deleted"
+    """Its annotation is gone from Label Studio."""
+    WITHDRAWN = "withdrawn"
+    INVALID = "invalid"
+
+
+class Action(StrEnum):
+    """What a team's lead can do to a label. To undelete is to overrule Label Studio as well."""
+
+    WITHDRAW = "withdraw"
+    RESTORE = "restore"
+    UNDELETE = "undelete"
