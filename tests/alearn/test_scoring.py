@@ -107,7 +107,7 @@ print([(chip.id, chip.score) for chip in chips])
 
 
 def test_fast_picks_by_exact_scores_and_calls_nobody(empty, tmp_path):
-    """By `lines`: this small model's confidence varies no more than some processors' int8 errs."""
+    """By `lines`: this small model's confidence varies less than int8 errs on some CPUs."""
     empty.add(generate(tmp_path / "land", PLAINS, 16 * 32, seed=5).imagery)
     home = tmp_path / "home"
     env = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(home)}
