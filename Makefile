@@ -8,8 +8,10 @@ TORCH := torch==2.14.1 torchvision==0.29.1
 demo: .venv/installed
 	$(BIN)/alearn demo demo
 
+# The tests' models are too small to gain from threads, so two processes take a core each.
 test: lint .venv-label-studio/installed browser
-	ALEARN_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest
+	ALEARN_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio OMP_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -11,6 +11,14 @@ from connectors.label_studio.server import PROGRAM
 from tests.servers import free_port
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that need the server share one process, so that it is started once."""
+    for item in items:
+        if "running" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("label-studio"))
+
+
 class Server:
     """What an annotator or an admin can do, through the API."""
 
