@@ -104,7 +104,8 @@ class Revision:
 
     `origin` is import, ftw or label-studio, and `reference` names the file or the annotation.
     `status` is labelled, skipped, unusable or invalid. `standing` is counts, outranked, revised,
-    deleted, withdrawn or invalid. `fields` is None for a mask.
+    deleted, withdrawn or invalid. `fields` is None for a mask. `brought_from` lists the workspaces
+    that it came through, from the one where it was made.
     """
 
     id: int
@@ -121,7 +122,7 @@ class Revision:
     fields: int | None
     presence_only: bool
     problem: str | None
-    brought_from: str | None
+    brought_from: list[str]
 
 
 @dataclass(frozen=True)

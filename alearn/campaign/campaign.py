@@ -11,6 +11,7 @@ from alearn.store.store import Store
 SETTINGS_FILE = "alearn.toml"
 DATABASE_FILE = "alearn.db"
 LABELS_FILE = "labels.gpkg"
+REJECTION_FILE = "REJECTED.txt"
 SELECTION_FILE = "selection.gpkg"
 
 

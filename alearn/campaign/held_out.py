@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 INSET = 0.1
 """Pixels taken off every outline, so that chips that only touch do not overlap."""
 
-Outlines = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.object_]]
+Footprints = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.object_]]
 """Some chips' ids, the strictness of their splits, and their footprints."""
 
 
@@ -28,7 +28,7 @@ class HeldOutGround:
 
     def __init__(self, chips: Chips) -> None:
         self._chips = chips
-        self._held_out: dict[int, Outlines] = {}
+        self._held_out: dict[int, Footprints] = {}
 
     def trespassers(self, ids: Iterable[int]) -> set[int]:
         """Those of some chips that overlap held-out ground of a stricter split than their own."""
@@ -46,11 +46,11 @@ class HeldOutGround:
         neighbours = self.neighbours(source_id)
         if not neighbours:
             return
-        loose, looseness, shapes = self._outlines(source_id, ids, held_out=False)
+        loose, looseness, shapes = self._footprints(source_id, ids, held_out=False)
         tree = shapely.STRtree(shapes)
         for neighbour in neighbours:
             if neighbour not in self._held_out:
-                self._held_out[neighbour] = self._outlines(neighbour, None, held_out=True)
+                self._held_out[neighbour] = self._footprints(neighbour, None, held_out=True)
             strict, strictness, held_out = self._held_out[neighbour]
             theirs, ours = tree.query(held_out, "intersects")
             counts = looseness[ours] < strictness[theirs]
@@ -77,7 +77,7 @@ class HeldOutGround:
         frame = shapely.box(INSET, INSET, scene.width - INSET, scene.height - INSET).segmentize(256)
         return reproject(scene.grid(0, 0, 1).to_ground(frame), scene.crs, EQUAL_AREA)
 
-    def _outlines(self, source_id: int, ids: list[int] | None, held_out: bool) -> Outlines:
+    def _footprints(self, source_id: int, ids: list[int] | None, held_out: bool) -> Footprints:
         names = "id", "row", "col", "split", "aside"
         strictness = {split: split.strictness for split in Split}
         found = self._chips.store.chips.columns(*names, ids=ids, source_id=source_id)
@@ -95,12 +95,12 @@ def set_aside_overlaps(
     chips: Chips,
     source_ids: Collection[int],
     learned: Collection[int] = (),
-    too_late: Aside = Aside.OVERLAPS_TRAINING,
+    spoiled_as: Aside = Aside.OVERLAPS_TRAINING,
 ) -> None:
     """Set aside what trespasses between these scenes and any other, so that nobody labels it.
 
     A held-out chip of these scenes on ground that was `learned` already could measure nothing,
-    and is set aside as `too_late`.
+    and is set aside with the reason `spoiled_as`. That reason says whether training there goes on.
     """
     ground = HeldOutGround(chips)
     touched = {other for id in source_ids for other in ground.neighbours(id)}
@@ -108,23 +108,24 @@ def set_aside_overlaps(
         return
     pairs = [pair for id in {*source_ids, *touched} for pair in ground.overlaps(id)]
     arriving = {id for source_id in source_ids for id in chips.store.chips.of_source(source_id)}
-    late = {strict for loose, strict in pairs if loose in learned and strict in arriving}
-    yielding = late if too_late is Aside.OVERLAPS_TRAINING else set()
-    trespassers = {loose for loose, strict in pairs if strict not in yielding}
+    spoiled = {strict for loose, strict in pairs if loose in learned and strict in arriving}
+    if spoiled_as is Aside.OVERLAPS_TRAINING:
+        pairs = [(loose, strict) for loose, strict in pairs if strict not in spoiled]
+    trespassers = {loose for loose, _ in pairs}
     trespassers -= _aside_as(chips, Aside.OVERLAPS_TRAINING) | _aside_as(chips, Aside.LEARNED)
     chips.store.chips.set_aside(trespassers, Aside.OVERLAPS_HELD_OUT)
-    chips.store.chips.set_aside(late, too_late)
+    chips.store.chips.set_aside(spoiled, spoiled_as)
     log.info(
         "Some scenes overlap, so their ground is in the pool twice; `select --min-distance` "
         "keeps a round from taking both. %d chips on held-out ground are set aside.",
-        len(trespassers | late),
+        len(trespassers | spoiled),
     )
 
 
 def learned_chips(chips: Chips) -> set[int]:
     """The chips that may have trained or chosen a model: all but test ones that had a label."""
     store = chips.store
-    if not store.rounds.trained():
+    if not store.rounds.trained() and not store.properties.get("base_learned_here"):
         return set()
     rows = store.chips.columns("id", "split", "aside", ids=store.labels.chips())
     return {id for id, split, aside in rows if split is not Split.TEST and aside is None}

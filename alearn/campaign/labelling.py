@@ -56,10 +56,11 @@ def settle(store: Store, chip_ids: Collection[int]) -> list[int]:
     return changed
 
 
-def store_from_file(store: Store, labels: Sequence[Label], named: bool) -> list[Label]:
+def store_from_file(store: Store, labels: Sequence[Label], one_by_one: bool) -> list[Label]:
     """Store those of a file's labels that say something new, settle their chips, and return them.
 
-    Unless the chips were `named` one by one, a label yields to annotations that arrive later.
+    Unless the file speaks of its chips `one_by_one`, its labels yield to any work on a chip that
+    is not known here yet: an annotation still to be pulled, or another team's.
     """
     histories = store.labels.histories([label.chip_id for label in labels])
     news = []
@@ -68,11 +69,11 @@ def store_from_file(store: Store, labels: Sequence[Label], named: bool) -> list[
         ruling = decide(history)
         if _repeats(label, history, ruling):
             continue
-        is_annotated = any(
-            statement.is_annotation and statement.is_tracing and _in_force(statement.id, ruling)
+        has_known_work = any(
+            statement.is_tracing and not statement.in_bulk and _in_force(statement.id, ruling)
             for statement in history.statements
         )
-        label.in_bulk = not named and not is_annotated
+        label.in_bulk = not one_by_one and not has_known_work
         label.made_at = _after(statement.made_at for statement in history.statements)
         news.append(label)
     store.labels.add(news)

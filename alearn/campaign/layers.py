@@ -89,7 +89,12 @@ def update_label_files(
         is_due = path.exists() or round.number in pulled or any(label for _, label in picks)
         labels = _tracings(campaign, round)
         content = _content(labels)
-        if is_due and path.resolve() not in spared and not outputs.shows(campaign, path, content):
+        if not is_due or outputs.shows(campaign, path, content):
+            continue
+        if path.resolve() in spared:  # it is where these labels came from
+            outputs.note(campaign, path, "", content)
+            campaign.store.commit()
+        else:
             crs = common_crs(chips, (pick.chip_id for pick, _ in picks))
             with outputs.output(campaign, path, content) as scratch:
                 write_labels(chips, labels, scratch, crs)

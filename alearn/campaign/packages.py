@@ -3,8 +3,14 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
 from alearn.campaign.chips import Chips
-from alearn.campaign.surveying import cut_out, outlines_digest
+from alearn.campaign.surveying import cut_out
+from alearn.chips.chip import Grid
+from alearn.digests import digest
 from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Survey
 from alearn.states import Split
@@ -18,9 +24,10 @@ IMAGERY_FILES = "imagery-{}.tif"
 def note_package(chips: Chips, picks: Sequence[Pick], fields: Path) -> None:
     """Record what a new package says of each chip, just as an import would read it."""
     ids = {pick.chip_id for pick in picks}
-    outlines = cut_out(chips, Survey.read(fields, None), ids, named=ids)
+    outlines = cut_out(chips, Survey.read(fields, None), ids, told_apart=ids)
     for pick in picks:
-        pick.packaged = [*(pick.packaged or []), outlines_digest(outlines[pick.chip_id])]
+        vertices = _vertices(outlines[pick.chip_id], chips.grid(pick.chip_id))
+        pick.packaged = [*(pick.packaged or []), digest(vertices.tolist())]
 
 
 def packaged_chips(survey: Survey, picks: Collection[Pick]) -> set[int]:
@@ -32,20 +39,21 @@ def packaged_chips(survey: Survey, picks: Collection[Pick]) -> set[int]:
     return recorded or {pick.chip_id for pick in picks if has_imagery}
 
 
-def is_untouched(survey: Survey, picks: Collection[Pick], outlines: dict[int, Outlines]) -> bool:
-    """Whether a package still says of every chip what the model did."""
-    if not any(pick.packaged for pick in picks):  # it is from before they were recorded
-        unknown = survey.fields.path.with_name(UNKNOWN_FILE)  # which was written just after it
-        is_older = (
-            unknown.exists() and survey.fields.path.stat().st_mtime <= unknown.stat().st_mtime
-        )
-        return is_older and not any(found.unknown for found in outlines.values())
-    return all(
-        outlines_digest(outlines[pick.chip_id]) in pick.packaged
-        if pick.packaged
-        else not outlines[pick.chip_id].fields
-        for pick in picks
-    )
+def untouched(chips: Chips, picks: Collection[Pick], outlines: dict[int, Outlines]) -> set[int]:
+    """The chips of which a package still says what the model did.
+
+    One from before packages were recorded is known by its vertices: the model's lie on half pixels.
+    """
+    found = set()
+    for pick in picks:
+        vertices = _vertices(outlines[pick.chip_id], chips.grid(pick.chip_id))
+        if pick.packaged:
+            is_untouched = digest(vertices.tolist()) in pick.packaged
+        else:
+            is_untouched = not (vertices % 50).any() and not outlines[pick.chip_id].unknown
+        if is_untouched:
+            found.add(pick.chip_id)
+    return found
 
 
 def unworked(chips: Chips, survey: Survey, ids: Collection[int], packaged: set[int]) -> set[int]:
@@ -53,3 +61,10 @@ def unworked(chips: Chips, survey: Survey, ids: Collection[int], packaged: set[i
     has_model = chips.store.models.in_use() is not None
     offered = {id for id in packaged if has_model and chips.split(id) is Split.TRAIN}
     return {id for id in ids if id not in offered and not survey.fields.lying_on(chips.grid(id))}
+
+
+def _vertices(outlines: Outlines, grid: Grid) -> NDArray[np.int64]:
+    """Of the shapes on a chip, in hundredths of a pixel, which a change of CRS leaves alone."""
+    shapes = [*outlines.fields, *outlines.unknown]
+    on_chip = [grid.to_pixels(shape) for shape in shapes if Outlines((shape,)).has_field_on(grid)]
+    return np.unique(np.rint(shapely.get_coordinates(on_chip) * 100).astype(np.int64), axis=0)

@@ -1,23 +1,30 @@
 """Reads back from a round's folder what the database has lost."""
 
+import logging
 import secrets
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from alearn.campaign.campaign import LABELS_FILE, SELECTION_FILE, Campaign
+from alearn.campaign.campaign import LABELS_FILE, REJECTION_FILE, SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import new_label, store_from_file
 from alearn.campaign.models import same_file
 from alearn.campaign.surveying import cut_out, named_by, spoken_of
 from alearn.digests import file_digest
+from alearn.errors import ModelError
 from alearn.labels.surveys import Layer, Survey
 from alearn.model import checkpoint
 from alearn.states import ModelKind, Origin, RoundState
 from alearn.store.tables import Model, Pick, Round, Training
 from alearn.words import counted
+from connectors.errors import VectorError
 from connectors.locations import portable
+
+log = logging.getLogger(__name__)
 
 
 def restore_rounds(chips: Chips) -> Iterator[str]:
@@ -47,28 +54,37 @@ def restore_labels(chips: Chips) -> Iterator[str]:
         lost = picked - campaign.store.labels.chips()
         if not lost or not path.exists():
             continue
-        survey = Survey.read(path, None)
-        ids, named = spoken_of(chips, survey, sorted(picked))
+        survey = None
+        with _passed_over_if_damaged():
+            survey = Survey.read(path, None)
+        if survey is None:
+            continue
+        ids, told_apart = spoken_of(chips, survey, sorted(picked))
         reference = portable(path, campaign.root)
         labels = [
             new_label(id, outlines, round=round.number, origin=Origin.IMPORT, reference=reference)
-            for id, outlines in cut_out(chips, survey, lost.intersection(ids), named).items()
+            for id, outlines in cut_out(chips, survey, lost.intersection(ids), told_apart).items()
         ]
-        if stored := store_from_file(campaign.store, labels, named=False):
+        if stored := store_from_file(campaign.store, labels, one_by_one=False):
             yield f"The labels of {counted(len(stored), 'chip')} are back from {path}."
 
 
 def _restore_round(chips: Chips, number: int, selection: Path) -> int:
     round = Round(number=number, key=secrets.token_hex(4))
-    picks = []
+    picks: list[Pick] = []
     if selection.exists():
-        layer = Layer(selection, "selection", key="id")
-        ours = named_by(chips, layer)
-        for row in layer.table.to_dict("records"):
+        rows = []
+        with _passed_over_if_damaged():
+            layer = Layer(selection, "selection", key="id")
+            ours = named_by(chips, layer)
+            rows = layer.table.to_dict("records")
+        for row in rows:
             round.key = row.get("round_key") or round.key
-            if row["id"] in ours:
-                score = None if np.isnan(row["score"]) else row["score"]
-                about = {"rank": row["rank"], "strategy": row["strategy"], "score": score}
+            if row.get("id") in ours:
+                ours.remove(row["id"])
+                about: dict[str, Any] = {"rank": len(picks) + 1}
+                about["strategy"] = row.get("strategy") or "unknown"
+                about["score"] = None if pd.isna(row.get("score")) else row["score"]
                 picks.append(Pick(round=number, chip_id=row["id"], **about))
     chips.store.rounds.add(round, picks)
     return len(picks)
@@ -79,7 +95,11 @@ def _restore_models(campaign: Campaign, round: Round) -> bool:
     store = campaign.store
     folder = campaign.round_folder(round.number)
     paths = {kind: folder / f"{kind}.ckpt" for kind in (ModelKind.FINETUNED, ModelKind.MERGED)}
-    found = {kind: checkpoint.load(path) for kind, path in paths.items() if path.exists()}
+    found = {}
+    for kind, path in paths.items():
+        if path.exists():
+            with _passed_over_if_damaged():
+                found[kind] = checkpoint.load(path)
     if not found:
         return False
     lineage = list(found.values())[-1].lineage
@@ -114,7 +134,8 @@ def _restore_models(campaign: Campaign, round: Round) -> bool:
         models.insert(0, same_file(models[0], 0, ModelKind.BASE, [finetuned]))
     in_use = store.models.in_use()
     round.followed = in_use.name if in_use else None
-    round.state = RoundState.CLOSED
+    is_rejected = (folder / REJECTION_FILE).exists()
+    round.state = RoundState.REJECTED if is_rejected else RoundState.CLOSED
     round.training = Training(
         labels="",
         recipe="",
@@ -126,5 +147,15 @@ def _restore_models(campaign: Campaign, round: Round) -> bool:
         scales=[],
     )
     store.models.add(models)
-    store.models.use(models[-1])
+    if not is_rejected:
+        store.models.use(models[-1])
     return True
+
+
+@contextmanager
+def _passed_over_if_damaged() -> Iterator[None]:
+    """One bad file must not stop the recovery of all the others."""
+    try:
+        yield
+    except (ModelError, VectorError) as error:
+        log.warning("Passed over: %s", error)

@@ -21,8 +21,15 @@ UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
 
 
 def latest_picks(store: Store) -> dict[int, Pick]:
-    """Every chip that was ever sent, with the last pick that sent it."""
-    picks = {pick.chip_id: pick for pick, _ in store.rounds.picks()}
+    """Every chip that was ever sent, with the last pick that sent it.
+
+    Chips whose labels came from another workspace count as sent in a round 0.
+    """
+    picks = {
+        id: Pick(round=0, chip_id=id, rank=0, strategy="", score=None)
+        for id in store.labels.brought_chips()
+    }
+    picks |= {pick.chip_id: pick for pick, _ in store.rounds.picks()}
     if not picks:
         raise LabelError("No chips are waiting for labels. Open a round with `alearn select`.")
     return picks
@@ -36,7 +43,7 @@ def waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
     """
     picks = store.rounds.picks()
     waiting = store.rounds.waiting()
-    latest = picks[-1][0].round
+    latest = max((pick.round for pick, _ in picks), default=0)
     imported = [
         (pick, label)
         for pick, label in picks
@@ -62,17 +69,17 @@ def finished(chips: Chips, done: Path, survey: Survey) -> list[Pick]:
     has_ticks = "done" in layer.table
     if has_ticks:
         _keep_ticked(layer)
-    named = _rows_naming(chips, layer, picks)
-    layer.keep([row not in named for row in range(len(layer.table))])
+    chip_of_row = _rows_naming(chips, layer, picks)
+    layer.keep([row not in chip_of_row for row in range(len(layer.table))])
     covered = [pick for id, pick in picks.items() if _covers(chips, layer, id)]
-    if not named and not covered:
+    if not chip_of_row and not covered:
         raise LabelError(
             f"{done} marks no selected chip as done. Tick `done` for the finished chips and save "
             "the layer, or draw polygons that hold them whole."
         )
     if covered and not has_ticks:
         covered = _without_bystanders(chips, covered, survey)
-    ids = {*named.values(), *(pick.chip_id for pick in covered)}
+    ids = {*chip_of_row.values(), *(pick.chip_id for pick in covered)}
     return [pick for id, pick in picks.items() if id in ids]
 
 

@@ -1,5 +1,6 @@
 """Turns a survey into labels for a workspace's chips."""
 
+import logging
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -7,25 +8,26 @@ import numpy as np
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import outlines_of, store_decisions
 from alearn.chips.chip import reproject
-from alearn.digests import digest
 from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Layer, Survey
 from alearn.progress import track
 from alearn.states import Action, LabelStatus
-from alearn.store.store import Store
+from alearn.store.tables import Label
+from alearn.words import chip_list
+
+log = logging.getLogger(__name__)
 
 
 def cut_out(
-    chips: Chips, survey: Survey, ids: Collection[int], named: Collection[int] = ()
+    chips: Chips, survey: Survey, ids: Collection[int], told_apart: Collection[int] = ()
 ) -> dict[int, Outlines]:
     """What a survey says of each chip.
 
-    Where it tells apart the `named` chips, one of them does not get the fields of another on the
-    same ground.
+    Of the chips that it has `told_apart` by id, none gets the fields of another on its ground.
     """
     outlines = {}
     for id in track(ids, "Cutting out fields"):
-        twins = _twins(chips, survey, id, named) if id in named else set()
+        twins = _twins(chips, survey, id, told_apart) if id in told_apart else set()
         outlines[id] = survey.on(chips.grid(id), twins)
     return outlines
 
@@ -58,38 +60,57 @@ def spoken_of(chips: Chips, survey: Survey, among: Iterable[int]) -> tuple[list[
     return spoken, named
 
 
-def without_repeats(chips: Chips, outlines: dict[int, Outlines]) -> dict[int, Outlines]:
-    """Those that differ from every tracing that their chip has had.
+def edits_only(
+    chips: Chips, outlines: dict[int, Outlines], reference: str, ticked: bool = False
+) -> dict[int, Outlines]:
+    """What someone has edited in a `labels.gpkg`. The rest is only what once counted.
 
-    A `labels.gpkg` holds what was once counted, so all else in it is somebody's edit, and a stale
-    one cannot undo newer work.
+    So a stale copy cannot undo newer work, unless that work came from this very file or the chips
+    are `ticked`.
     """
-    edited = dict(outlines)
-    for label in chips.store.labels.revisions(outlines):
-        id = label.chip_id
-        is_traced = label.status is LabelStatus.LABELLED and label.fields is not None
-        if id in edited and is_traced and edited[id].same_on(chips.grid(id), outlines_of(label)):
-            del edited[id]
+    store = chips.store
+    edited = {}
+    stale = set()
+    for id, found in outlines.items():
+        counting = store.labels.counting(id)
+        tracings = (label for label in store.labels.revisions([id]) if _has_outlines(label))
+        same = [label for label in tracings if found.same_on(chips.grid(id), outlines_of(label))]
+        if counting in same:
+            continue
+        if same and counting and counting.reference != reference and not ticked:
+            stale.add(id)
+        else:
+            edited[id] = found
+    if stale:
+        log.warning(
+            "The file holds older labels of %s, which keep their newer ones. To go back to the "
+            "file's, import it with --done for those.",
+            chip_list(stale),
+        )
     return edited
 
 
-def withdraw_file(store: Store, reference: str, ids: Collection[int]) -> None:
-    """Take back what a file said of some chips, as when it proves to be a partial survey."""
-    from_file = [label for label in store.labels.revisions(ids) if label.reference == reference]
+def withdraw_empty_labels(chips: Chips, reference: str, ids: Collection[int]) -> None:
+    """Take back where a file called chips empty, since it has proved to be a partial survey."""
+    store = chips.store
     counting = {id for (id,) in store.chips.columns("label_id", ids=ids)}
-    affected = {label.chip_id for label in from_file if label.id in counting}
-    said = [label for label in from_file if label.chip_id in affected]
-    if said:
-        store_decisions(store, said, Action.WITHDRAW)
+    from_file = [label for label in store.labels.revisions(ids) if label.reference == reference]
+    empty = [
+        label
+        for label in from_file
+        if not outlines_of(label).has_field_on(chips.grid(label.chip_id))
+    ]
+    affected = {label.chip_id for label in empty if label.id in counting}
+    if withdrawn := [label for label in empty if label.chip_id in affected]:
+        store_decisions(store, withdrawn, Action.WITHDRAW)
+        log.info("The file no longer calls %s empty.", chip_list(affected))
 
 
-def outlines_digest(outlines: Outlines) -> str:
-    return digest(
-        [[shape.wkb_hex for shape in part] for part in (outlines.fields, outlines.unknown)]
-    )
+def _has_outlines(label: Label) -> bool:
+    return label.status is LabelStatus.LABELLED and label.fields is not None
 
 
-def _twins(chips: Chips, survey: Survey, id: int, named: Collection[int]) -> set[int]:
+def _twins(chips: Chips, survey: Survey, id: int, told_apart: Collection[int]) -> set[int]:
     grid = chips.grid(id)
     frame = grid.footprint
     nearby = set()
@@ -97,7 +118,7 @@ def _twins(chips: Chips, survey: Survey, id: int, named: Collection[int]) -> set
         if layer:
             nearby |= set(layer.chip_ids()[list(layer.near(grid))].tolist())
     twins = set()
-    for other in nearby.intersection(named) - {id}:
+    for other in nearby.intersection(told_apart) - {id}:
         theirs = chips.grid(int(other))
         if (reproject(theirs.footprint, theirs.crs, grid.crs) & frame).area > 0.01 * frame.area:
             twins.add(int(other))

@@ -30,7 +30,16 @@ def bring(campaign: Campaign, other: Campaign) -> Added:
     chips = Chips(campaign)
     learned = learned_chips(chips)
     chip_ids, new_sources = _bring_scenes(campaign, other, learned)
+    had_label = {id for id in campaign.store.labels.chips() if campaign.store.labels.counting(id)}
     relabelled = _bring_histories(campaign, other, chip_ids)
+    if replaced := had_label.intersection(relabelled):
+        log.warning(
+            "What %s says of %s now counts in place of the labels here. To undo that: `alearn "
+            "labels withdraw --from %s`, with --chip for only some.",
+            other.root,
+            chip_list(replaced),
+            other.root,
+        )
     _bring_properties(campaign.store, other.store)
     arrived = {id for (id,) in campaign.store.chips.columns("source_id", ids=chip_ids.values())}
     set_aside_overlaps(chips, arrived, learned, Aside.LEARNED)
@@ -146,7 +155,8 @@ def _can_be_taken(path: Path, root: Path) -> bool:
 
 def _bring_histories(campaign: Campaign, other: Campaign, chip_ids: dict[int, int]) -> list[int]:
     def adapt(label: Label) -> dict[str, Any]:
-        columns = {"round": None, "brought_from": label.brought_from or str(other.root)}
+        columns: dict[str, Any] = {"round": None}
+        columns["brought_from"] = [*label.brought_from, str(other.root)]
         if label.origin is not Origin.LABEL_STUDIO:
             columns["reference"] = portable(locate(label.reference, other.root), campaign.root)
         return columns
@@ -164,11 +174,14 @@ def merge_histories(
     """
     known = {_label_key(label): label for label in store.labels.revisions()}
     ours_of: dict[int, Label] = {}
+    not_theirs_to_judge = set()
     for theirs in other.labels.revisions():
         if theirs.chip_id in chip_ids:
             columns = theirs.model_dump(exclude={"id", "chip_id"}) | changes.get(theirs.id, {})
             label = Label(chip_id=chip_ids[theirs.chip_id], **columns)
-            ours_of[theirs.id] = known.setdefault(_label_key(label), label)
+            ours = ours_of[theirs.id] = known.setdefault(_label_key(label), label)
+            if len(theirs.brought_from) > len(ours.brought_from):
+                not_theirs_to_judge.add(theirs.id)  # it is ours, or reached us more directly
     store.labels.add(ours_of.values())
     listings = [
         TaskListing(chip_id=chip_ids[row.chip_id], **row.model_dump(exclude={"id", "chip_id"}))
@@ -178,7 +191,7 @@ def merge_histories(
     decisions = [
         LabelDecision(label_id=ours_of[row.label_id].id, action=row.action, made_at=row.made_at)
         for row in other.labels.decisions()
-        if row.label_id in ours_of
+        if row.label_id in ours_of and row.label_id not in not_theirs_to_judge
     ]
     had: list[TaskListing | LabelDecision] = [*store.labels.listings(), *store.labels.decisions()]
     arriving: list[TaskListing | LabelDecision] = [*listings, *decisions]

@@ -10,6 +10,8 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.held_out import set_aside_overlaps
 from alearn.campaign.labelling import settle
 from alearn.campaign.layers import note_existing_label_files, update_label_files
+from alearn.campaign.outputs import note
+from alearn.digests import file_digest
 from alearn.files import atomic
 from alearn.settings import Settings
 from alearn.store import database
@@ -45,6 +47,8 @@ def upgrade_database(root: Path, settings: Settings, path: Path) -> list[int]:
     with ExitStack() as resources, open_store(path) as store:
         campaign = Campaign(root, settings, store, resources, keeps_backups=False)
         note_existing_label_files(campaign)
+        if (report := root / "report.html").exists():  # a page that nobody edits
+            note(campaign, report, file_digest(report), "")
         changed = settle(store, store.labels.chips())
         set_aside_overlaps(Chips(campaign), [source.id for source in store.sources.all()])
         store.commit()

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from alearn.cli import choosing, labelling, labels, mapping, models, setup
+from alearn.cli import choosing, history, labelling, mapping, models, setup
 from alearn.cli.output import Notes
 from alearn.errors import AlearnError
 
@@ -47,7 +47,7 @@ for panel, commands in PANELS.items():
         parsing = {"ignore_unknown_options": command is setup.fetch}
         name = command.__name__.rstrip("_")
         app.command(name, rich_help_panel=panel, context_settings=parsing)(command)
-app.add_typer(labels.app, name="labels", rich_help_panel="Label")
+app.add_typer(history.app, name="labels", rich_help_panel="Label")
 
 
 def _show_version(wanted: bool) -> None:

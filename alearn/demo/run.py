@@ -5,6 +5,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import geopandas as gpd
+import rasterio
+import shapely
 import torch
 
 from alearn.demo.landscape import PLAINS, VALLEY, Landscape, generate
@@ -40,8 +43,8 @@ def run_demo(folder: Path, epochs: int = 10) -> Finetuned:
         )
     settings = workspace.root / "alearn.toml"
     write_text(settings, settings.read_text("utf-8").replace('note = ""', f'note = "{NOTE}"'))
-    workspace.add(new.imagery)
-    workspace.add(old.imagery, fields=old.fields, retain=True)
+    workspace.add(new.imagery, splits=_splits(new))
+    workspace.add(old.imagery, fields=old.fields, splits=_splits(old), retain=True)
     for number, n in enumerate((6, 24), start=1):
         log.info("\nRound %d, in a valley unlike the plains: %d chips.", number, n)
         workspace.select("trazo", n, holdout=40, push=False)
@@ -58,13 +61,27 @@ def _clear(folder: Path) -> None:
     write_text(folder / MARKER, f"{NOTE}\n`alearn demo` deletes this folder when it runs again.\n")
 
 
+def _splits(landscape: Landscape) -> Path:
+    """Hold out the rim, which crosses many blocks. A tenth of so small a land would be few."""
+    with rasterio.open(landscape.imagery) as raster:
+        west, south, east, north = raster.bounds
+        chip = CHIP_SIZE * raster.res[0]
+        crs = raster.crs
+    land = shapely.box(west, south, east, north)
+    val = land - shapely.box(west + chip, south, east, north - chip)
+    test = land - shapely.box(west, south + chip, east - chip, north)
+    path = landscape.imagery.with_name("splits.gpkg")
+    gpd.GeoDataFrame({"split": ["val", "test"]}, geometry=[val, test], crs=crs).to_file(path)
+    return path
+
+
 def _train_base(scratch: Path, landscape: Landscape, epochs: int) -> Path:
     torch.manual_seed(0)
     Checkpoint(SMALL, weights_of(SMALL.build())).save(scratch / "untrained.ckpt")
     workspace = Workspace.init(
         scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, boundary_width=2
     )
-    workspace.add(landscape.imagery, fields=landscape.fields)
+    workspace.add(landscape.imagery, fields=landscape.fields, splits=_splits(landscape))
     return workspace.finetune("none", epochs=epochs).model.replace(
         scratch / "synthetic-plains.ckpt"
     )

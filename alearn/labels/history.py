@@ -16,7 +16,7 @@ class Statement:
     """One revision of a label, without its shapes.
 
     Revisions of one annotation or file share a `reference`. A label is `in_bulk` if it came from
-    a file for all waiting chips, whose sender may not have known of an annotator's work.
+    a file for many chips at once, whose sender knew of no work on this chip in particular.
     """
 
     id: int
@@ -133,11 +133,11 @@ def _newest_revisions(oldest_first: Sequence[Statement]) -> list[Statement]:
 
 
 def _best(speaking: Collection[Statement]) -> Statement | None:
-    """The newest of those that say most, so that a reviewer's correction wins."""
+    """The one that says most; then work on this very chip; then the newest, as a correction is."""
     candidates = [label for label in speaking if not _is_retracted(label, speaking)]
-    if any(label.is_annotation and label.is_tracing for label in candidates):
-        candidates = [label for label in candidates if not label.in_bulk]
-    return max(candidates, key=lambda label: (_worth(label), _age(label)), default=None)
+    return max(
+        candidates, key=lambda label: (_worth(label), not label.in_bulk, _age(label)), default=None
+    )
 
 
 def _worth(statement: Statement) -> int:

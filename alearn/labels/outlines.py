@@ -9,8 +9,8 @@ from shapely import Geometry, Polygon
 
 from alearn.chips.chip import Grid
 
-TOLERANCE = 0.01
-"""In pixels: what a trip through a file and another CRS may move an outline."""
+TOLERANCE = 0.15
+"""In pixels: what a trip through another CRS, kept to five decimals, may move an outline."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from alearn.campaign.layers import update_label_files
 from alearn.campaign.opening import open_other
 from alearn.campaign.sets import LabelledSets
 from alearn.campaign.sources import identities, source_of
-from alearn.campaign.surveying import cut_out, spoken_of, withdraw_file, without_repeats
+from alearn.campaign.surveying import cut_out, edits_only, spoken_of, withdraw_empty_labels
 from alearn.campaign.transfer import bring
 from alearn.chips import splits
 from alearn.chips.scenes import Scene
@@ -248,20 +248,20 @@ def _label_from_survey(chips: Chips, sources: Sequence[Source], survey: Survey) 
     path = survey.fields.path
     reference = portable(path, chips.campaign.root)
     ids = [id for source in sources for id in store.chips.of_source(source.id)]
-    named: set[int] = set()
+    told_apart: set[int] = set()
     if survey.is_ours:
-        ids, named = spoken_of(chips, survey, ids)
+        ids, told_apart = spoken_of(chips, survey, ids)
         if not ids:
             raise LabelError(
                 f"{path} holds the labels of chips that this imagery does not have. Add the "
                 "imagery that they were made on, to a workspace with the same --chip-size."
             )
-    outlines = cut_out(chips, survey, _not_spoken_for(chips, ids, survey, reference), named)
+    outlines = cut_out(chips, survey, _not_spoken_for(chips, ids, survey, reference), told_apart)
     empty = {id for id, found in outlines.items() if not found.has_field_on(chips.grid(id))}
     if outlines and len(empty) == len(outlines) and not survey.is_ours:
         raise LabelError(f"No polygon of {path} touches this imagery. Check its CRS and its area.")
     if survey.presence_only:
-        withdraw_file(store, reference, empty)
+        withdraw_empty_labels(chips, reference, empty)
         outlines = {id: found for id, found in outlines.items() if id not in empty}
         log.info("%s without a field of %s stay unlabelled.", counted(len(empty), "chip"), path)
     elif empty and not survey.is_ours:
@@ -271,12 +271,12 @@ def _label_from_survey(chips: Chips, sources: Sequence[Source], survey: Survey) 
             path,
             len(empty),
         )
-    proposed = without_repeats(chips, outlines) if survey.is_ours else outlines
+    proposed = edits_only(chips, outlines, reference) if survey.is_ours else outlines
     labels = [
         new_label(id, found, origin=Origin.IMPORT, reference=reference)
         for id, found in proposed.items()
     ]
-    store_from_file(store, labels, named=False)
+    store_from_file(store, labels, one_by_one=False)
     return len(outlines)
 
 
@@ -308,4 +308,4 @@ def _label_from_masks(chips: Chips, sources: Sequence[Source]) -> int:
         if source.mask
         for id in chips.store.chips.of_source(source.id)
     ]
-    return len(store_from_file(chips.store, labels, named=False))
+    return len(store_from_file(chips.store, labels, one_by_one=False))

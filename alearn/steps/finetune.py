@@ -9,11 +9,12 @@ from statistics import median
 from typing import Any
 
 from alearn.campaign import models
-from alearn.campaign.campaign import Campaign
+from alearn.campaign.campaign import REJECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.sets import LabelledSets
 from alearn.digests import digest
 from alearn.errors import RoundError
+from alearn.files import write_text
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.devices import choose_device
@@ -50,7 +51,7 @@ class FinetuneOptions:
 
 
 def finetune(campaign: Campaign, options: FinetuneOptions) -> Round:
-    """Close a round and return it. Nothing is trained that the last round was trained on."""
+    """Close a round and return it. Nothing is trained that is trained already."""
     store = campaign.store
     run = FinetuneRun(campaign, options)
     round = store.rounds.open()
@@ -61,19 +62,20 @@ def finetune(campaign: Campaign, options: FinetuneOptions) -> Round:
             "pull` or `alearn import`, or give its chips back with `alearn cancel`."
         )
     round = round or Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
-    if last is None or not run.repeats_training_of(last):
+    earlier = run.same_training()
+    if earlier is None:
         if store.rounds.open() is None:
             log.info("No round is open, so this training becomes round %d.", round.number)
         run.train(round)
-    elif run.repeats_merge_of(last):
-        log.info("No label or setting has changed since round %d; it stands.", last.number)
-        return last
-    elif last.number == store.models.base_round():
-        log.info("Round %d made the base, so there is nothing to merge; it stands.", last.number)
-        return last
+    elif run.repeats_merge_of(earlier):
+        log.info("No label or setting has changed since round %d; it stands.", earlier.number)
+        return earlier
+    elif earlier.number == store.models.base_round():
+        log.info("Round %d made the base, so there is nothing to merge; it stands.", earlier.number)
+        return earlier
     else:
-        log.info("Only the merge differs from round %d's, so nothing is trained.", last.number)
-        run.merge_again(round, last)
+        log.info("Only the merge differs from round %d's, so nothing is trained.", earlier.number)
+        run.merge_again(round, earlier)
     return round
 
 
@@ -116,17 +118,39 @@ class FinetuneRun:
             self.inputs,
         )
 
-    def repeats_training_of(self, round: Round) -> bool:
-        """Whether this would train what a round did, and nobody has turned to another model."""
-        if round.training is None or self.in_use is None:
+    def same_training(self) -> Round | None:
+        """The round that has trained just this: the one in use, or its rejected sequel."""
+        for round in reversed(self.campaign.store.rounds.trained()):
+            is_alike = self._is_current(round) and self.has_labels_of(round)
+            if is_alike and (self._has_recipe_of(round) or self._takes_length_of(round)):
+                return round
+        return None
+
+    def _is_current(self, round: Round) -> bool:
+        if self.in_use is None:
             return False
         was_rejected = round.state is RoundState.REJECTED and round.followed == self.in_use.name
+        return was_rejected or self.in_use.round == round.number
+
+    def _has_recipe_of(self, round: Round) -> bool:
+        """Its one digest covers the merge too, so each merge that it may have had is tried."""
+        assert round.training is not None
         merges = [(NO_MERGE, None), ("magmax", None), ("magmax", round.training["scale"])]
-        return (
-            (self.in_use.round == round.number or was_rejected)
-            and self.has_labels_of(round)
-            and round.training["recipe"] in [self._recipe(*merge) for merge in merges]
-        )
+        return round.training["recipe"] in [self._recipe(*merge) for merge in merges]
+
+    def _takes_length_of(self, round: Round) -> bool:
+        """Adopt a round's `--epochs`, if none is given and so only the merge would differ."""
+        tuned = self.campaign.store.models.of_round(round.number)[0]
+        if self.settings.epochs or models.fault_of(self.campaign, tuned):
+            return False
+        given = self.settings
+        lineage = models.load_model(self.campaign, tuned).lineage
+        self.settings = given.model_copy(update={"epochs": lineage["settings"]["epochs"]})
+        asks_for_a_merge = self.options.scale is not None or self.options.merge == NO_MERGE
+        if asks_for_a_merge and self._has_recipe_of(round) and not self.repeats_merge_of(round):
+            return True
+        self.settings = given
+        return False
 
     def repeats_merge_of(self, round: Round) -> bool:
         recipe = self._recipe(self.options.merge, self.options.scale)
@@ -180,6 +204,9 @@ class FinetuneRun:
             kind = ModelKind.MERGED
             made.append(models.save_model(self.campaign, round.number, kind, result, parents))
         is_worse = self._is_worse(result)
+        if is_worse:
+            note = self.campaign.round_folder(round.number) / REJECTION_FILE
+            write_text(note, "This round was clearly worse on val, and was not put to use.\n")
         round.state = RoundState.REJECTED if is_worse else RoundState.CLOSED
         round.followed = self.in_use.name if self.in_use else None
         round.training = self._record(history, best_epoch, merged)

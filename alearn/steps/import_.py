@@ -6,16 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from alearn.campaign import packages, scope
-from alearn.campaign.campaign import Campaign
+from alearn.campaign.campaign import LABELS_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import new_label, store_from_file
 from alearn.campaign.layers import update_label_files
-from alearn.campaign.surveying import cut_out, named_by, spoken_of, withdraw_file, without_repeats
+from alearn.campaign.surveying import (
+    cut_out,
+    edits_only,
+    named_by,
+    spoken_of,
+    withdraw_empty_labels,
+)
 from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Layer, Survey
 from alearn.results import Imported
-from alearn.states import Origin
+from alearn.states import LabelStatus, Origin
 from alearn.store.tables import Pick
 from alearn.words import chip_list
 from connectors.locations import portable
@@ -42,8 +48,7 @@ def import_(campaign: Campaign, options: ImportOptions) -> Imported:
         outlines = _of_its_own_chips(chips, survey)
     else:
         outlines = _of_waiting_chips(chips, survey)
-    named = bool(options.done) or survey.is_ours
-    imported = _label(chips, survey, outlines, named, options.dry_run)
+    imported = _label(chips, survey, outlines, bool(options.done), options.dry_run)
     if not options.dry_run:
         campaign.save()
         inputs = (options.fields, options.unknown, options.done)
@@ -58,24 +63,25 @@ def label_waiting(campaign: Campaign, survey: Survey, may_be_empty: bool) -> Non
         outlines = cut_out(chips, survey, ids)
         if not may_be_empty:
             _require_fields(chips, survey, outlines)
-        _label(chips, survey, outlines, named=False, dry_run=False)
+        _label(chips, survey, outlines, ticked=False, dry_run=False)
         campaign.save()
 
 
 def _of_finished_chips(chips: Chips, survey: Survey, done: Path) -> dict[int, Outlines]:
     picks = scope.finished(chips, done, survey)
     sent = scope.latest_picks(chips.store)
-    named = packages.packaged_chips(survey, sent.values())
+    told_apart = packages.packaged_chips(survey, sent.values())
     if survey.is_ours:
-        named = named_by(chips, survey.chips or survey.fields)
-    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], named)
+        told_apart = named_by(chips, survey.chips or survey.fields)
+    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], told_apart)
     if not _belongs_here(chips, survey.fields, list(sent.values())):
         _require_fields(chips, survey, outlines)
     return outlines
 
 
 def _of_its_own_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
-    ids, named = spoken_of(chips, survey, scope.latest_picks(chips.store))
+    ids, told_apart = spoken_of(chips, survey, scope.latest_picks(chips.store))
+    ids += [id for id in _traced_in_its_round(chips, survey) if id not in ids]
     if not ids:
         raise LabelError(
             f"{survey.fields.path} holds the labels of other chips than were sent here. Take them "
@@ -88,7 +94,18 @@ def _of_its_own_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
             "them with --done.",
             chip_list(drawn_on),
         )
-    return cut_out(chips, survey, ids, named)
+    return cut_out(chips, survey, ids, told_apart)
+
+
+def _traced_in_its_round(chips: Chips, survey: Survey) -> list[int]:
+    """A round's own file from before the layer `chips` is about these, fields or none."""
+    path = survey.fields.path.resolve()
+    return [
+        pick.chip_id
+        for pick, label in chips.store.rounds.picks()
+        if survey.chips is None and path == chips.campaign.round_folder(pick.round) / LABELS_FILE
+        if label and label.status is LabelStatus.LABELLED
+    ]
 
 
 def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
@@ -98,13 +115,20 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
     )
     packaged = packages.packaged_chips(survey, sent.values())
     outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], packaged)
-    if packaged.intersection(outlines) and packages.is_untouched(survey, picks, outlines):
+    untouched = packages.untouched(chips, picks, outlines) if packaged else set()
+    if packaged.intersection(outlines) and len(untouched) == len(outlines):
         raise LabelError(
             f"{survey.fields.path} is as `alearn qgis` wrote it: its outlines are the model's own. "
             "Correct them and save the layer. For chips that are right as they are, tick `done` in "
             "selection.gpkg and give it as --done."
         )
     _require_fields(chips, survey, outlines)
+    outlines = {  # the model's own outlines correct nobody's
+        id: found
+        for id, found in outlines.items()
+        if id not in untouched or not _has_other_label(chips, survey, id)
+    }
+    picks = [pick for pick in picks if pick.chip_id in outlines]
     if survey.presence_only:
         return outlines
     reached = {pick.round for pick in picks if _has_field(chips, outlines, pick.chip_id)}
@@ -121,23 +145,25 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
 
 
 def _label(
-    chips: Chips, survey: Survey, outlines: dict[int, Outlines], named: bool, dry_run: bool
+    chips: Chips, survey: Survey, outlines: dict[int, Outlines], ticked: bool, dry_run: bool
 ) -> Imported:
     store = chips.store
     reference = portable(survey.fields.path, chips.campaign.root)
     empty = {id for id in outlines if not _has_field(chips, outlines, id)}
     if survey.presence_only:
-        withdraw_file(store, reference, empty)
+        withdraw_empty_labels(chips, reference, empty)
         outlines = {id: found for id, found in outlines.items() if id not in empty}
         empty = set()
     had_label = {id for id in outlines if store.labels.counting(id)}
     sent = scope.latest_picks(store)
-    proposed = without_repeats(chips, outlines) if survey.is_ours else outlines
+    proposed = edits_only(chips, outlines, reference, ticked) if survey.is_ours else outlines
     labels = [
-        new_label(id, found, round=sent[id].round, origin=Origin.IMPORT, reference=reference)
+        new_label(
+            id, found, round=sent[id].round or None, origin=Origin.IMPORT, reference=reference
+        )
         for id, found in proposed.items()
     ]
-    stored = store_from_file(store, labels, named)
+    stored = store_from_file(store, labels, one_by_one=ticked or survey.is_ours)
     counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
     if outranked := {label.chip_id for label in stored} - counting:
         log.info("A complete tracing still counts on %s.", chip_list(outranked))
@@ -150,6 +176,13 @@ def _label(
         emptied=sorted(counting & empty),
         replaced=sorted(counting & had_label),
         dry_run=dry_run,
+    )
+
+
+def _has_other_label(chips: Chips, survey: Survey, id: int) -> bool:
+    label = chips.store.labels.counting(id)
+    return label is not None and label.reference != portable(
+        survey.fields.path, chips.campaign.root
     )
 
 

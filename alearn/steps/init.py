@@ -154,6 +154,10 @@ def _fill(campaign: Campaign, checkpoint: Checkpoint | None, old: Campaign | Non
     if old:
         added = bring(campaign, old)
         store.properties.set("generation", 1)
+        trained_there = {model.digest for model in old.store.models.all() if model.round}
+        store.properties.set(
+            "base_learned_here", bool(checkpoint and checkpoint.digest in trained_there)
+        )
         chips = counted(sum(added.chips.values()), "chip")
         log.info("Took over %s from %s, of which %d are labelled.", chips, old.root, added.labelled)
         if old.store.rounds.waiting():

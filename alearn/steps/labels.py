@@ -112,7 +112,7 @@ def _matching(campaign: Campaign, chosen: LabelFilter) -> list[Label]:
 def _from_source(campaign: Campaign, labels: list[Label], source: Path) -> list[Label]:
     """Those of a file or a pooled workspace, by its path or else by a name that only it has."""
     paths = {portable(source, campaign.root), str(source.resolve()), source.as_posix()}
-    exact = [label for label in labels if paths & {label.reference, label.brought_from}]
+    exact = [label for label in labels if paths & {label.reference, *label.brought_from}]
     if exact or source.exists():
         return exact
     files = [label for label in labels if label.origin is not Origin.LABEL_STUDIO]

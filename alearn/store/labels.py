@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from alearn.labels.history import Decision, History, Listing, Statement
 from alearn.states import LabelStatus, Split
@@ -48,6 +48,11 @@ class Labels(Queries):
     def chips(self) -> set[int]:
         """The chips that have ever had a label."""
         return set(self._session.exec(select(Label.chip_id)))
+
+    def brought_chips(self) -> list[int]:
+        """The chips that have a label from another workspace."""
+        query = select(Label.chip_id).where(func.json_array_length(Label.brought_from) > 0)
+        return sorted(set(self._session.exec(query)))
 
     def counting(self, chip_id: int) -> Label | None:
         query = select(Label).join(ChipRow, col(ChipRow.label_id) == Label.id)

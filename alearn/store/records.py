@@ -7,9 +7,15 @@ from sqlmodel import col, select
 from alearn.store.queries import Queries
 from alearn.store.tables import Output, Property
 
-Name = Literal["model", "base_imagery", "blocks", "split_layers", "annotators", "generation"]
-"""In order: the settings that `init` fixed; how the base's own imagery was fed to it; the grid of
-held-out blocks; every `--splits`; emails by round key and annotator's id; the count of changes."""
+Name = Literal[
+    "model",  # the settings that `init` fixed
+    "base_imagery",  # how the base's own imagery was fed to it
+    "base_learned_here",  # whether the base was trained on the labels that `init --from` took
+    "blocks",  # the grid of held-out blocks
+    "split_layers",  # every `--splits`
+    "annotators",  # emails, by round key and then by id
+    "generation",  # how many times the work was saved
+]
 
 
 class Properties(Queries):

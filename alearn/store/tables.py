@@ -189,8 +189,8 @@ class Label(SQLModel, table=True):
     in_bulk: bool = False
     problem: str | None = None
     """Why an invalid annotation cannot be read."""
-    brought_from: str | None = None
-    """The folder of the workspace in which the label was made, if not in this one."""
+    brought_from: list[str] = Field(default_factory=list, sa_type=JSON)
+    """The folders of the workspaces that it came through, from the one where it was made."""
 
 
 class TaskListing(SQLModel, table=True):

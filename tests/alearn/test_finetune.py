@@ -132,6 +132,7 @@ def test_rule_5_a_worse_round_is_kept_aside(workspace, land, tmp_path, cli):
     assert "does not replace it" in out
     status = workspace.status()
     assert (status.rounds[0].state, status.model.name) == ("rejected", "base.ckpt")
+    assert status.rounds[0].checkpoints["finetuned"].with_name("REJECTED.txt").exists()
     assert status.rounds[0].checkpoints["finetuned"].exists()
     workspace.import_(land.fields, done=done)
     workspace.finetune(epochs=1)

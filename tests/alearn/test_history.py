@@ -53,6 +53,7 @@ CASES = {
     "an invalid edit": ([FIRST, annotation(2, 2, INVALID, reference="annotation 1")], 1),
     "a lead's correction": ([FIRST, file(2, 2)], 2),
     "a file for all that waited": ([FIRST, file(2, 2, in_bulk=True)], 1),
+    "a file beside a ticked one": ([file(1, 1, "theirs"), file(2, 2, in_bulk=True)], 1),
     "a partial survey": ([FIRST, file(2, 2, presence_only=True)], 1),
     "a file that proves partial": ([file(1, 1), file(2, 2, presence_only=True)], 2),
     "a withdrawal": ([file(1, 1), file(2, 2), withdrawn(2)], 1),

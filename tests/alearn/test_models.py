@@ -55,7 +55,8 @@ def test_no_such_model(two_rounds, name):
 
 def test_another_scale_or_merge_trains_nothing(trained, monkeypatch):
     monkeypatch.delattr(loop.Trainer, "run")
-    assert trained.finetune(epochs=2, scale=0.9).round == 3
+    assert trained.finetune(scale=0.9).round == 3
+    trained.use(2)
     assert trained.finetune("none", epochs=2).round == 4
     assert trained.finetune(epochs=2, scale=0.5).round == 5
     digests = {model.name: model.digest for model in trained.models().models}

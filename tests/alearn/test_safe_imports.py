@@ -1,6 +1,5 @@
 """Imports and outputs that could do harm unseen."""
 
-import os
 import shutil
 
 import geopandas as gpd
@@ -85,14 +84,14 @@ def test_a_qgis_package(workspace, tmp_path, is_recorded):
     if not is_recorded:
         execute(workspace, "update pick set packaged = null")
     fields = folder / "fields.gpkg"
-    copies = [shutil.copy(fields, tmp_path / "copy.gpkg")] * is_recorded
-    for untouched in (fields, *copies):
+    copy = (tmp_path if is_recorded else folder) / "copy.gpkg"
+    gpd.read_file(fields).to_crs(4326).to_file(copy)
+    for untouched in (fields, copy):
         with pytest.raises(AlearnError, match="is as `alearn qgis` wrote it"):
             workspace.import_(untouched, unknown=folder / "unknown.gpkg")
     traced, blank, _ = frames(chips)[2:]
     drawn = gpd.GeoDataFrame(geometry=[traced.buffer(9)], crs=32721)  # it spills onto neighbours
     edit(fields, lambda table: pd.concat([table, drawn]))
-    os.utime(folder / "unknown.gpkg", (0, 0))
     assert workspace.import_(fields).waiting == 2
     edit(folder / "selection.gpkg", lambda t: t.assign(done=t.geom_equals(blank)), "selection")
     assert workspace.import_(fields, done=folder / "selection.gpkg").waiting == 1
@@ -155,8 +154,35 @@ def test_our_labels_edited_in_place(workspace, tmp_path):
     assert (result.emptied, result.changed, result.waiting) == ([chips[0].id], 1, 1)
     assert ours.read_bytes() == edited
     assert workspace.import_(stale).changed == 0
-    assert ours.with_name("labels.kept-1.gpkg").read_bytes() == edited
-    assert labels_of(workspace)["chip_id"].tolist() == [chips[1].id]
+    shutil.copy(stale, ours)  # the field is put back
+    assert workspace.import_(ours).labelled == [chips[0].id]
+    edit(ours, lambda table: table[:0])
+    assert workspace.import_(ours).empty == 2
+    edited = ours.read_bytes()
+    workspace.withdraw_labels(from_=ours)
+    assert (ours.with_name("labels.kept-1.gpkg").read_bytes(), len(labels_of(workspace))) == (
+        edited,
+        2,
+    )
+
+
+def test_a_second_package_does_not_replace_corrections_with_the_models_outlines(
+    workspace, tmp_path
+):
+    first, second = (chip.id for chip in workspace.select("random-agriculture", 2, holdout=0).chips)
+    mine, theirs = (workspace.qgis(tmp_path / name) / "fields.gpkg" for name in "ab")
+    edit(mine, lambda table: table.set_geometry(table.buffer(-3)))
+    edit(theirs, lambda table: table[table["chip_id"] == first])
+    workspace.import_(mine)
+    assert workspace.import_(theirs).replaced == [second]
+
+
+def test_a_partial_survey_takes_back_no_tracing(workspace, tmp_path):
+    first, second = frames(workspace.select("random", 2, holdout=0).chips)
+    fields = write_layer(tmp_path / "f.gpkg", [first.buffer(-60)])
+    workspace.import_(fields, done=write_layer(tmp_path / "d.gpkg", [first]))
+    write_layer(fields, [second.buffer(-60)])
+    assert workspace.import_(fields, presence_only=True).waiting == 0
 
 
 def test_edited_outputs_are_kept_and_unedited_ones_replaced(workspace, tmp_path, caplog):

@@ -26,7 +26,8 @@ def test_a_new_base_takes_over_imagery_splits_and_history(empty, base, land, spl
     edit_settings(empty, "# epochs = 20", "epochs = 1")
     edit_settings(empty, 'note = ""', 'note = "Só \\"nosso\\""')
     empty.add(shutil.copy(land.imagery, empty.root), splits=splits)
-    first, second, *_ = (chip.id for chip in empty.select("random", 3, holdout=3).chips)
+    chips = empty.select("random", 3, holdout=3).chips
+    first, second, *_ = (chip.id for chip in chips)
     pull(empty, {first: [annotation(1, square(25))], second: [annotation(2, square(50), by=2)]})
     pull(empty, {first: []}, day=2)
     empty.import_(land.fields)
@@ -40,6 +41,8 @@ def test_a_new_base_takes_over_imagery_splits_and_history(empty, base, land, spl
     assert settings.model_copy(update={"name": "empty"}) == old_settings
     shutil.rmtree(empty.root)
     assert new.restore_labels(annotator=2).changed == [second]
+    frame = write_layer(tmp_path / "d.gpkg", [shapely.box(*chips[0].bounds)])
+    assert new.import_(frame, done=frame).replaced == [first]
     assert (new.finetune().round, len(trained_on(new))) == (1, 3)
 
 
@@ -66,6 +69,19 @@ def test_two_teams_pool_their_labels_once_whichever_way_round(workspace, land, t
     assert history(workspace) == history(other)
     assert trained_on(workspace) == both
     assert workspace.withdraw_labels(from_=other.root).revisions == 4
+    other.add(workspace.root)
+    assert trained_on(other) == both
+
+
+def test_pooling_names_what_it_displaces_and_spares_ticked_chips(workspace, land, tmp_path, caplog):
+    other = Workspace(shutil.copytree(workspace.root, tmp_path / "other"))
+    ticked, plain = workspace.select("random", 2, holdout=0).chips
+    frame = write_layer(tmp_path / "d.gpkg", [shapely.box(*ticked.bounds)])
+    workspace.import_(frame, done=frame)
+    workspace.import_(land.fields)
+    other.add(land.imagery, fields=land.fields)
+    workspace.add(other.root)
+    assert f"says of 1 chip ({plain.id}) now counts in place" in caplog.text
 
 
 @pytest.mark.parametrize("is_same_scene", [True, False])
@@ -132,6 +148,19 @@ def test_without_backups_the_rounds_files_bring_the_work_back(worked, tmp_path):
     chip = query(worked, "select chip_id from pick where round = 2")[0][0]
     assert pull(worked, {chip: [annotation(1, square(50))]}).new_revisions == 1
     assert worked.finetune(epochs=1).round == 2
+
+
+def test_damaged_files_and_a_rejection_do_not_mislead_a_recovery(worked, tmp_path, caplog):
+    shutil.rmtree(worked.root / "backups")
+    shutil.copy(tmp_path / "older.db", worked.root / "alearn.db")
+    folder = worked.root / "rounds/001"
+    (folder / "merged.ckpt").write_bytes(b"half")
+    (folder / "REJECTED.txt").touch()
+    gpd.read_file(folder / "selection.gpkg")[["id", "geometry"]].to_file(folder / "selection.gpkg")
+    worked.recover()
+    status = worked.status()
+    assert [(r.state, r.labelled) for r in status.rounds] == [("rejected", 3), ("open", 1)]
+    assert (status.model.name, "merged.ckpt is damaged" in caplog.text) == ("base.ckpt", True)
 
 
 def test_a_damaged_backup_is_passed_over(worked):

@@ -22,10 +22,13 @@ def upgrade() -> None:
 
 
 def _add_columns() -> None:
-    for name in ("round_key", "problem", "brought_from"):
+    for name in ("round_key", "problem"):
         op.add_column("label", sa.Column(name, sa.String()))
     for name in ("presence_only", "in_bulk"):
         op.add_column("label", sa.Column(name, sa.Boolean(), nullable=False, server_default="0"))
+    op.add_column(
+        "label", sa.Column("brought_from", sa.JSON(), nullable=False, server_default="[]")
+    )
     op.add_column("model", sa.Column("parents", sa.JSON(), nullable=False, server_default="[]"))
     op.add_column("model", sa.Column("file_digest", sa.String()))
     op.add_column("round", sa.Column("followed", sa.String()))

@@ -126,7 +126,7 @@ def _author(revision: Revision) -> str:
         author = (
             revision.annotator if "@" in revision.annotator else f"annotator {revision.annotator}"
         )
-    return f"{author} (in {revision.brought_from})" if revision.brought_from else author
+    return f"{author} (in {revision.brought_from[0]})" if revision.brought_from else author
 
 
 def _statement(revision: Revision) -> str:
