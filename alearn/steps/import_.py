@@ -123,6 +123,7 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
             "selection.gpkg and give it as --done."
         )
     _require_fields(chips, survey, outlines)
+    reached = {pick.round for pick in picks if _has_field(chips, outlines, pick.chip_id)}
     outlines = {  # the model's own outlines correct nobody's
         id: found
         for id, found in outlines.items()
@@ -131,7 +132,6 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
     picks = [pick for pick in picks if pick.chip_id in outlines]
     if survey.presence_only:
         return outlines
-    reached = {pick.round for pick in picks if _has_field(chips, outlines, pick.chip_id)}
     spared = {pick.chip_id for pick in picks if pick.round not in reached}
     if packaged:
         spared |= packages.unworked(chips, survey, outlines, packaged)

@@ -5,7 +5,7 @@ import geopandas as gpd
 import pytest
 import shapely
 
-from alearn.labels.outlines import Layer
+from alearn.labels.surveys import Layer
 from connectors.errors import VectorError
 from connectors.vectors import read_polygons, write_layers
 from tests.helpers import CRS, grid, ground, write_layer
