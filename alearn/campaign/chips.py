@@ -31,6 +31,7 @@ class Chips:
         self.reader = campaign.resources.enter_context(ChipReader(self.size))
         self.landcover = ConfiguredLandCover(campaign)
         self._scenes: dict[int, Scene] = {}
+        self._places: dict[int, Place] = {}
 
     def scene(self, source_id: int) -> Scene:
         if source_id not in self._scenes:
@@ -39,8 +40,10 @@ class Chips:
         return self._scenes[source_id]
 
     def place(self, id: int) -> Place:
-        row = self.store.chips.get(id)
-        return Place(id, self.scene(row.source_id), row.row, row.col)
+        if id not in self._places:
+            row = self.store.chips.get(id)
+            self._places[id] = Place(id, self.scene(row.source_id), row.row, row.col)
+        return self._places[id]
 
     def places(self, ids: Ids) -> list[Place]:
         rows = self.store.chips.columns("id", "source_id", "row", "col", ids=ids)

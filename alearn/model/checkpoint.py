@@ -6,6 +6,7 @@ import pickle
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -201,6 +202,7 @@ def _require_our_kind(weights: dict[str, Tensor], path: Path) -> None:
     )
 
 
+@cache
 def _skeleton(architecture: Architecture) -> nn.Module:
     """The network without memory behind its tensors, which is quick to make."""
     with torch.device("meta"):

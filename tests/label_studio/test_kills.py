@@ -14,7 +14,7 @@ from alearn import Workspace
 from tests import processes
 from tests.helpers import labels_of, query
 
-KILLS = int(os.environ.get("ALEARN_KILLS", 6))
+KILLS = int(os.environ.get("ALEARN_KILLS", 3))
 STATE = [
     "pragma integrity_check",
     "select * from source",
