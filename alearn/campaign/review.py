@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from alearn.campaign.labelling import rulings
+from alearn.campaign.labelling import outlines_of, rulings
 from alearn.campaign.offer import offered_regions
 from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import UNKNOWN
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.review import Review, disagreement, doubt
+from alearn.labels.corrections import corrections
 from alearn.labels.editing import Handling, handling
 from alearn.labels.history import Ruling
 from alearn.results import Flag
@@ -36,6 +37,8 @@ def review_round(sets: LabelledSets, round: Round) -> Review:
         review.annotations += len(newest)
         review.seconds += sum(label.seconds or 0 for label in newest.values())
         flagged = list(_from_history(made, ruling))
+        if counting and counting in made and _drops_own_fields(pick, counting):
+            flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
         if counting and counting in made and counting.status is LabelStatus.LABELLED:
             rivals = [label for label in made if ruling.standings[label.id] is Standing.OUTRANKED]
             reasons = _examine(sets, review, pick, counting, rivals)
@@ -55,6 +58,15 @@ def _from_history(annotations: list[Label], ruling: Ruling) -> Iterator[tuple[La
             yield label, f"an annotation is left out: {label.problem}"
 
 
+def _drops_own_fields(pick: Pick, label: Label) -> bool:
+    if label.status is not LabelStatus.UNUSABLE:
+        return False
+    return any(
+        region.label == "field" and handling(region, offered_regions(pick)) > Handling.UNTOUCHED
+        for region in parse_annotation(label.raw or {}).regions
+    )
+
+
 def _examine(
     sets: LabelledSets, review: Review, pick: Pick, label: Label, rivals: list[Label]
 ) -> list[str | None]:
@@ -62,15 +74,20 @@ def _examine(
     annotation = parse_annotation(label.raw or {})
     offered = offered_regions(pick)
     handled = [handling(region, offered) for region in annotation.regions]
-    review.offered += len(offered)
-    review.kept += handled.count(Handling.UNTOUCHED)
-    review.edited += handled.count(Handling.EDITED)
+    grid = sets.chips.grid(label.chip_id)
+    fields = [grid.to_pixels(field) for field in outlines_of(label).fields]
+    corrected = corrections(annotation.regions, offered, fields, grid.size)
+    review.offered += corrected.offered
+    review.kept += corrected.kept
+    review.edited += corrected.edited
     unchanged = bool(offered) and handled == [Handling.UNTOUCHED] * len(offered)
 
     def agriculture() -> float:
         return agriculture_share(sets.chips.read(label.chip_id, landcover=True))
 
     doubts = [doubt(annotation, unchanged, agriculture)]
+    if corrected.hollowed:
+        doubts.append("a field drawn over an outline leaves an L-shaped rest of it as a field")
     others = [
         rival
         for rival in rivals

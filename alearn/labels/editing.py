@@ -9,6 +9,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import combinations
 
 import numpy as np
 import shapely
@@ -28,7 +29,7 @@ PRECISION = 2**-12
 """Shapes are rounded to this share of a pixel, which keeps overlays of any scribble valid."""
 
 GAP = 3
-"""A join closes gaps up to this many pixels wide along their whole length."""
+"""A join closes a gap that it crosses along its whole length, if no wider than this in pixels."""
 
 
 class Handling(IntEnum):
@@ -161,11 +162,11 @@ def _wins(other: _Shape, field: _Shape, is_later: bool) -> bool:
 
 
 def _cuts(hole: _Shape, field: _Shape) -> bool:
-    """A hole spares islands; one that the model offered also yields to a field drawn over it."""
+    """A hole spares islands. An offered one also yields to a field that was drawn to fill it."""
     if not hole.geometry.intersects(field.geometry):
         return False
     if hole.handling == Handling.UNTOUCHED and field.handling == Handling.DRAWN:
-        return False
+        return bool((hole.geometry & field.geometry).area < field.geometry.area / 2)
     rubbed_out = hole.handling == Handling.DRAWN and field.handling == Handling.UNTOUCHED
     return rubbed_out or not _within(field, hole)
 
@@ -179,9 +180,20 @@ def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
     if sum(crossed) < 2:
         return fields
     others = [field for field, hit in zip(fields, crossed, strict=True) if not hit]
-    parts = shapely.union_all([field for field, hit in zip(fields, crossed, strict=True) if hit])
-    whole = parts | _grown(parts, GAP / 2, -GAP / 2)
+    joined = [field for field, hit in zip(fields, crossed, strict=True) if hit]
+    parts = shapely.union_all(joined)
+    whole = shapely.union_all([parts, *_gaps(joined, join)])
     if len(polygons_of([whole])) > 1:  # a wider gap is bridged only where the join was drawn
         whole |= join & parts.convex_hull
     whole = _rounded(whole.simplify(1e-3)) - shapely.union_all(others)
     return others + [part for part in polygons_of([whole]) if (part & parts).area > 1e-3]
+
+
+def _gaps(fields: list[Polygon], join: Geometry) -> list[Polygon]:
+    """The narrow ground between two of the fields, where the join crosses it."""
+    parts = shapely.union_all(fields)
+    narrow = _grown(parts, GAP / 2, -GAP / 2) - parts
+    reaches = [_grown(field, GAP) for field in fields]
+    shared = polygons_of(one & other for one, other in combinations(reaches, 2))
+    gaps = polygons_of([narrow & _rounded(shapely.union_all(shared))])
+    return [gap for gap in gaps if gap.intersects(join)]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
+from alearn.labels.corrections import Corrections, corrections
 from alearn.labels.editing import resolve, to_regions
 from connectors.label_studio.tasks import Region
 from tests.helpers import grid
@@ -56,6 +57,39 @@ def test_a_join_closes_a_narrow_gap_and_bridges_a_wide_one(left, area):
     assert areas([LEFT, apart, ring("j", 45, 20, 65, 30, "join")], [LEFT, apart]) == [area]
 
 
+def test_a_join_fills_no_narrow_hole_and_no_gap_that_it_does_not_cross():
+    ditch = ring("h", 20, 20, 22, 40, "not_field")
+    notched = [[52, 10], [80, 10], [80, 50], [52, 50], [52, 35], [50, 35], [50, 30], [52, 30]]
+    offered = [LEFT, ditch, Region("p1", "field", notched)]
+    upper_gap = 2 * 20
+    joined = [*offered, ring("j", 45, 15, 65, 20, "join")]
+    assert areas(joined, offered) == [1600 - 40 + 28 * 40 + 10 + upper_gap]
+
+
+def test_a_split_keeps_an_offered_hole_and_a_field_drawn_over_the_hole_fills_it():
+    offered = [LEFT, ring("p1", 15, 20, 25, 30, "not_field")]
+    assert areas([*offered, ring("new", 10, 10, 30, 50)], offered) == [700, 800]
+    assert areas([*offered, ring("new", 10, 10, 20, 50)], offered) == [350, 1150]
+    assert areas([*offered, ring("new", 14, 19, 26, 31)], offered) == [144, 1456]
+
+
+@pytest.mark.parametrize(
+    ("regions", "kept", "edited", "hollowed"),
+    [
+        ([LEFT, RIGHT], 2, 0, 0),
+        ([LEFT, ring("new", 9, 49.5, 50, 70)], 1, 0, 0),
+        ([LEFT, RIGHT, ring("new", 10, 10, 20, 50)], 1, 1, 0),
+        ([LEFT, RIGHT, ring("j", 45, 20, 55, 30, "join")], 0, 2, 0),
+        ([LEFT, ring("p1", 50, 10, 90, 50)], 1, 1, 0),
+        ([LEFT, RIGHT, ring("new", 10, 10, 42, 42)], 1, 1, 1),
+    ],
+)
+def test_what_became_of_the_offered_outlines(regions, kept, edited, hollowed):
+    offered = [LEFT, RIGHT]
+    found = corrections(regions, offered, fields(regions, offered), 100)
+    assert found == Corrections(2, kept, edited, hollowed)
+
+
 def test_holes_and_unsure_ground():
     drawn = [LEFT, ring("h", 20, 20, 30, 30, "not_field"), ring("u", 60, 60, 70, 80, "unsure")]
     outlines = resolve(drawn, [LEFT], GRID, 40)
@@ -87,4 +121,6 @@ def test_any_scribble_gives_valid_fields_that_do_not_overlap(seed):
     drawn = [Region(str(n), x, rng.uniform(0, 100, (5, 2)).tolist()) for n, x in enumerate(labels)]
     result = fields([LEFT, RIGHT, *drawn], [LEFT, RIGHT])
     assert shapely.is_valid(result).all()
+    found = corrections([LEFT, RIGHT, *drawn], [LEFT, RIGHT], result, 100)
+    assert found.kept + found.edited == 2
     assert shapely.union_all(result).area == pytest.approx(sum(shapely.area(result)), abs=0.2)

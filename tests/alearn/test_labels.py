@@ -58,6 +58,15 @@ def test_anothers_unusable_is_flagged(workspace, chips):
     assert "calls it unusable" in workspace.report().read_text("utf-8")
 
 
+def test_unusable_with_fields_drawn_is_flagged(workspace, chips):
+    made = {
+        chips[0].id: [annotation(1, square(25), UNUSABLE)],
+        chips[1].id: [annotation(2, UNUSABLE)],
+    }
+    (flag,) = pull(workspace, made).flags
+    assert (flag.chip, "fields drawn on it are not used" in flag.reason) == (chips[0].id, True)
+
+
 @pytest.mark.parametrize(
     "bad",
     [
