@@ -275,7 +275,10 @@ class Finetuned:
 
 @dataclass(frozen=True)
 class RoundStatus:
-    """`state` is open, closed, rejected or cancelled. `unpulled` chips are done on the server."""
+    """`state` is open, closed, rejected or cancelled.
+
+    `unpulled` chips are done on the server, and `drafts` there have work that was never submitted.
+    """
 
     round: int
     state: str
@@ -288,6 +291,8 @@ class RoundStatus:
     minutes_left: float | None
     project_url: str | None
     checkpoints: dict[str, Path | None]
+    unusable: int = 0
+    drafts: int | None = None
 
 
 @dataclass(frozen=True)
@@ -345,7 +350,7 @@ class Exported:
 
 @dataclass(frozen=True)
 class Studio:
-    """`invite_url` is set if other machines can reach the server. `wait` blocks while it runs."""
+    """Annotators sign up at `invite_url`. `wait` blocks while the server runs."""
 
     url: str
     login_file: Path

@@ -25,8 +25,7 @@ def studio(
     with suppress(KeyboardInterrupt), Workspace(context.obj).studio(host, port) as running:
         say(f"Label Studio is running at {running.url}")
         say(f"Log in with the email and password in {running.login_file}")
-        if running.invite_url:
-            say(f"Annotators sign up at {running.invite_url}")
+        say(f"Annotators sign up at {running.invite_url}")
         next_step("leave this running; in another terminal, alearn select or alearn push")
         running.wait()
 

@@ -189,7 +189,7 @@ def status(context: Context, as_json: AsJson = False) -> None:
     else:
         say(f"{counted(result.chips, 'chip')}. Model: {result.model or 'none yet'}")
         if result.rounds:
-            columns = ["round", "state", "selected", "labelled", "skipped", "waiting"]
+            columns = ["round", "state", "selected", "labelled", "skipped", "unusable", "waiting"]
             show_table(columns, [[getattr(r, name) for name in columns] for r in result.rounds])
             _show_pace(result.rounds[-1])
     next_step(_advice(result), as_json)
@@ -214,6 +214,8 @@ def _describe_added(added: Added) -> str:
 def _show_pace(round: RoundStatus) -> None:
     if round.unpulled:
         say(f"{round.unpulled} of the waiting chips are done in Label Studio, and not yet pulled.")
+    if round.drafts:
+        say(f"Work that was never submitted lies in the drafts of {counted(round.drafts, 'task')}.")
     if round.minutes_per_chip and round.minutes_left is not None:
         hours, minutes = divmod(int(round.minutes_left + 0.5), 60)
         say(f"{round.minutes_per_chip:.1f} minutes a chip; {hours} h {minutes} min of work left.")

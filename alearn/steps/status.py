@@ -45,11 +45,14 @@ def _round(campaign: Campaign, round: Round, live: dict[str, TaskState] | None) 
     tracings = [label for label in answers if label.status is LabelStatus.LABELLED]
     seconds = [label.seconds for label in tracings if label.seconds]
     to_do = sum(pick.annotators for pick in waiting)
+    unusable = sum(label.status is LabelStatus.UNUSABLE for label in answers)
     unpulled = None
+    drafts = None
     if live is not None:
         seconds = [task.seconds for task in live.values() if task.seconds and task.annotations]
         tasks = (live.get(str(pick.chip_id)) for pick in waiting)
         unpulled = sum(bool(task and task.annotations + task.skips) for task in tasks)
+        drafts = sum(task.has_draft for task in live.values())
         to_do = outstanding(campaign, round, live)
     minutes = mean(seconds) / 60 if seconds else None
     paths = {
@@ -60,7 +63,7 @@ def _round(campaign: Campaign, round: Round, live: dict[str, TaskState] | None) 
         state=round.state.value,
         selected=len(picks),
         labelled=len(tracings),
-        skipped=len(answers) - len(tracings),
+        skipped=len(answers) - len(tracings) - unusable,
         waiting=len(waiting),
         unpulled=unpulled,
         minutes_per_chip=minutes,
@@ -71,4 +74,6 @@ def _round(campaign: Campaign, round: Round, live: dict[str, TaskState] | None) 
         checkpoints={
             kind.value: paths.get(kind) for kind in (ModelKind.FINETUNED, ModelKind.MERGED)
         },
+        unusable=unusable,
+        drafts=drafts,
     )

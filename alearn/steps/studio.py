@@ -18,11 +18,10 @@ log = logging.getLogger(__name__)
 def studio(folder: Path, host: str, port: int) -> Iterator[Studio]:
     log.info("Starting Label Studio. The first start takes a minute or so.")
     with serve(folder, host, port) as server:
-        invite = None
+        name = socket.gethostname() if host == "0.0.0.0" else host
+        with closing(Client(server.address)) as client:
+            invite = f"http://{name}:{port}{client.invite_path()}"
         if not ipaddress.ip_address(socket.gethostbyname(host)).is_loopback:
-            name = socket.gethostname() if host == "0.0.0.0" else host
-            with closing(Client(server.address)) as client:
-                invite = f"http://{name}:{port}{client.invite_path()}"
             log.warning(
                 "This is plain HTTP: passwords and labels cross the network unencrypted, and "
                 "whoever has the invite link can change or delete any project. Use it only on a "

@@ -112,7 +112,9 @@ class Client:
             self._sdk.tasks.delete(id=str(task))
 
     def task_states(self, project: int) -> list[TaskState]:
-        fields = "id,data,total_annotations,cancelled_annotations,overlap,avg_lead_time"
+        fields = (
+            "id,data,total_annotations,cancelled_annotations,overlap,avg_lead_time,draft_exists"
+        )
         return [
             TaskState(
                 task["id"],
@@ -121,6 +123,7 @@ class Client:
                 task["cancelled_annotations"],
                 task["overlap"],
                 task.get("avg_lead_time"),
+                bool(task.get("draft_exists")),
             )
             for task in self._pages(project, 10 * TASKS_PER_PAGE, include=fields, fields="all")
         ]

@@ -32,6 +32,9 @@ PROGRAM = "ALEARN_LABEL_STUDIO"
 """Names a `label-studio` program to run, in place of installing one."""
 
 START_SECONDS = 600
+LOCK_SECONDS = 3600
+"""How long a task that someone opened and left is kept from the others. The default is a day."""
+
 QUIET = {
     "COLLECT_ANALYTICS": "false",
     "SENTRY_DSN": "",
@@ -148,6 +151,7 @@ def _start(
         "LABEL_STUDIO_PASSWORD": login["password"],
         "LABEL_STUDIO_USER_TOKEN": login["token"],
         "LABEL_STUDIO_BASE_DATA_DIR": str(folder / "data"),
+        "LABEL_STUDIO_TASK_LOCK_TTL": str(LOCK_SECONDS),
     }
     command = [program, "start", "--no-browser", "--enable-legacy-api-token"]
     command += ["--internal-host", host, "--port", str(port), "--log-level", "ERROR"]

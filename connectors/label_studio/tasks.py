@@ -74,6 +74,7 @@ class TaskState:
     skips: int
     overlap: int
     seconds: float | None
+    has_draft: bool
 
 
 def prediction(regions: Sequence[Region], size: int, model_version: str) -> Json:

@@ -79,16 +79,22 @@ def test_labels(workspace, pull, exports, name, fields, flag):
 
 
 @pytest.mark.parametrize(
-    ("name", "skipped"),
-    [("skipped", 1), ("unusable_polygons_left", 1), ("draft_only", 0), ("untouched", 0)],
+    ("name", "skipped", "unusable"),
+    [
+        ("skipped", 1, 0),
+        ("unusable_polygons_left", 0, 1),
+        ("draft_only", 0, 0),
+        ("untouched", 0, 0),
+    ],
 )
-def test_what_is_no_label(workspace, pull, name, skipped):
-    pull(name)
+def test_what_is_no_label(workspace, pull, name, skipped, unusable):
+    assert pull(name).flags == []
     (round,) = workspace.status().rounds
-    assert (round.labelled, round.skipped, round.waiting) == (0, skipped, 1 - skipped)
+    assert (round.labelled, round.skipped, round.unusable) == (0, skipped, unusable)
+    assert round.waiting == 1 - skipped - unusable
     assert labels_of(workspace).empty
     workspace.cancel()
-    assert len(workspace.select("random", 999, holdout=0).chips) == 48 - skipped
+    assert len(workspace.select("random", 999, holdout=0).chips) == 48 - skipped - unusable
 
 
 def test_an_update_is_a_revision_that_a_stale_export_cannot_undo(workspace, pull):

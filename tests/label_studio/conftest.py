@@ -24,6 +24,8 @@ class Server:
 
     def __init__(self, workspace, studio):
         self.workspace, self.url = workspace, studio.url
+        self.login_file = studio.login_file
+        self.invite_url = studio.invite_url
         self.login = json.loads(studio.login_file.read_bytes())
         headers = {"Authorization": f"Token {self.login['token']}"}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60)

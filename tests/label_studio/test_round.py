@@ -1,6 +1,8 @@
 import json
 import shutil
+import sqlite3
 import threading
+from contextlib import closing
 
 import httpx
 import numpy as np
@@ -100,8 +102,10 @@ def test_status_and_waiting(workspace, server, monkeypatch, caplog):
     tasks = server.tasks(workspace)
     server.annotate(tasks[0], lead_time=180)
     server.annotate(tasks[1], was_cancelled=True, lead_time=1)
+    server.call("POST", f"/api/tasks/{tasks[2]['id']}/drafts", json={"result": [NO_FIELDS]})
     (round,) = workspace.status().rounds
     assert (round.unpulled, round.minutes_per_chip, round.minutes_left) == (2, 3, 6)
+    assert round.drafts == 1
     monkeypatch.setattr(watch, "SECONDS_BETWEEN_LOOKS", 0.2)
     threading.Timer(1, lambda: [server.annotate(task, lead_time=60) for task in tasks[2:]]).start()
     assert workspace.pull(wait=True).waiting == 0
@@ -109,6 +113,26 @@ def test_status_and_waiting(workspace, server, monkeypatch, caplog):
     (round,) = workspace.status().rounds
     assert (round.labelled, round.skipped, round.minutes_per_chip) == (3, 1, pytest.approx(5 / 3))
     assert "as last pulled" in caplog.text
+
+
+def test_the_layout_can_change_after_views_were_switched(workspace, server):
+    workspace.select("random", 1, holdout=0)
+    (task,) = server.tasks(workspace)
+    server.annotate(task, [NO_FIELDS | {"from_name": "view", "value": {"choices": ["NIR"]}}])
+    edit_settings(workspace, 'layout = "switch"', 'layout = "plain"')
+    workspace.push()
+    project = server.call("GET", f"/api/projects/{server.project(workspace)}/")
+    assert project["label_config"].count("<Image ") == 4
+
+
+def test_a_task_that_was_opened_and_left_is_free_again_in_an_hour(workspace, server):
+    workspace.select("random", 1, holdout=0)
+    opened = server.call("GET", f"/api/projects/{server.project(workspace)}/next")
+    (database,) = server.login_file.parent.rglob("*.sqlite3")
+    hours = "select (julianday(expire_at) - julianday('now')) * 24 from tasks_tasklock"
+    with closing(sqlite3.connect(database)) as connection:
+        ((left,),) = connection.execute(f"{hours} where task_id = ?", [opened["id"]])
+    assert left == pytest.approx(1, abs=0.1)
 
 
 def test_cancel_keeps_labels_that_were_not_yet_pulled(workspace, server):

@@ -35,7 +35,7 @@ def test_sign_up_needs_the_invite(running):
             return browser.post(path, data=form).status_code
 
     assert sign_up("/user/signup/", "stranger@example.com") == 403
-    assert sign_up(running.call("GET", "/api/invite")["invite_url"], "guest@example.com") == 302
+    assert sign_up(running.invite_url, "guest@example.com") == 302
 
 
 def test_a_busy_port_is_an_error(empty):

@@ -24,8 +24,8 @@
       <Label value="unsure" hotkey="3" background="#00c8ff"/>
       <Label value="join" hotkey="4" background="#9d6bff"/>
     </PolygonLabels>
-{% if switch %}
-    <View className="alearn-views">
+    {# Hidden, but there: the server refuses a config without a tag that saved work has used. #}
+    <View className="alearn-views"{% if not switch %} style="display: none"{% endif %}>
       <Choices name="view" toName="image" choice="single-radio" showInline="true">
         <Choice value="A" hotkey="q"/>
   {% for choice, view, key in views %}
@@ -33,7 +33,6 @@
   {% endfor %}
       </Choices>
     </View>
-{% endif %}
     <Choices name="status" toName="image" choice="single" showInline="true">
       <Choice value="no_fields" hotkey="8"/>
       <Choice value="unusable" hotkey="9"/>
