@@ -30,7 +30,7 @@ class LabelError(AlearnError):
 
 
 class TrainingError(AlearnError):
-    """Training went wrong, and its model was not kept."""
+    """Training went wrong, and its model is not put to use."""
 
 
 class ClusterError(AlearnError):

@@ -12,7 +12,9 @@ from alearn.errors import WorkspaceError
 Share = Annotated[float, Field(ge=0, le=1)]
 OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 LossName = Literal["cross-entropy", "log-cosh-dice", "tversky"]
-AugmentationName = Literal["flips", "turns", "window-swap", "brightness", "rotation", "resize"]
+AugmentationName = Literal[
+    "flips", "turns", "window-swap", "brightness", "rotation", "resize", "angle", "scale"
+]
 
 
 class Section(BaseModel):
@@ -47,6 +49,7 @@ class TrainingSettings(Section):
     augment: list[AugmentationName] = ["flips", "turns", "window-swap", "brightness"]
     epochs: int | None = Field(default=None, ge=1)
     learning_rate: float | None = Field(default=None, gt=0)
+    crop: int | None = Field(default=None, ge=32, multiple_of=32)
     batch_size: int = Field(default=4, ge=2)
     replay: float = Field(default=0.5, ge=0, lt=1)
 

@@ -10,7 +10,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
-from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +24,16 @@ from alearn.campaign.models import load_model, require_model
 from alearn.campaign.pool import require_pool
 from alearn.campaign.sets import LabelledSets
 from alearn.campaign.sources import sample
+from alearn.chips.chip import Example
 from alearn.digests import digest
 from alearn.errors import ExhaustedError, RoundError
 from alearn.evaluation.metrics import estimate
+from alearn.evaluation.protocol import Protocol
 from alearn.files import atomic, scratch_beside, write_text
 from alearn.labels.outlines import polygons_of
 from alearn.labels.surveys import Survey
 from alearn.model import catalogue
+from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.devices import choose_device
 from alearn.report.comparison import render_comparison
 from alearn.results import Run, Simulation
@@ -41,7 +43,12 @@ from alearn.steps.import_ import label_waiting
 from alearn.store import database
 from alearn.store.store import open_store
 from alearn.store.tables import File, Label, Model
-from alearn.training.pace import seconds_to_train
+from alearn.training.batches import Batches
+from alearn.training.judge import Judge
+from alearn.training.pace import Pace
+from alearn.training.scales import SCALES
+from alearn.training.schedule import Schedule
+from alearn.words import roughly
 from connectors.locations import locate
 from strategies import STRATEGIES
 
@@ -80,10 +87,13 @@ class Simulator:
         self.survey = Survey.read(experiment.fields, experiment.unknown)
         self.from_imagenet = campaign.settings.model.base.startswith(catalogue.IMAGENET)
         chips = Chips(campaign)
+        settings = campaign.settings.model_dump(include={"min_field_area", "landcover", "training"})
+        if settings["training"]["crop"] is None:  # so that one from before that setting resumes
+            del settings["training"]["crop"]
         key = digest(
             [_content(path) for path in (experiment.fields, experiment.unknown) if path],
             [experiment.rounds, experiment.n, experiment.epochs, chips.landcover.digest],
-            campaign.settings.model_dump(include={"min_field_area", "landcover", "training"}),
+            settings,
             [source.files for source in campaign.store.sources.all()],
         )
         self.folder = campaign.root / "simulations" / key
@@ -116,23 +126,39 @@ class Simulator:
         if not trials:
             return
         experiment = self.experiment
-        settings = self.campaign.settings
         first = 1 + self.from_imagenet
         sizes = []
         for number in range(first, experiment.rounds + 1):
             sizes += [number * experiment.n] * len(trials)
         sizes += [experiment.n] * len({seed for _, seed in trials}) * self.from_imagenet
-        if self.from_imagenet:
-            architecture = catalogue.imagenet_architecture(settings.model.base)
-        else:
-            architecture = load_model(self.campaign, require_model(self.campaign)).architecture
-        device = choose_device(settings.device)
-        seconds = seconds_to_train(architecture, settings, device, sizes, experiment.epochs)
         log.info(
             "%d rounds to train, in about %s, scoring apart. If this is stopped, it resumes.",
             len(sizes),
-            timedelta(minutes=max(round(seconds / 60), 1)),
+            roughly(self._seconds_to_train(sizes)),
         )
+
+    def _seconds_to_train(self, sizes: list[int]) -> float:
+        """For a round on each of these numbers of chips, timed on one chip that has no label."""
+        campaign = self.campaign
+        settings = campaign.settings
+        if self.from_imagenet:
+            architecture = catalogue.imagenet_architecture(settings.model.base)
+            start = Checkpoint(architecture, weights_of(architecture.build()))
+            start = start.fed(settings.model.upsample, settings.model.boundary_width)
+        else:
+            start = load_model(campaign, require_model(campaign))
+        chip = Chips(campaign).read(campaign.store.chips.of_region(Split.TEST)[0])
+        blank = Example(chip, np.zeros(chip.valid.shape, np.uint8))
+        epochs = self.experiment.epochs or settings.training.epochs
+        training = settings.training.model_copy(update={"epochs": epochs})
+        plans = [
+            Batches([blank] * size, (), start.preprocessing, training) for size in sizes or [1]
+        ]
+        judge = Judge(Protocol.of(settings), ())
+        pace = Pace.measure(start, plans[0], judge, choose_device(settings.device))
+        val = round(select.HOLDOUT * select.VAL_SHARE)
+        schedules = (Schedule.plan(batches, from_trained=True) for batches in plans)
+        return sum(pace.seconds(schedule, val, val * len(SCALES)) for schedule in schedules)
 
     def runs(self, arm: str, seed: int) -> list[Run]:
         file = self.result_file(arm, seed)

@@ -44,6 +44,8 @@ class Origin(StrEnum):
     IMPORT = "import"
     FTW = "ftw"
     LABEL_STUDIO = "label-studio"
+    BASE = "base"
+    """The base's own prediction on retained imagery. It is never stored."""
 
 
 class LabelStatus(StrEnum):

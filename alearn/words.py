@@ -16,3 +16,9 @@ def chip_list(ids: Iterable[int]) -> str:
     shown = ", ".join(map(str, ordered[:LISTED]))
     more = ", ..." if len(ordered) > LISTED else ""
     return counted(len(ordered), "chip") + (f" ({shown}{more})" if ordered else "")
+
+
+def roughly(seconds: float) -> str:
+    """An estimate, no more exact than it can be: 1 minute, 25 minutes, 3.5 hours."""
+    minutes = max(round(seconds / 60), 1)
+    return counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"

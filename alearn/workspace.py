@@ -130,7 +130,8 @@ class Workspace:
             splits: Polygons whose column `split` says val or test. They hold for later scenes too.
             fields: The fields on this imagery, if it is labelled already.
             unknown: Polygons of the ground that `fields` has not surveyed.
-            retain: The chips are of the base's own region, to be replayed against forgetting.
+            retain: The chips are of the base's own region, and are replayed against forgetting.
+                Without labels, the base's own predictions on them are.
             presence_only: `fields` is partial: other ground is unknown, and other chips unlabelled.
 
         Example:
@@ -425,6 +426,7 @@ class Workspace:
         *,
         scale: float | None = None,
         epochs: int | None = None,
+        minutes: float | None = None,
         pull: bool = True,
     ) -> results.Finetuned:
         """Train on all labels so far, merge, close the round and report. Return its figures.
@@ -435,6 +437,7 @@ class Workspace:
             merge: "magmax" or "none".
             scale: Of the merge, from 0 (the base) to 1. By default, chosen on val.
             epochs: By default, by the base and the number of labels.
+            minutes: A budget for all but the pull, to which the training is fitted.
             pull: First take what annotators have finished.
         """
         from alearn.campaign.models import require_model
@@ -443,7 +446,7 @@ class Workspace:
         from alearn.steps.pull import pull_first
         from alearn.steps.report import report
 
-        options = FinetuneOptions(merge, scale, epochs)
+        options = FinetuneOptions(merge, scale, epochs, minutes)
         with self._open("finetune", imagery=True) as campaign:
             if pull:
                 pull_first(campaign)
@@ -499,6 +502,7 @@ class Workspace:
         *,
         robustness: bool = False,
         model: File | Sequence[File] | None = None,
+        average_views: bool = False,
     ) -> results.Evaluation:
         """Return every model's figures on the held-out chips, and the changes between them.
 
@@ -506,11 +510,12 @@ class Workspace:
             protocol: "default", "polygons" or "ftw".
             robustness: Add PRUE's four measures, of the base and the model in use.
             model: Checkpoints or published names from elsewhere, to score beside ours.
+            average_views: Predict as `predict` does with this option.
         """
         from alearn.steps.evaluate import evaluate
 
         with self._open("evaluate", imagery=True) as campaign:
-            return evaluate(campaign, protocol, robustness, _several(model))
+            return evaluate(campaign, protocol, robustness, _several(model), average_views)
 
     def report(self) -> Path:
         """Write `report.html` with `metrics.csv` beside it, and return the page's path."""
@@ -560,6 +565,7 @@ class Workspace:
         model: File | None = None,
         tile_size: int | None = None,
         overwrite: bool = False,
+        average_views: bool = False,
     ) -> results.Mapped:
         """Map scenes, or else the workspace's own. Return the file and its number of fields.
 
@@ -572,11 +578,14 @@ class Workspace:
             model: A checkpoint or a published name. By default, the model in use.
             tile_size: In pixels, a multiple of 32. By default, 256.
             overwrite: Replace `out` if it exists.
+            average_views: Average four turned and mirrored views, in four times the time.
         """
         from alearn.campaign.mapper import MapOptions
         from alearn.steps.predict import predict
 
-        options = MapOptions(Path(out), str(model) if model else None, tile_size, overwrite)
+        options = MapOptions(
+            Path(out), str(model) if model else None, tile_size, overwrite, average_views
+        )
         imagery = _imagery(paths, window_a, window_b, offset)
         with self._open(None, imagery=not imagery) as campaign:
             return predict(campaign, imagery, options)

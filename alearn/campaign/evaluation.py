@@ -133,11 +133,17 @@ def _comparisons(figures: _Figures) -> Iterator[Change]:
 
 def _caveats(figures: _Figures, rows: list[Row]) -> Iterator[str]:
     blocks = {row.set: row.blocks for row in rows}
-    if few := [f"{name} in {count}" for name, count in blocks.items() if count < MIN_BLOCKS]:
+    judged = {name: count for name, count in blocks.items() if name != "agreement"}
+    if few := [f"{name} in {count}" for name, count in judged.items() if count < MIN_BLOCKS]:
         yield (
             f"To tell a change from noise takes fields in {MIN_BLOCKS} held-out blocks, and there "
             f"are too few: {', '.join(few)}. Have more chips labelled with `alearn select "
             "--holdout N`, or add more imagery."
+        )
+    if "agreement" in blocks:
+        yield (
+            "The set `agreement` is retained imagery without labels. Its figures measure agreement "
+            "with the base's own predictions, and not accuracy."
         )
     labels = [label for examples in figures.held_out.values() for label in examples.labels]
     if partial := sum(label.presence_only for label in labels):

@@ -123,12 +123,16 @@ def set_aside_overlaps(
 
 
 def learned_chips(chips: Chips) -> set[int]:
-    """The chips that may have trained or chosen a model: all but test ones that had a label."""
+    """The chips that may have trained or chosen a model: all but test ones that had a label.
+
+    So may retained chips without one, for which the base's predictions stood in.
+    """
     store = chips.store
     if not store.rounds.trained() and not store.properties.get("base_learned_here"):
         return set()
     rows = store.chips.columns("id", "split", "aside", ids=store.labels.chips())
-    return {id for id, split, aside in rows if split is not Split.TEST and aside is None}
+    labelled = {id for id, split, aside in rows if split is not Split.TEST and aside is None}
+    return labelled.union(*map(store.chips.bare_retained, (Split.TRAIN, Split.VAL)))
 
 
 def _aside_as(chips: Chips, reason: Aside) -> set[int]:

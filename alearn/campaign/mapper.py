@@ -35,6 +35,7 @@ class MapOptions:
     model: str | None
     tile_size: int | None
     overwrite: bool
+    averaged: bool = False
 
 
 def input_rasters(campaign: Campaign, mosaics: Sequence[Mosaic]) -> set[Location]:
@@ -55,6 +56,7 @@ class Mapper:
     ) -> None:
         self._protocol = Protocol.of(campaign.settings)
         self._landcover = ConfiguredLandCover(campaign).map if self._protocol.masked else None
+        self._averaged = options.averaged
         self._tile = options.tile_size or max(TILE, campaign.settings.model.chip_size)
         if self._tile % STRIDE or not 0 < self._tile <= LARGEST_TILE:
             raise ModelError(
@@ -66,7 +68,7 @@ class Mapper:
         self._engine = fastest_engine(self._spec)
 
     def strips(self, mosaic: Mosaic, progress: bool = True) -> Iterator[Strip]:
-        return blending.strips(mosaic, self._engine, self._tile, progress)
+        return blending.strips(mosaic, self._engine, self._tile, progress, self._averaged)
 
     def write_draft(self, mosaic: Mosaic, path: Path, confidence: bool) -> bool:
         """Write a draft of the classes, and say whether there was any data."""

@@ -25,7 +25,6 @@ from alearn.evaluation.metrics import Estimate, estimate
 from alearn.evaluation.polygons import PolygonScore, score_polygons, summarise
 from alearn.labels.tracing import trace
 from alearn.progress import track
-from alearn.states import Origin
 from alearn.store.tables import Label, Metric, Model
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def counts_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list[
     store = sets.chips.store
     protocol = sets.protocol
     landcover = protocol.masked and sets.chips.landcover.digest
-    terms = protocol.min_field_area, landcover, code_digest(*COUNTING_CODE)
+    terms = protocol.min_field_area, protocol.averaged, landcover, code_digest(*COUNTING_CODE)
     basis = {
         label.chip_id: digest(label.digest, content, terms)
         for label, content in zip(examples.labels, examples.contents, strict=True)
@@ -90,7 +89,7 @@ def counts_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list[
             for example, classes in protocol.predictions(subject.engine, work)
         }
         counts |= fresh
-        if sets.chips.campaign.is_writer:
+        if sets.chips.campaign.is_writer and not protocol.averaged:
             for id, found in fresh.items():
                 store.metrics.put(
                     Metric(
@@ -149,7 +148,7 @@ def _tracked(subject: Subject, examples: Examples) -> Iterator[Example]:
 
 
 def _polygon_score(label: Label, example: Example, classes: Classes, floor: float) -> PolygonScore:
-    if label.origin is Origin.FTW:
+    if label.fields is None:
         truth = trace(example.truth, min_pixels=1)
     else:
         truth = [example.chip.grid.to_pixels(field) for field in outlines_of(label).fields]

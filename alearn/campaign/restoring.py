@@ -33,7 +33,8 @@ def restore_rounds(chips: Chips) -> Iterator[str]:
     known = campaign.store.rounds.next_number()
     folders = sorted((campaign.root / "rounds").glob("[0-9][0-9][0-9]"))
     for folder in folders:
-        has_content = any(folder.glob("*.ckpt")) or (folder / SELECTION_FILE).exists()
+        names = SELECTION_FILE, *(f"{kind}.ckpt" for kind in ModelKind)
+        has_content = any((folder / name).exists() for name in names)
         if int(folder.name) >= known and has_content:
             if earlier := campaign.store.rounds.open():
                 earlier.state = RoundState.CANCELLED  # unless its checkpoints show it trained

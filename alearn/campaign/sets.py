@@ -2,16 +2,21 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import overload
+from typing import TYPE_CHECKING, overload
+
+import numpy as np
 
 from alearn.campaign.chips import Chips
 from alearn.campaign.held_out import HeldOutGround
 from alearn.campaign.labelling import outlines_of
+from alearn.campaign.models import engine_of
 from alearn.campaign.retained import BaseImagery, base_imagery
 from alearn.chips import splits
-from alearn.chips.chip import UNKNOWN, Example
+from alearn.chips.chip import UNKNOWN, Chip, Classes, Example
 from alearn.digests import digest, file_digest
 from alearn.evaluation.metrics import MIN_BLOCKS
 from alearn.evaluation.protocol import Protocol
@@ -19,19 +24,27 @@ from alearn.labels.masks import to_mask
 from alearn.states import Origin, Split
 from alearn.store.tables import Label
 from alearn.words import counted
+from strategies import shuffled
+
+if TYPE_CHECKING:
+    from alearn.model.torch_engine import TorchEngine
 
 log = logging.getLogger(__name__)
 
 CACHE_BYTES = 400e6
 """Of pixels kept in memory for each set of examples. A larger set is read as it is used."""
 
+BARE_CHIPS = {Split.TRAIN: 150, Split.VAL: 24, Split.TEST: 36}
+"""At most. The base must predict each of them in every round."""
+
 
 class LabelledSets:
-    def __init__(self, chips: Chips) -> None:
+    def __init__(self, chips: Chips, averaged: bool = False) -> None:
         self.chips = chips
-        self.protocol = Protocol.of(chips.campaign.settings)
+        self.protocol = replace(Protocol.of(chips.campaign.settings), averaged=averaged)
         self._ground = HeldOutGround(chips)
         self._block_widths: dict[int, float] = {}
+        self._base_classes: dict[int, Classes] = {}
 
     def of(self, split: Split, retain: bool = False) -> "Examples":
         """A split's traced chips, less any that overlap the ground of a stricter split."""
@@ -39,12 +52,17 @@ class LabelledSets:
         trespassers = self._ground.trespassers(label.chip_id for label in labels)
         return Examples(self, [label for label in labels if label.chip_id not in trespassers])
 
+    def retained(self, split: Split) -> "Examples":
+        """The old region's chips to learn from or choose by: labelled ones, or else bare ones."""
+        return self.of(split, retain=True) or Examples(self, self._bare(split))
+
     def held_out(self) -> dict[str, "Examples"]:
         """The sets of `evaluate` that have labels."""
         sets = {
             "val": self.of(Split.VAL),
             "test": self.of(Split.TEST),
             "retain": self.of(Split.TEST, retain=True),
+            "agreement": Examples(self, self._bare(Split.TEST)),
         }
         return {name: examples for name, examples in sets.items() if examples}
 
@@ -52,7 +70,9 @@ class LabelledSets:
         place = self.chips.place(label.chip_id)
         chip = self.chips.read(label.chip_id, landcover=self.protocol.masked)
         upsample, usual_width = self._preparation(label)
-        if label.origin is Origin.FTW and place.scene.mask:
+        if label.origin is Origin.BASE:
+            truth = self._as_the_base_sees(chip, upsample)
+        elif label.origin is Origin.FTW and place.scene.mask:
             truth = self.chips.reader.mask(place.scene.mask, place.row, place.col)
         else:
             truth = to_mask(outlines_of(label), chip.grid, boundary_width or usual_width)
@@ -97,6 +117,36 @@ class LabelledSets:
             file_digest(mask) if isinstance(mask, Path) else mask,
             self._preparation(label),
         )
+
+    def _bare(self, split: Split) -> list[Label]:
+        """A seeded sample of retained chips without labels, with the base's word standing in.
+
+        There is none if the old region has labels to replay, or if the base was made here.
+        """
+        store = self.chips.store
+        ids = np.array(store.chips.bare_retained(split), np.int64)
+        base = store.models.given_base()
+        if not len(ids) or base is None or store.labels.traced(Split.TRAIN, retain=True):
+            return []
+        order = ids[shuffled(ids, self.chips.campaign.settings.seed)].tolist()
+        usable = (id for id in order if self.chips.read(id).usable)
+        sample = set(islice(usable, BARE_CHIPS[split]))
+        return [
+            Label(chip_id=id, origin=Origin.BASE, reference=base.name, digest=base.digest)
+            for id in sorted(sample - self._ground.trespassers(sample))
+        ]
+
+    def _as_the_base_sees(self, chip: Chip, upsample: int | None) -> Classes:
+        if chip.id not in self._base_classes:
+            unlabelled = Example(chip, np.zeros(chip.valid.shape, np.uint8), upsample=upsample)
+            ((_, classes),) = self.protocol.predictions(self._base_engine, [unlabelled])
+            self._base_classes[chip.id] = classes
+        return self._base_classes[chip.id]
+
+    @cached_property
+    def _base_engine(self) -> "TorchEngine":
+        (base,) = self.chips.store.models.of_round(0)
+        return engine_of(self.chips.campaign, base)
 
     def _preparation(self, label: Label) -> tuple[int | None, float]:
         """The upsampling, if it is not the model's, and the width of boundaries."""

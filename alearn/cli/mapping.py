@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import AsJson, Offset, Stacks, WindowA, WindowB, offsets
+from alearn.cli.options import AsJson, AverageViews, Offset, Stacks, WindowA, WindowB, offsets
 from alearn.cli.output import conclude
 from alearn.words import counted
 from alearn.workspace import Workspace
@@ -30,6 +30,7 @@ def predict(
     model: Model = None,
     tile_size: TileSize = None,
     overwrite: Overwrite = False,
+    average_views: AverageViews = False,
     as_json: AsJson = False,
 ) -> None:
     """Map whole scenes: those named, or else all the workspace's imagery."""
@@ -42,6 +43,7 @@ def predict(
         model=model,
         tile_size=tile_size,
         overwrite=overwrite,
+        average_views=average_views,
     )
     classes = "the classes (0 background, 1 interior, 2 boundary, 255 no data)"
     what = classes if mapped.fields is None else counted(mapped.fields, "field")

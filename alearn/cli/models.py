@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import AsJson, Epochs, NoPull
+from alearn.cli.options import AsJson, AverageViews, Epochs, NoPull
 from alearn.cli.output import conclude, next_step, say, show_evaluation, show_json, show_table
 from alearn.results import Finetuned, ModelInfo, ModelList
 from alearn.workspace import Workspace
@@ -18,11 +18,14 @@ def finetune(
         float | None, Option(min=0, help="Of the merge. Default: chosen on val.")
     ] = None,
     epochs: Epochs = None,
+    minutes: Annotated[float | None, Option(help="Fit the training to this much time.")] = None,
     no_pull: NoPull = False,
     as_json: AsJson = False,
 ) -> None:
     """Pull, train on all labels so far, merge, evaluate, close the round and write the report."""
-    result = Workspace(context.obj).finetune(merge, scale=scale, epochs=epochs, pull=not no_pull)
+    result = Workspace(context.obj).finetune(
+        merge, scale=scale, epochs=epochs, minutes=minutes, pull=not no_pull
+    )
     (show_json if as_json else _show_round)(result)
     step = "alearn select" if result.accepted else "correct the labels and alearn finetune again"
     next_step(f"read {result.report}, then {step}", as_json)
@@ -74,10 +77,13 @@ def evaluate(
         list[str] | None,
         Option(metavar="CKPT", help="A checkpoint or published name to score too. May repeat."),
     ] = None,
+    average_views: AverageViews = False,
     as_json: AsJson = False,
 ) -> None:
     """Score every model on the held-out chips."""
-    evaluation = Workspace(context.obj).evaluate(protocol, robustness=robustness, model=model)
+    evaluation = Workspace(context.obj).evaluate(
+        protocol, robustness=robustness, model=model, average_views=average_views
+    )
     (show_json if as_json else show_evaluation)(evaluation)
     next_step("alearn report", as_json)
 
@@ -102,9 +108,8 @@ def _show_models(listed: ModelList) -> None:
         say("There is no model yet.")
         return
     measured = {row.set for model in listed.models for row in model.figures}
-    sets = [
-        name for name in ("test" if "test" in measured else "val", "retain") if name in measured
-    ]
+    shown = "test" if "test" in measured else "val", "retain", "agreement"
+    sets = [name for name in shown if name in measured]
     rows = [
         [
             model.name,

@@ -10,6 +10,10 @@ Unknown = Annotated[Path | None, Option(help="Polygons of ground that was not su
 PresenceOnly = Annotated[
     bool, Option("--presence-only", help="The fields are only some: all other ground is unknown.")
 ]
+AverageViews = Annotated[
+    bool,
+    Option("--average-views", help="Average four turned and mirrored views. Four times as slow."),
+]
 NoPull = Annotated[bool, Option("--no-pull", help="Do not ask Label Studio first.")]
 Epochs = Annotated[int | None, Option(min=1, help="Default: by the base and the number of labels.")]
 Scheduler = Annotated[

@@ -104,7 +104,7 @@ def add(
     fields: Annotated[Path | None, Option(help="Every field on this imagery.")] = None,
     unknown: Unknown = None,
     retain: Annotated[
-        bool, Option("--retain", help="Labelled chips of the base's own region, not to forget.")
+        bool, Option("--retain", help="Of the base's own region, not to forget. Labels help.")
     ] = False,
     presence_only: PresenceOnly = False,
     as_json: AsJson = False,

@@ -16,10 +16,14 @@ if TYPE_CHECKING:  # torch takes seconds to import, and commands that only handl
 
 @dataclass(frozen=True)
 class Protocol:
-    """`min_field_area` is in square metres; `masked` keeps predictions to agricultural land."""
+    """`min_field_area` is in square metres; `masked` keeps predictions to agricultural land.
+
+    Predictions are `averaged` over turned and mirrored views only on request.
+    """
 
     min_field_area: float
     masked: bool = False
+    averaged: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -32,7 +36,7 @@ class Protocol:
         for upsample, alike in groupby(examples, lambda example: example.upsample):
             suited = engine.fed(engine.model.zoom, upsample=upsample) if upsample else engine
             behind, ahead = tee(alike)
-            predictions = suited.predict(example.chip for example in ahead)
+            predictions = suited.predict((example.chip for example in ahead), self.averaged)
             for example, prediction in zip(behind, predictions, strict=True):
                 yield example, prediction.classes(self.masked)
 

@@ -44,8 +44,10 @@ def merge_advice(in_use: str, comparisons: Iterable[Change], judged_on: str) -> 
     gains = {change.metric: change for change in unmerged if change.set == judged_on}
     if kind != "merged" or direction(gains.values()) is not Direction.BETTER:
         return []
-    if direction(c for c in unmerged if c.set == "retain") in (Direction.WORSE, Direction.MIXED):
-        return []
+    for old_region in ("retain", "agreement"):
+        kept = direction(change for change in unmerged if change.set == old_region)
+        if kept in (Direction.WORSE, Direction.MIXED):
+            return []
     figures = ", ".join(
         f"{name} {gains[metric].change:+.3f}"
         for metric, name in HEADLINE_METRICS.items()

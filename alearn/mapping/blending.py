@@ -48,7 +48,9 @@ def count_tiles(mosaic: Mosaic, tile: int) -> int:
     return len(starts(mosaic.height, tile)) * len(starts(mosaic.width, tile))
 
 
-def strips(mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True) -> Iterator[Strip]:
+def strips(
+    mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True, averaged: bool = False
+) -> Iterator[Strip]:
     tops = starts(mosaic.height, tile)
     lefts = starts(mosaic.width, tile)
     size = max(PIXELS_PER_READ // tile**2, engine.batch(tile))
@@ -60,7 +62,10 @@ def strips(mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True) -> 
     with ThreadPoolExecutor(engine.threads) as pool:
         runs = ((top, group) for top in tops for group in groups)
         results = in_order(
-            pool, lambda run: _predict(mosaic, engine, tile, run), runs, engine.threads + 1
+            pool,
+            lambda run: _predict(mosaic, engine, tile, run, averaged),
+            runs,
+            engine.threads + 1,
         )
         spans = list(zip(tops, [*tops[1:], mosaic.height], strict=True))
         for top, bottom in track(spans, "Mapping, row of tiles") if progress else spans:
@@ -77,7 +82,7 @@ def strips(mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True) -> 
 
 
 def _predict(
-    mosaic: Mosaic, engine: Engine, tile: int, run: Run
+    mosaic: Mosaic, engine: Engine, tile: int, run: Run, averaged: bool
 ) -> list[tuple[int, NDArray[np.float32], NDArray[np.bool_]]]:
     """The left edge, logits and valid pixels of each tile that has data."""
     top, lefts = run
@@ -91,5 +96,5 @@ def _predict(
     spans = {left: span for left, span in spans.items() if valid[span].any()}
     if not spans:
         return []
-    logits, _ = engine(engine.put(np.stack([bands[span] for span in spans.values()])))
-    return list(zip(spans, engine.get(logits), (valid[s] for s in spans.values()), strict=True))
+    logits = engine.logits(np.stack([bands[span] for span in spans.values()]), averaged)
+    return list(zip(spans, logits, (valid[s] for s in spans.values()), strict=True))

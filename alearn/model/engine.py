@@ -57,10 +57,20 @@ class Engine(ABC):
     def __call__(self, stacks: Array) -> tuple[Array, Array]:
         """The logits and the features of 8-band stacks, window A first."""
 
-    def predict(self, chips: Iterable[Chip]) -> Iterator[Prediction]:
+    def logits(self, stacks: NDArray[np.float32], averaged: bool = False) -> NDArray[np.float32]:
+        """If `averaged`, the mean over four views: each quarter turn, every second one mirrored."""
+        views = []
+        for quarters in range(4 if averaged else 1):
+            mirror = np.s_[..., :: -1 if quarters % 2 else 1]
+            view = np.rot90(stacks, quarters, (-2, -1))[mirror]
+            logits, _ = self(self.put(view.copy() if quarters else stacks))
+            views.append(np.rot90(self.get(logits)[mirror], -quarters, (-2, -1)))
+        return np.mean(views, axis=0) if averaged else views[0]
+
+    def predict(self, chips: Iterable[Chip], averaged: bool = False) -> Iterator[Prediction]:
         """A prediction for each chip, in order, with one batch in memory at a time."""
         remaining = iter(chips)
         for first in remaining:
             batch = [first, *islice(remaining, self.batch(first.grid.size) - 1)]
-            logits, _ = self(self.put(np.stack([chip.bands for chip in batch])))
-            yield from map(Prediction, batch, self.get(logits))
+            stacks = np.stack([chip.bands for chip in batch])
+            yield from map(Prediction, batch, self.logits(stacks, averaged))

@@ -37,7 +37,7 @@ class Outcome(Enum):
     )
     FINDS_NO_FIELD = (
         "made a model that gets no field right",
-        "Look at the chips below. If the labels are right, label more or train for more epochs.",
+        "Look at the chips below. If the labels are right, label more or train for more minutes.",
     )
     REJECTED = (
         "was not kept",
@@ -157,9 +157,9 @@ def _forgetting(summary: Summary, round: RoundSummary) -> str:
     base = summary.result(0, "retain")
     now = summary.result(round.number, "retain")
     if figures is None or base is None or now is None:
-        return (
-            "Forgetting was not measured. To measure and limit it, add labelled chips from the "
-            "base model's own region with `alearn add --retain`."
+        return _agreement(summary, round) or (
+            "Forgetting was not measured. To measure and limit it, add imagery of the base "
+            "model's own region, with labels or without, by `alearn add --retain`."
         )
     if base.pixel_iou and now.pixel_iou is not None:
         figures += f" The model keeps {now.pixel_iou / base.pixel_iou:.0%} of the base's IoU there"
@@ -167,6 +167,17 @@ def _forgetting(summary: Summary, round: RoundSummary) -> str:
             figures += f", and {now.object_f1 / base.object_f1:.0%} of its F1"
         figures += "."
     return figures
+
+
+def _agreement(summary: Summary, round: RoundSummary) -> str | None:
+    row = summary.result(round.number, "agreement")
+    if row is None:
+        return None
+    parts = [_figure(name, getattr(row, metric), None) for metric, name in HEADLINE_METRICS.items()]
+    return (
+        f"Against the base's own predictions on {row.chips} unlabelled chips of the old region, "
+        f"{' and '.join(parts)}. This measures agreement, and not accuracy."
+    )
 
 
 def _in_use(summary: Summary, round: RoundSummary) -> str:

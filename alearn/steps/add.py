@@ -50,7 +50,8 @@ class AddOptions:
 
 
 def add(campaign: Campaign, scenes: Sequence[Scene], options: AddOptions) -> Added:
-    _check(scenes, options)
+    _check(options)
+    _require_a_base_for_bare_imagery(campaign, scenes, options)
     chips = Chips(campaign)
     store = campaign.store
     learned = learned_chips(chips)
@@ -67,6 +68,8 @@ def add(campaign: Campaign, scenes: Sequence[Scene], options: AddOptions) -> Add
         labelled = _label_from_masks(chips, new)
     set_aside_overlaps(chips, [source.id for source in new], learned)
     campaign.save()
+    if any(source.retain for source in new) and not labelled:
+        log.info("Unless retained chips have labels, the base's predictions on these are replayed.")
     if not all(source.retain for source in new):
         advice = "Add more imagery, or hold more out with --splits in a new workspace."
         for split in (Split.VAL, Split.TEST):
@@ -91,13 +94,22 @@ def add_workspaces(campaign: Campaign, folders: Sequence[Path]) -> Added:
     )
 
 
-def _check(scenes: Sequence[Scene], options: AddOptions) -> None:
+def _check(options: AddOptions) -> None:
     if options.unknown and not options.fields:
         raise LabelError("--unknown marks gaps in --fields. Give both, or neither.")
     if options.presence_only and not options.fields:
         raise LabelError("--presence-only says that --fields is partial. Give both, or neither.")
-    if options.retain and not options.fields and not all(scene.mask for scene in scenes):
-        raise LabelError("--retain needs labels. Give --fields, or an FTW folder with its masks.")
+
+
+def _require_a_base_for_bare_imagery(
+    campaign: Campaign, scenes: Sequence[Scene], options: AddOptions
+) -> None:
+    is_bare = options.retain and not options.fields and not all(scene.mask for scene in scenes)
+    if is_bare and campaign.store.models.given_base() is None:
+        raise LabelError(
+            "--retain needs labels here, since an ImageNet start knows no region whose fields it "
+            "could predict. Give --fields, or an FTW folder with its masks."
+        )
 
 
 def _index_scenes(

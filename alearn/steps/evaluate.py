@@ -14,10 +14,10 @@ from alearn.results import Evaluation, Robustness
 
 
 def evaluate(
-    campaign: Campaign, protocol: str, with_robustness: bool, others: Sequence[str]
+    campaign: Campaign, protocol: str, with_robustness: bool, others: Sequence[str], averaged: bool
 ) -> Evaluation:
     """`others` are checkpoints or published names, to be scored beside the workspace's models."""
-    sets = LabelledSets(Chips(campaign))
+    sets = LabelledSets(Chips(campaign), averaged)
     evaluation = evaluate_models(sets, protocol, [_subject(campaign, name) for name in others])
     return replace(evaluation, robustness=_robustness(sets)) if with_robustness else evaluation
 

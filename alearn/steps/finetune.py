@@ -1,7 +1,9 @@
 """Ends a round: trains on all labels so far, merges, and decides whether to keep the result."""
 
 import logging
+import math
 import secrets
+import time
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -19,19 +21,22 @@ from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.devices import choose_device
 from alearn.model.preprocessing import Preprocessing
-from alearn.states import ModelKind, RoundState, Split
+from alearn.states import ModelKind, Origin, RoundState, Split
 from alearn.store.tables import Model, Round, Training
 from alearn.training.batches import Batches
 from alearn.training.judge import Judge
-from alearn.training.loop import Trained, Trainer
-from alearn.training.scales import Merged, Merger, check_merge
+from alearn.training.loop import LAST_GOOD_FILE, Trained, Trainer
+from alearn.training.pace import Pace
+from alearn.training.scales import SCALES, Merged, Merger, check_merge
 from alearn.training.schedule import Schedule
-from alearn.words import counted
+from alearn.words import counted, roughly
 from connectors.locations import public_name
 
 log = logging.getLogger(__name__)
 
 NO_MERGE = "none"
+REPORT_SECONDS = 8
+"""About what it takes to start, and to draw the report."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class FinetuneOptions:
     merge: str
     scale: float | None
     epochs: int | None
+    minutes: float | None = None
 
     def __post_init__(self) -> None:
         check_merge(self.merge, self.scale, also=[NO_MERGE])
@@ -48,6 +54,10 @@ class FinetuneOptions:
             )
         if self.epochs is not None and self.epochs < 1:
             raise RoundError("Train for at least one epoch.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise RoundError(f"Training cannot take {self.minutes} minutes. Give more than zero.")
+        if self.minutes and self.epochs:
+            raise RoundError("--minutes and --epochs both set the length. Leave out one of them.")
 
 
 def finetune(campaign: Campaign, options: FinetuneOptions) -> Round:
@@ -85,15 +95,17 @@ class FinetuneRun:
     def __init__(self, campaign: Campaign, options: FinetuneOptions) -> None:
         self.campaign = campaign
         self.options = options
+        self.minutes = options.minutes
+        self.started = time.monotonic()
         self.device = choose_device(campaign.settings.device)
         self.in_use = campaign.store.models.in_use()
         self.chips = Chips(campaign)
-        labelled = LabelledSets(self.chips)
+        labelled = self.labelled = LabelledSets(self.chips)
         self.sets = {
             "train": labelled.of(Split.TRAIN),
             "val": labelled.of(Split.VAL),
-            "retain_train": labelled.of(Split.TRAIN, retain=True),
-            "retain_val": labelled.of(Split.VAL, retain=True),
+            "retain_train": labelled.retained(Split.TRAIN),
+            "retain_val": labelled.retained(Split.VAL),
         }
         if not self.sets["train"]:
             raise RoundError(
@@ -139,17 +151,20 @@ class FinetuneRun:
         return round.training["recipe"] in [self._recipe(*merge) for merge in merges]
 
     def _takes_length_of(self, round: Round) -> bool:
-        """Adopt a round's `--epochs`, if none is given and so only the merge would differ."""
+        """Adopt a round's `--epochs` or `--minutes`, if then only the merge would differ."""
         tuned = self.campaign.store.models.of_round(round.number)[0]
-        if self.settings.epochs or models.fault_of(self.campaign, tuned):
+        asks_for_a_merge = self.options.scale is not None or self.options.merge == NO_MERGE
+        has_length = self.settings.epochs or self.minutes
+        if has_length or not asks_for_a_merge or models.fault_of(self.campaign, tuned):
             return False
         given = self.settings
         lineage = models.load_model(self.campaign, tuned).lineage
         self.settings = given.model_copy(update={"epochs": lineage["settings"]["epochs"]})
-        asks_for_a_merge = self.options.scale is not None or self.options.merge == NO_MERGE
-        if asks_for_a_merge and self._has_recipe_of(round) and not self.repeats_merge_of(round):
+        self.minutes = lineage.get("minutes")
+        if self._has_recipe_of(round) and not self.repeats_merge_of(round):
             return True
         self.settings = given
+        self.minutes = None
         return False
 
     def repeats_merge_of(self, round: Round) -> bool:
@@ -228,7 +243,10 @@ class FinetuneRun:
     def _training_recipe(self) -> dict[str, Any]:
         settings = self.campaign.settings
         others = {"seed": settings.seed, "min_field_area": settings.min_field_area}
-        return self.settings.model_dump() | others
+        recipe = self.settings.model_dump(exclude={"crop"}) | others
+        # Named only when set, so that a round trained before they existed is known again.
+        optional = {"crop": self.settings.crop, "minutes": self.minutes}
+        return recipe | {name: value for name, value in optional.items() if value}
 
     def _recipe(self, merge: str, scale: float | None) -> str:
         return digest(self._training_recipe(), merge, scale)
@@ -242,13 +260,14 @@ class FinetuneRun:
         batches = Batches(
             self.sets["train"], self.sets["retain_train"], start.preprocessing, self.settings
         )
-        schedule = Schedule.plan(batches, start.is_trained)
+        schedule, seconds = self._plan(start, batches)
         log.info(
-            "Training on %s%s, for up to %s, on %s.",
+            "Training on %s%s, for up to %s, on %s. With the report, that takes about %s.",
             counted(len(batches.region), "chip"),
             f" with {len(batches.replay)} replayed" if batches.replayed else "",
-            counted(schedule.epochs, "epoch"),
+            counted(schedule.steps, "step"),
             self.device,
+            roughly(seconds),
         )
         if self.judge is None:
             log.warning(
@@ -260,6 +279,23 @@ class FinetuneRun:
         _discard_progress(folder, but=progress)
         trainer = Trainer(start, batches, schedule, self.device)
         return trainer.run(self.judge, self.campaign.settings.seed + round.number, progress)
+
+    def _plan(self, start: Checkpoint, batches: Batches) -> tuple[Schedule, float]:
+        """The schedule, and the seconds from now until the round is reported."""
+        schedule = Schedule.plan(batches, start.is_trained)
+        pace = Pace.measure(start, batches, Judge(self.labelled.protocol, ()), self.device)
+        val = len(self.sets["val"]) + len(self.sets["retain_val"]) if self.judge else 0
+        is_merged = self.in_use is not None and self.options.merge != NO_MERGE
+        held_out = sum(map(len, self.labelled.held_out().values()))
+        later = val * (len(SCALES) + 3) * is_merged + held_out * (1 + is_merged)
+        replayed = self.sets["retain_train"].labels + self.sets["retain_val"].labels
+        later += sum(label.origin is Origin.BASE for label in replayed)
+        if self.minutes:
+            left = self.minutes * 60 - (time.monotonic() - self.started) - REPORT_SECONDS
+            schedule = pace.fitted(schedule, left, val, later)
+            if pace.seconds(schedule, val, later) > left:
+                log.warning("Even the shortest run takes longer than --minutes.")
+        return schedule, pace.seconds(schedule, val, later) + REPORT_SECONDS
 
     def _merge(self, ancestors: list[Model], tuned: Checkpoint) -> Merged:
         base, *earlier = (models.load_model(self.campaign, model) for model in ancestors)
@@ -298,6 +334,7 @@ class FinetuneRun:
             },
             "rounds": [*filter(None, rounds), round.number],
             "settings": self.settings.model_dump(),
+            "minutes": self.minutes,
             "seed": settings.seed,
             "epoch": trained.best_epoch,
             "labels": labels,
@@ -329,6 +366,6 @@ class FinetuneRun:
 
 
 def _discard_progress(folder: Path, but: Path | None = None) -> None:
-    for path in folder.glob("progress-*.pt"):
+    for path in (*folder.glob("progress-*.pt"), *folder.glob(LAST_GOOD_FILE)):
         if path != but:
             path.unlink()

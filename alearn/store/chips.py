@@ -62,6 +62,12 @@ class ChipRows(Queries):
         self._session.flush()
         return iter(self._session.connection().scalars(query))
 
+    def bare_retained(self, split: Split) -> list[int]:
+        """The usable chips of the base's own region that have no label."""
+        query = select(ChipRow.id).join(Source).where(ChipRow.split == split, col(Source.retain))
+        query = query.where(col(ChipRow.aside).is_(None), col(ChipRow.label_id).is_(None))
+        return list(self._session.exec(query.order_by(col(ChipRow.id))))
+
     def sample_of_region(self, most: int) -> list[tuple[float, float, Split]]:
         """The centres and splits of the new region's chips, evenly thinned if they are many."""
         step = self.count() // most + 1

@@ -31,6 +31,10 @@ class Models(Queries):
         base = self.base()
         return self.named(base.parents[0]).round if base and base.parents else 0
 
+    def given_base(self) -> Model | None:
+        """The base, if it was trained elsewhere and so has a region of its own."""
+        return None if self.base_round() else self.base()
+
     def in_use(self) -> Model | None:
         """The model that scores, offers outlines and maps, and that the next round follows."""
         query = select(ModelChoice.model).order_by(col(ModelChoice.id).desc())

@@ -1,6 +1,7 @@
 """Augmentations by name, with the ranges of PRUE (arXiv 2603.27101).
 
-Each takes one model input (bands, rows, columns) and its truth, and returns both.
+Each takes one model input (bands, rows, columns) and its truth, and returns both. The two that
+`crops.py` applies as it cuts, `angle` and `scale`, are not among them.
 """
 
 import math
@@ -78,10 +79,13 @@ def augment(
     return image, truth
 
 
-def warp(image: Tensor, truth: Tensor, matrix: list[list[float]]) -> Sample:
-    """Resample both through an affine map. Ground that comes in from outside is unknown."""
+def warp(
+    image: Tensor, truth: Tensor, matrix: list[list[float]], side: int | None = None
+) -> Sample:
+    """Resample both through an affine map, to `side` pixels. Ground from outside is unknown."""
     theta = torch.tensor([matrix], dtype=image.dtype)
-    grid = functional.affine_grid(theta, [1, *image.shape], align_corners=False)
+    side = side or len(truth)
+    grid = functional.affine_grid(theta, [1, len(image), side, side], align_corners=False)
     image = functional.grid_sample(image[None], grid, "bilinear", "reflection", False)[0]
     shifted = (truth - UNKNOWN).to(image.dtype)  # the padding is zero, so make zero mean unknown
     shifted = functional.grid_sample(shifted[None, None], grid, "nearest", "zeros", False)[0, 0]

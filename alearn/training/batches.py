@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
 
-from alearn.chips.chip import UNKNOWN, Example
+from alearn.chips.chip import Example
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.augment import Sample, augment
+from alearn.training.crops import crop, fitted
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,25 @@ class Batches:
         return min(max(round(size * self.settings.replay), 1), size - 1)
 
     @property
+    def side(self) -> int:
+        """Of a sample, in the model's pixels."""
+        side = min(self.settings.crop or self._chip_size, self._chip_size)
+        return side * self.preprocessing.upsample
+
+    @property
+    def labelled_pixels(self) -> int:
+        """Of the region, as the model sees them."""
+        return len(self.region) * (self._chip_size * self.preprocessing.upsample) ** 2
+
+    @property
     def per_pass(self) -> int:
-        """The batches that it takes to see every chip of the region once."""
-        return math.ceil(len(self.region) / (self.settings.batch_size - self.replayed))
+        """The batches that it takes to see as many pixels as the region has."""
+        per_batch = (self.settings.batch_size - self.replayed) * self.side**2
+        return math.ceil(self.labelled_pixels / per_batch)
+
+    @property
+    def _chip_size(self) -> int:
+        return self.region[0].chip.grid.size
 
     def draw(self, count: int, rng: Generator) -> Iterator[Sample]:
         """`count` full batches, augmented."""
@@ -54,24 +69,9 @@ class Batches:
         suited = self.preprocessing.model_copy(update={"upsample": upsample})
         image = suited.inputs([example.chip])[0]
         truth = suited.targets(torch.from_numpy(example.truth).long())
-        side = example.chip.grid.size * self.preprocessing.upsample
-        return augment(*_fitted(image, truth, side, rng), self.settings.augment, rng)
-
-
-def _fitted(image: Tensor, truth: Tensor, side: int, rng: Generator) -> Sample:
-    """A sample at the size of its batch: repeated if it is smaller, and cropped if larger."""
-    if len(truth) == side:
-        return image, truth
-    times = math.ceil(side / len(truth))
-    seams = torch.arange(1, times) * len(truth)
-    image = image.tile(times, times)
-    truth = truth.tile(times, times)
-    for line in (seams - 1, seams):
-        truth[line] = UNKNOWN
-        truth[:, line] = UNKNOWN
-    top, left = rng.integers(len(truth) - side + 1, size=2)
-    window = np.s_[..., top : top + side, left : left + side]
-    return image[window], truth[window]
+        image, truth = fitted(image, truth, self._chip_size * self.preprocessing.upsample, rng)
+        names = self.settings.augment
+        return augment(*crop(image, truth, self.side, names, rng), names, rng)
 
 
 def _endless(examples: Sequence[Example], rng: Generator) -> Iterator[Example]:

@@ -1,8 +1,9 @@
 """The training loop: all weights, seeded, and resumable after any epoch."""
 
 import logging
+import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -22,6 +23,7 @@ from alearn.training.schedule import Schedule
 log = logging.getLogger(__name__)
 
 MAX_GRADIENT_NORM = 1.0
+LAST_GOOD_FILE = "last-good.ckpt"
 
 
 class Epoch(TypedDict):
@@ -64,29 +66,37 @@ class Trainer:
             if self._schedule.should_stop(epoch, self._best_epoch):
                 break
             loss = self._train_epoch(epoch, seed)
-            self._network.eval()
-            quality = judge(self._engine).quality.value if judge else None
+            if not self._is_finite(loss):
+                raise self._divergence(epoch, progress_file.with_name(LAST_GOOD_FILE))
+            quality = self.judged_by(judge) if judge else None
             self._record(Epoch(loss=loss, quality=quality))
             save_tensors(self._progress(), progress_file)
         best = replace(self._start, weights=self._best_weights)
         return Trained(best, self._history, self._best_epoch)
 
-    def _train_epoch(self, epoch: int, seed: int) -> float:
-        # Seeding each epoch afresh makes a resumed run equal to an undisturbed one.
-        rng = np.random.default_rng([seed, epoch])
-        torch.manual_seed(int(rng.integers(2**32)))
+    def judged_by(self, judge: Judge) -> float:
+        self._network.eval()
+        return judge(self._engine).quality.value
+
+    def begin_epoch(self) -> None:
         for module in self._network.train().modules():
             if isinstance(module, torch.nn.BatchNorm2d) and self._schedule.frozen_statistics:
                 module.eval()
+
+    def _train_epoch(self, epoch: int, seed: int) -> float:
+        """Return the mean loss. It ends early at one that is not finite."""
+        # Seeding each epoch afresh makes a resumed run equal to an undisturbed one.
+        rng = np.random.default_rng([seed, epoch])
+        torch.manual_seed(int(rng.integers(2**32)))
+        self.begin_epoch()
         count = self._schedule.batches
         losses = []
         for step, batch in enumerate(self._batches.draw(count, rng), start=epoch * count):
             for group in self._optimizer.param_groups:
                 group["lr"] = self._schedule.rate(step)
             losses.append(self.step(*batch))
-            _require_finite(losses[-1], epoch)
-        for tensor in self._network.state_dict().values():
-            _require_finite(tensor, epoch)
+            if not losses[-1].isfinite():
+                break
         return float(torch.stack(losses).mean())
 
     def step(self, images: Tensor, truth: Tensor) -> Tensor:
@@ -101,6 +111,22 @@ class Trainer:
         self._scaler.update()
         return loss.detach()
 
+    def _is_finite(self, loss: float) -> bool:
+        state = self._network.state_dict().values()
+        return math.isfinite(loss) and all(tensor.isfinite().all() for tensor in state)
+
+    def _divergence(self, epoch: int, path: Path) -> TrainingError:
+        """Keep the best weights so far, if there are any, and say what happened."""
+        kept = ""
+        if self._best_weights:
+            replace(self._start, weights=self._best_weights).save(path)
+            kept = f" The weights of epoch {self._best_epoch} are in {path}."
+        return TrainingError(
+            f"Training stopped in epoch {epoch + 1}: the loss is no longer a finite number. The "
+            f"model in use stays, and the labels are safe.{kept} Lower learning_rate under "
+            "[training] in alearn.toml, and check that the imagery is reflectance x 10000."
+        )
+
     def _record(self, result: Epoch) -> None:
         best = max((epoch["quality"] or 0 for epoch in self._history), default=0)
         self._history.append(result)
@@ -114,6 +140,7 @@ class Trainer:
             "optimizer": self._optimizer.state_dict(),
             "scaler": self._scaler.state_dict(),
             "history": self._history,
+            "schedule": asdict(self._schedule),
             "best": (self._best_epoch, self._best_weights),
         }
 
@@ -123,6 +150,8 @@ class Trainer:
         if progress["scaler"]:  # empty if the run began on a CPU
             self._scaler.load_state_dict(progress["scaler"])
         self._history = progress["history"]
+        # One that was fitted to a budget would come out otherwise if it were timed again.
+        self._schedule = replace(self._schedule, **progress.get("schedule", {}))
         self._best_epoch, self._best_weights = progress["best"]
 
 
@@ -131,12 +160,3 @@ def _half_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
     return torch.float16 if device.type == "cuda" else None
-
-
-def _require_finite(tensor: Tensor, epoch: int) -> None:
-    if not tensor.isfinite().all():
-        raise TrainingError(
-            f"Training stopped in epoch {epoch + 1}: the loss is no longer a finite number. No "
-            "model was kept, and the labels are safe. Lower learning_rate under [training] in "
-            "alearn.toml, and check that the imagery is reflectance x 10000."
-        )

@@ -157,10 +157,8 @@ def test_windows_on_different_grids(empty, tmp_path, other):
         empty.add(window_a=a, window_b=b)
 
 
-def test_fields_elsewhere_and_retain_without_labels(empty, land, tmp_path):
+def test_fields_that_lie_elsewhere(empty, land, tmp_path):
     before = contents(empty)
     with pytest.raises(AlearnError, match="touches this imagery"):
         empty.add(land.imagery, fields=write_layer(tmp_path / "f.gpkg", [ground(900, 0, 910, 9)]))
-    with pytest.raises(AlearnError, match="--retain needs labels"):
-        empty.add(land.imagery, retain=True)
     assert contents(empty) == before

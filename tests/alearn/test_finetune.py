@@ -13,10 +13,13 @@ from merging import merge
 from tests.helpers import (
     contents,
     edit_settings,
+    execute,
     ground,
     mask_to_a_crop_that_nobody_grows,
+    pixels_of,
     query,
     write_layer,
+    write_raster,
 )
 
 
@@ -182,6 +185,66 @@ def test_retain_chips_are_replayed_judged_and_measured(workspace, land, tmp_path
     assert used == {"train": 6, "val": 2, "retain_train": 3, "retain_val": 3}
     assert [row.chips for row in result.evaluation.rows if row.set == "retain"] == [3] * 3
     assert "of the base&#39;s IoU there" in result.report.read_text("utf-8")
+
+
+def test_rule_1_bare_imagery_is_replayed_as_the_base_sees_it_and_never_on_held_out_ground(
+    workspace, land, tmp_path
+):
+    """The retained scene is another year of the same 8 x 8 chips, and holds out its last row."""
+    other_year = write_raster(tmp_path / "old.tif", pixels_of(land.imagery) + 1)
+    last_row = write_layer(tmp_path / "s.gpkg", [ground(0, 224, 256, 256)], split=["test"])
+    assert workspace.add(other_year, splits=last_row, retain=True).labelled == 0
+    execute(workspace, "update chip set aside = null")
+    labelled(workspace, land, holdout=0)
+    result = workspace.finetune("none", epochs=1)
+    replayed = load(workspace, 1, "finetuned").lineage["labels"]["retain_train"]
+    rows = dict(query(workspace, "select id, row from chip"))
+    assert sorted(rows[each["chip"]] for each in replayed) == sorted([64, 96, 128, 160, 192] * 8)
+    base, tuned = result.evaluation.rows
+    assert (base.set, base.chips, base.pixel_iou, base.object_f1) == ("agreement", 8, 1, 1)
+    assert 0.5 < tuned.pixel_iou < 1
+    assert "measures agreement, and not accuracy" in result.report.read_text("utf-8")
+    assert {each.origin for each in workspace.labels().labels} == {"import"}
+    assert workspace.export(tmp_path / "out").chips <= 6
+
+
+def test_rule_1_ground_that_was_replayed_bare_cannot_become_test_ground(empty, land, tmp_path):
+    nowhere = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 1, 1)], split=["val"])
+    empty.add(land.imagery, splits=nowhere, retain=True)
+    execute(empty, "insert into fact values ('base_learned_here', 'true')")
+    first_row = write_layer(tmp_path / "t.gpkg", [ground(0, 0, 256, 32)], split=["test"])
+    empty.add(write_raster(tmp_path / "new.tif", pixels_of(land.imagery) + 1), splits=first_row)
+    asides = query(empty, "select aside from chip where split = 'test'")
+    assert asides == [("overlaps training ground",)] * 8
+
+
+def test_an_imagenet_start_has_no_region_to_predict(land, tmp_path):
+    workspace = Workspace.init(tmp_path / "new", base="imagenet:resnet18", chip_size=32)
+    with pytest.raises(AlearnError, match="--retain needs labels here"):
+        workspace.add(land.imagery, retain=True)
+
+
+def test_a_crop_is_another_recipe_and_the_time_is_told(workspace, land, caplog):
+    caplog.set_level("INFO", "alearn")
+    labelled(workspace, land, holdout=0)
+    workspace.finetune("none", epochs=1)
+    assert "that takes about 1 minute" in caplog.text
+    edit_settings(workspace, "# crop = 96", "crop = 96")
+    assert workspace.finetune("none", epochs=1).round == 2
+    assert load(workspace, 2, "finetuned").lineage["settings"]["crop"] == 96
+
+
+def test_a_budget_sets_the_length_and_another_scale_does_not_spend_it_again(
+    workspace, land, caplog
+):
+    labelled(workspace, land, holdout=0)
+    for minutes, epochs in ((0, None), (float("nan"), None), (1, 1)):
+        with pytest.raises(AlearnError, match="minutes"):
+            workspace.finetune(minutes=minutes, epochs=epochs)
+    workspace.finetune(minutes=0.01)
+    assert "Even the shortest run takes longer" in caplog.text
+    assert workspace.finetune(scale=0.5).round == 2
+    assert len(set(query(workspace, "select digest from model where kind = 'finetuned'"))) == 1
 
 
 def test_masking_to_land_cover_drops_predictions_off_it(two_rounds, tmp_path):

@@ -23,7 +23,7 @@ def loss(name, logits=LOGITS, truth=TRUTH, **settings):
 
 def test_the_tables_match_the_settings():
     assert set(LOSSES) == set(get_args(LossName))
-    assert set(AUGMENTATIONS) == set(get_args(AugmentationName))
+    assert {*AUGMENTATIONS, "angle", "scale"} == set(get_args(AugmentationName))
 
 
 def test_cross_entropy():

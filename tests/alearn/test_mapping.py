@@ -15,6 +15,7 @@ from alearn import AlearnError
 from alearn.chips.scenes import open_scene
 from alearn.mapping import blending, fields
 from alearn.mapping.mosaic import mosaics
+from alearn.model.engine import Engine
 from connectors import fiboa
 from tests import processes
 from tests.alearn.test_masks import mosaic
@@ -34,7 +35,7 @@ def mapped(workspace, *paths, name="f.gpkg", **options):
     return gpd.read_parquet(out) if out.suffix == ".parquet" else gpd.read_file(out)
 
 
-class TileMean:
+class TileMean(Engine):
     """A model whose every logit is the mean of its tile's first band."""
 
     threads = 1
@@ -45,6 +46,27 @@ class TileMean:
 
     def __call__(self, stacks):
         return np.ones_like(stacks[:, :3]) * stacks[:, :1].mean(axis=(2, 3), keepdims=True), None
+
+
+class LeftEdge(TileMean):
+    """A model that gives the first band back, and adds 4 along its tile's left edge."""
+
+    def __call__(self, stacks):
+        return stacks[:, :3] + 4 * (np.arange(stacks.shape[-1]) == 0), None
+
+
+def test_averaged_views_are_turned_back_and_share_out_a_bias():
+    stacks = noise(8, 4, 4)[None].astype("float32")
+    bias = LeftEdge().logits(stacks, averaged=True) - stacks[:, :3]
+    assert bias[0, 0].tolist() == [[2, 1, 1, 2], [1, 0, 0, 1], [1, 0, 0, 1], [2, 1, 1, 2]]
+
+
+def test_averaging_is_an_option_of_predict_and_evaluate_and_leaves_no_trace(two_rounds, tmp_path):
+    plain = two_rounds.evaluate().rows
+    assert two_rounds.evaluate(average_views=True).rows[0].pixel_iou != plain[0].pixel_iou
+    assert two_rounds.evaluate().rows == plain
+    maps = [two_rounds.predict(out=tmp_path / f"{a}.tif", average_views=a) for a in (False, True)]
+    assert 0.8 < np.mean(pixels_of(maps[0].path) == pixels_of(maps[1].path)) < 1
 
 
 def test_tiles_overlap_by_a_quarter_and_fade_into_each_other(tmp_path):

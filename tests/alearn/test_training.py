@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from alearn.chips.chip import Example
+from alearn.chips.chip import UNKNOWN, Example
+from alearn.errors import TrainingError
 from alearn.evaluation.metrics import Estimate
 from alearn.model import checkpoint
 from alearn.model.checkpoint import Checkpoint, weights_of
@@ -12,8 +13,10 @@ from alearn.model.network import Architecture
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.batches import Batches
+from alearn.training.crops import crop
 from alearn.training.judge import Verdict
 from alearn.training.loop import Trainer
+from alearn.training.pace import Pace
 from alearn.training.scales import choose_scale
 from alearn.training.schedule import Schedule
 from tests.helpers import chip_of, noise
@@ -115,3 +118,65 @@ def test_replayed_chips_keep_their_own_scale(region, retained):
     assert images.shape == (4, 8, 32 * region, 32 * region)
     edges = truth[-1, 5, :30].diff().nonzero().flatten()
     assert set(edges.diff().tolist()) == {4 * retained}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_plain_crop_is_whole_pixels_and_a_turned_one_keeps_its_truth(seed):
+    rng = np.random.default_rng(seed)
+    places = torch.arange(64.0 * 64).view(1, 64, 64)
+    image, truth = crop(places, torch.ones(64, 64).long(), 32, [], rng)
+    inside = image[0][truth == 1]
+    assert len(inside) >= 28**2
+    torch.testing.assert_close(inside, inside.round(), atol=0.01, rtol=0)
+    blocks = torch.from_numpy(rng.integers(3, size=(4, 4)).repeat(16, 0).repeat(16, 1))
+    image, truth = crop(blocks[None].float(), blocks, 32, ["angle", "scale"], rng)
+    assert (image[0].round() == truth)[truth != UNKNOWN].float().mean() > 0.93
+
+
+def test_four_times_the_labels_train_for_twice_as_long():
+    def steps(count, **settings):
+        chips = [Example(chip_of(np.ones((8, 250, 250))), None)] * count
+        plan = Batches(chips, (), Preprocessing(), TrainingSettings(batch_size=8, **settings))
+        return Schedule.plan(plan, from_trained=False).steps
+
+    assert steps(16, crop=96) == 120 * 14  # a million pixels are 14 batches of crops
+    assert steps(64, crop=96) == pytest.approx(2 * steps(16, crop=96), rel=0.03)
+    assert (steps(16, crop=96, epochs=3), steps(400)) == (3 * 14, 32 * 50)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "val_chips", "epochs", "batches"),
+    [(1010, 0, 10, 1000), (1010, 30, 3, 3033), (1, 30, 1, 2)],
+)
+def test_a_budget_goes_to_training_and_a_tenth_at_most_to_judging(
+    seconds, val_chips, epochs, batches
+):
+    fitted = Pace(step=0.1, chip=1).fitted(Schedule(9, 9, 1, False), seconds, val_chips, 10)
+    assert (fitted.epochs, fitted.batches) == (epochs, batches)
+
+
+def test_a_run_resumes_on_the_schedule_that_it_began_with(untrained, tmp_path):
+    def run(name, schedule, judge=None):
+        return Trainer(untrained, batches(), schedule, CPU).run(judge, 0, tmp_path / name)
+
+    def interrupted(_engine, qualities=iter([0.0])):  # noqa: B008
+        return verdict(next(qualities))
+
+    timed, timed_again = Schedule(3, 2, 1e-3, False), Schedule(4, 1, 1e-3, False)
+    with pytest.raises(StopIteration):
+        run("killed.pt", timed, interrupted)
+    assert run("killed.pt", timed_again).checkpoint.digest == run("p.pt", timed).checkpoint.digest
+
+
+def test_a_loss_that_is_not_finite_leaves_the_last_good_weights(untrained, tmp_path):
+    plan, good = batches(), []
+
+    def spoiling(engine):
+        good.append(replace(untrained, weights=weights_of(engine.model.network)).digest)
+        for example in plan.region:
+            example.chip.bands[:] = np.nan
+        return verdict(0.5)
+
+    with pytest.raises(TrainingError, match=r"epoch 2.*weights of epoch 1 are in .*last-good"):
+        Trainer(untrained, plan, Schedule(3, 1, 1e-3, False), CPU).run(spoiling, 0, tmp_path / "p")
+    assert [checkpoint.load(tmp_path / "last-good.ckpt").digest] == good
