@@ -2,23 +2,27 @@
 
 python benchmarks/bahia.py two-rounds DIR    30 random chips, then 40 by the four strategies
 python benchmarks/bahia.py whole-pool DIR    all 100 chips at once, unmerged
+
+The last model's figures go to results/bahia.csv: on val, unless `--set test`.
 """
 
 import argparse
 from pathlib import Path
 
 from harness import against, alearn, bahia_truth, bahia_workspace, figures, rows, sample_data
+from trials import RECIPES, Record, set_settings
 
 PLANS = {
     "two-rounds": ([("random", 30), ("trazo", 40)], "magmax", (0.72, 0.20, 300)),
-    "whole-pool": ([("random", 100)], "none", (0.80, 0.50, 480)),
+    "whole-pool": ([("random", 100)], "none", (0.80, 0.55, 480)),
 }
 
 
-def main(plan, workspace):
+def main(plan, workspace, recipe, seed, set):
     data = sample_data()
     rounds, merge, (iou, f1, seconds) = PLANS[plan]
     bahia_workspace(workspace, data)
+    set_settings(workspace, RECIPES[recipe] | {"seed": seed})
     for strategy, n in rounds:
         alearn(workspace, "select", "--strategy", strategy, "--n", n, "--no-push")
         alearn(workspace, "import", *bahia_truth(data))
@@ -26,15 +30,20 @@ def main(plan, workspace):
         print(f"{n} chips by {strategy}")
         against("seconds", run.seconds, seconds, most=True)
         against("GB", run.gigabytes, 4, most=True)
-    for set in ("val", "test"):
-        for row in (measured := rows(workspace, set))[1:]:
-            print(f"{set:4} round {row['round']} {row['model']:9}  {figures(row)}")
-    against("test pixel IoU", measured[-1]["pixel_iou"], iou)
-    against("test object F1", measured[-1]["object_f1"], f1)
+    for row in (measured := rows(workspace, set))[1:]:
+        print(f"{set:4} round {row['round']} {row['model']:9}  {figures(row)}")
+    last = {metric: measured[-1][metric] for metric in ("pixel_iou", "object_f1")}
+    Record("bahia").add(plan=plan, arm=recipe, seed=seed, set=set, **last)
+    if set == "test":
+        against("pixel IoU", last["pixel_iou"], iou)
+        against("object F1", last["object_f1"], f1)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plan", choices=PLANS)
     parser.add_argument("workspace", type=Path)
+    parser.add_argument("--recipe", choices=RECIPES, default="default")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", choices=["val", "test"], default="val")
     main(**vars(parser.parse_args()))

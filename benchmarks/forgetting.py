@@ -1,46 +1,113 @@
-"""Learns Denmark from a Bahia model, with and without MagMax and replay.
+"""Learns regions one after another, and measures what each way of keeping the old ones keeps.
 
-    python benchmarks/forgetting.py BASE DIR
+python benchmarks/forgetting.py BASE DIR --regions france,bahia,denmark
 
-BASE is the checkpoint that `bahia.py whole-pool` leaves in rounds/001/finetuned.ckpt.
+BASE has learned the first region: rounds/001/finetuned.ckpt of `france.py` or `bahia.py
+whole-pool`. Each later one has a workspace of its own, which starts from the last model and holds
+the earlier regions only as the arm says. Figures go to results/forgetting.csv, and a run resumes.
 """
 
 import argparse
+import hashlib
+import json
+import shutil
 from pathlib import Path
 
-from harness import against, alearn, bahia_imagery, bahia_truth, figures, rows, sample_data
+import pandas as pd
+import sustainbench
+from harness import alearn, bahia_imagery, bahia_truth, sample_data
+from trials import RECIPES, Record, comma_separated, set_settings
+
+METRICS = ["pixel_iou", "object_f1"]
+ARMS = "base,plain,magmax-0.5,magmax-0.75,bare-replay,labelled-replay"
+INIT_OPTIONS = {
+    "france": [*sustainbench.INIT_OPTIONS, "--upsample", 1],
+    "bahia": ["--chip-size", 64, "--boundary-width", 1, "--upsample", 2, "--min-field-area", 16000],
+    "denmark": ["--chip-size", 64, "--boundary-width", 1, "--upsample", 2],
+}
+FRENCH_CHIPS = {"train": 32, "val": 4, "test": 48}
+"""Retained, and measured on. The val chips of a workspace that only measures are the next 48."""
 
 
-def adapt(base, workspace, replay):
-    """The Denmark and Bahia test rows of the base, the fine-tuned and the merged model."""
+def add_options(region, root, labelled=True, measuring=False):
     data = sample_data()
-    denmark = data / "denmark"
-    alearn(workspace, "init", "--base", base, "--chip-size", 64)
-    windows = ["--window-a", denmark / "window.tif", "--window-b", denmark / "window.tif"]
-    retain = ["add", "--retain", *bahia_imagery(data), "--fields", *bahia_truth(data)]
-    alearn(workspace, "add", *windows, "--splits", denmark / "splits.gpkg")
-    if replay:
-        alearn(workspace, *retain)
-    alearn(workspace, "select", "--strategy", "random", "--n", 21, "--no-push")
-    alearn(workspace, "import", denmark / "fields.shp")
-    alearn(workspace, "finetune")
-    if not replay:  # added after training, Bahia is only measured and chooses nothing
-        alearn(workspace, *retain)
-    return list(zip(rows(workspace, "test"), rows(workspace, "retain"), strict=True))
+    if region == "bahia":
+        return bahia_imagery(data) + ["--fields", *bahia_truth(data)] * labelled
+    if region == "denmark":
+        window = data / "denmark/window.tif"
+        imagery = ["--window-a", window, "--window-b", window]
+        imagery += ["--splits", data / "denmark/splits.gpkg"]
+        return imagery + ["--fields", data / "denmark/fields.shp"] * labelled
+    splits = dict(list(sustainbench.index().groupby("split")))
+    chips = [splits[split][:count] for split, count in FRENCH_CHIPS.items()]
+    if measuring:
+        chips = [splits["val"][-FRENCH_CHIPS["test"] :], chips[-1]]
+    return [sustainbench.write_folder(pd.concat(chips), root / "france", labelled)]
 
 
-def main(base, folder):
-    before, replayed, both = adapt(base, folder / "replay", replay=True)
-    _, plain, magmax = adapt(base, folder / "plain", replay=False)
-    arms = {"base": before, "plain": plain, "MagMax": magmax, "replay": replayed, "both": both}
-    for name, (new, old) in arms.items():
-        print(f"{name:7} Denmark {figures(new)}   Bahia {figures(old)}")
-    against("Denmark object F1", both[0]["object_f1"], 0.22)
-    against("share of Bahia IoU kept", both[1]["pixel_iou"] / before[1]["pixel_iou"], 0.95)
+def learn(base, folder, regions, arm, settings):
+    """The model after each region but the first. Those with replay are merged as by default."""
+    models = [base]
+    for position, region in enumerate(regions[1:], start=1):
+        root = folder / arm / "-".join(regions[: position + 1])
+        if not (root / "ready").exists():
+            shutil.rmtree(root, ignore_errors=True)
+            alearn(folder, "init", root, "--base", models[-1], *INIT_OPTIONS[region])
+            set_settings(root, settings)
+            alearn(root, "add", *add_options(region, root))
+            for old in regions[:position] * (arm != "plain"):
+                alearn(root, "add", "--retain", *add_options(old, root, arm == "labelled-replay"))
+            (root / "ready").touch()
+        models.append(root / f"rounds/001/{'finetuned' if arm == 'plain' else 'merged'}.ckpt")
+        if not (root / "report.html").exists():
+            alearn(root, "finetune", "--merge", "none" if arm == "plain" else "magmax")
+    return models[1:]
+
+
+def last_model(base, folder, regions, arm, settings):
+    if arm == "base":
+        return base
+    if not arm.startswith("magmax-"):
+        return learn(base, folder, regions, arm, settings)[-1]
+    merged = folder / f"{arm}-{'-'.join(regions)}.ckpt"
+    tuned = learn(base, folder, regions, "plain", settings)
+    alearn(folder, "merge", base, *tuned, "--scale", arm.removeprefix("magmax-"), "--out", merged)
+    return merged
+
+
+def measure(model, root, region, set):
+    """Each region is fed to the model at its own scale, and counted with its own area floor."""
+    shutil.rmtree(root, ignore_errors=True)
+    alearn(root.parent, "init", root, "--base", model, *INIT_OPTIONS[region])
+    alearn(root, "add", *add_options(region, root, measuring=True))
+    rows = json.loads(alearn(root, "evaluate", "--json").output)["rows"]
+    (row,) = (row for row in rows if row["set"] == set)
+    return {metric: row[metric] for metric in METRICS}
+
+
+def main(base, folder, regions, arms, recipe, seed, set):
+    record = Record("forgetting")
+    digest = hashlib.sha256(base.read_bytes()).hexdigest()[:8]
+    folder = folder / f"{digest}-{recipe}-{seed}"
+    folder.mkdir(parents=True, exist_ok=True)
+    trial = {"regions": " ".join(regions), "recipe": recipe, "seed": seed, "set": set}
+    trial["base"] = f"sha256:{digest}"
+    for arm in arms:
+        if missing := [name for name in regions if not record.has(**trial, arm=arm, region=name)]:
+            model = last_model(base, folder, regions, arm, RECIPES[recipe] | {"seed": seed})
+            for region in missing:
+                figures = measure(model, folder / "measuring", region, set)
+                record.add(**trial, arm=arm, region=region, **figures)
+    record.summarise(arms, METRICS, by=["base", "regions", "recipe", "set", "region"])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("base", type=Path)
-    parser.add_argument("folder", type=Path)
+    for name in ("base", "folder"):
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("--regions", type=comma_separated, default="france,bahia,denmark")
+    parser.add_argument("--arms", type=comma_separated, default=ARMS)
+    parser.add_argument("--recipe", choices=RECIPES, default="default")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", choices=["val", "test"], default="val")
     main(**vars(parser.parse_args()))

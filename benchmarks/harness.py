@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,6 +31,15 @@ def sample_data():
     if "ALEARN_SAMPLE_DATA" not in os.environ:
         sys.exit("Set ALEARN_SAMPLE_DATA to the folder of sample data.")
     return Path(os.environ["ALEARN_SAMPLE_DATA"]).resolve()
+
+
+def processor():
+    """Timings compare only on one processor, and so do runs in its own precision."""
+    info = Path("/proc/cpuinfo")
+    if not info.exists():
+        return platform.processor()
+    found = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", info.read_text(), re.M))
+    return f"{found['model name']} {found['cpu family']}/{found['model']}, {os.cpu_count()} cores"
 
 
 def alearn(workspace, *arguments):
