@@ -58,7 +58,7 @@ class Chips:
 
     def available(self, split: Split) -> Ids:
         """The chips of a split that could be sent for labelling."""
-        return np.fromiter(self.store.chips.available(split), np.int64)
+        return np.array(self.store.chips.available(split), np.int64)
 
     def columns(self, ids: Ids, *names: str) -> NDArray[np.float64]:
         """Numeric columns of any number of chips, with a row for each id."""

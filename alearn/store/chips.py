@@ -1,5 +1,6 @@
 """The chips: where each lies, its split, and whether it may be used."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -49,18 +50,16 @@ class ChipRows(Queries):
         query = select(ChipRow.id).join(Source).where(ChipRow.split == split, ~col(Source.retain))
         return list(self._session.exec(query.order_by(col(ChipRow.id))))
 
-    def available(self, split: Split) -> Iterator[int]:
-        """The chips of a split that could be sent for labelling."""
+    def available(self, split: Split) -> list[int]:
+        """The chips of a split that could be sent for labelling, in order."""
         sent = select(Pick.chip_id).where(~col(Pick.released))
         query = (
-            select(ChipRow.id)
+            select(func.json_group_array(ChipRow.id))  # a million rows take seconds to fetch
             .join(Source)
             .where(ChipRow.split == split, ~col(Source.retain), col(ChipRow.id).not_in(sent))
             .where(col(ChipRow.aside).is_(None), col(ChipRow.label_id).is_(None))
-            .order_by(col(ChipRow.id))
         )
-        self._session.flush()
-        return iter(self._session.connection().scalars(query))
+        return sorted(json.loads(self._session.exec(query).one()))
 
     def bare_retained(self, split: Split) -> list[int]:
         """The usable chips of the base's own region that have no label."""
