@@ -85,7 +85,9 @@ def measure(model, root, region, set):
     return {metric: row[metric] for metric in METRICS}
 
 
-def main(base, folder, regions, arms, recipe, seed, set):
+def main(base, folder, regions, arms, recipe, epochs, seed, set):
+    settings = RECIPES[recipe] | {"seed": seed, "epochs": epochs}
+    recipe += f", {epochs} epochs" if epochs else ""
     record = Record("forgetting")
     digest = hashlib.sha256(base.read_bytes()).hexdigest()[:8]
     folder = folder / f"{digest}-{recipe}-{seed}"
@@ -94,7 +96,7 @@ def main(base, folder, regions, arms, recipe, seed, set):
     trial["base"] = f"sha256:{digest}"
     for arm in arms:
         if missing := [name for name in regions if not record.has(**trial, arm=arm, region=name)]:
-            model = last_model(base, folder, regions, arm, RECIPES[recipe] | {"seed": seed})
+            model = last_model(base, folder, regions, arm, settings)
             for region in missing:
                 figures = measure(model, folder / "measuring", region, set)
                 record.add(**trial, arm=arm, region=region, **figures)
@@ -107,7 +109,8 @@ if __name__ == "__main__":
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--regions", type=comma_separated, default="france,bahia,denmark")
     parser.add_argument("--arms", type=comma_separated, default=ARMS)
-    parser.add_argument("--recipe", choices=RECIPES, default="default")
+    parser.add_argument("--recipe", choices=RECIPES, default="crops")
+    parser.add_argument("--epochs", type=int, help="For shorter runs than the default.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", choices=["val", "test"], default="val")
     main(**vars(parser.parse_args()))

@@ -1,6 +1,6 @@
 """A learning curve on France, judged against the published masks. It resumes if it is stopped.
 
-python benchmarks/france.py DIR --arms default,crops --chips 2,8,32,128,all --seeds 1,2,3
+python benchmarks/france.py DIR --arms whole-chips,crops --chips 2,8,32,128,all --seeds 1,2,3
 
 A seed fixes the training chips and the start, so arms are paired. Each run is added to
 results/france.csv as it ends. 12 val chips steer it, and the figures are on the other val chips
@@ -90,7 +90,7 @@ def main(folder, arms, chips, seeds, set, release, untimed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--arms", type=comma_separated, default="default")
+    parser.add_argument("--arms", type=comma_separated, default="crops")
     parser.add_argument("--chips", type=comma_separated, default="2,8,32,128,all")
     parser.add_argument("--seeds", type=comma_separated, default="1,2,3")
     parser.add_argument("--set", choices=["val", "test"], default="val")

@@ -8,11 +8,11 @@ import pandas as pd
 from harness import processor
 from scipy import stats
 
-CROPS = {"crop": 96, "batch_size": 8}
+SYMMETRIES = ["flips", "turns", "window-swap", "brightness"]
 RECIPES = {
-    "default": {},
-    "crops-alone": CROPS,
-    "crops": CROPS | {"augment": ["flips", "turns", "window-swap", "brightness", "angle", "scale"]},
+    "whole-chips": {"crop": None, "batch_size": 4, "augment": SYMMETRIES},
+    "crops-alone": {"crop": 96, "batch_size": 8, "augment": SYMMETRIES},
+    "crops": {"crop": 96, "batch_size": 8, "augment": [*SYMMETRIES, "angle", "scale"]},
 }
 
 

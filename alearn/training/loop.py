@@ -70,7 +70,7 @@ class Trainer:
                 raise self._divergence(epoch, progress_file.with_name(LAST_GOOD_FILE))
             quality = self.judged_by(judge) if judge else None
             self._record(Epoch(loss=loss, quality=quality))
-            save_tensors(self._progress(), progress_file)
+            self.save(progress_file)
         best = replace(self._start, weights=self._best_weights)
         return Trained(best, self._history, self._best_epoch)
 
@@ -134,8 +134,8 @@ class Trainer:
             self._best_epoch = len(self._history)
             self._best_weights = weights_of(self._network)
 
-    def _progress(self) -> dict[str, Any]:
-        return {
+    def save(self, progress_file: Path) -> None:
+        progress = {
             "network": self._network.state_dict(),
             "optimizer": self._optimizer.state_dict(),
             "scaler": self._scaler.state_dict(),
@@ -143,6 +143,7 @@ class Trainer:
             "schedule": asdict(self._schedule),
             "best": (self._best_epoch, self._best_weights),
         }
+        save_tensors(progress, progress_file)
 
     def _restore(self, progress: dict[str, Any]) -> None:
         self._network.load_state_dict(progress["network"])

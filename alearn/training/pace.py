@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
 
 import numpy as np
 import torch
@@ -13,54 +15,61 @@ from alearn.training.judge import Judge
 from alearn.training.loop import Trainer
 from alearn.training.schedule import Schedule
 
-TRIALS = 3
+TRIALS = 5
 FEWEST_BATCHES = 2
-JUDGING_SHARE = 0.1
-"""Of a budget, at most, unless val cannot be judged even once in that."""
+PAUSE_SHARE = 0.1
+"""Of a budget, at most, goes to judging and saving epochs, unless one such pause takes more."""
 
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds to draw and learn one batch, and to predict and count one whole chip."""
+    """Seconds to draw and learn one batch, to predict and count one chip, and to save an epoch."""
 
     step: float
     chip: float
+    saving: float = 0
 
     @classmethod
     def measure(
-        cls, start: Checkpoint, batches: Batches, judge: Judge, device: torch.device
+        cls, start: Checkpoint, batches: Batches, judge: Judge, device: torch.device, scratch: Path
     ) -> "Pace":
-        """On a copy of the model. The first trial warms it up, so the fastest counts."""
+        """On a copy of the model, which is saved to the file `scratch`."""
         trainer = Trainer(start, batches, Schedule.plan(batches, start.is_trained), device)
         first = replace(batches, region=batches.region[:1], replay=batches.replay[:1])
         drawn = first.draw(TRIALS, np.random.default_rng(0))
         trainer.begin_epoch()
-        step = _fastest(lambda: trainer.step(*next(drawn)).item())
+        step = _typical(lambda: trainer.step(*next(drawn)).item())
         one_chip = replace(judge, region=first.region, retain=())
-        return cls(step, _fastest(lambda: trainer.judged_by(one_chip)))
+        chip = _typical(lambda: trainer.judged_by(one_chip))
+        return cls(step, chip, _timed(lambda: trainer.save(scratch)))
 
     def seconds(self, schedule: Schedule, val_chips: int, later_chips: int) -> float:
         """`later_chips` are predicted once the training is over: to merge, judge and report."""
-        predicted = schedule.epochs * val_chips + later_chips
-        return schedule.steps * self.step + predicted * self.chip
+        pauses = schedule.epochs * self._pause(val_chips)
+        return schedule.steps * self.step + pauses + later_chips * self.chip
 
     def fitted(
         self, schedule: Schedule, seconds: float, val_chips: int, later_chips: int
     ) -> Schedule:
         """The longest schedule that takes no more than `seconds`, or else the shortest there is."""
         left = seconds - later_chips * self.chip
-        judging = val_chips * self.chip
+        pause = self._pause(val_chips)
         epochs = schedule.of_steps(left / self.step).epochs
-        while epochs > 1 and epochs * judging > JUDGING_SHARE * left:
+        while epochs > 1 and epochs * pause > PAUSE_SHARE * left:
             epochs -= 1
-        batches = int((left - epochs * judging) / self.step / epochs)
+        batches = int((left - epochs * pause) / self.step / epochs)
         return replace(schedule, epochs=epochs, batches=max(batches, FEWEST_BATCHES))
 
+    def _pause(self, val_chips: int) -> float:
+        return val_chips * self.chip + self.saving
 
-def _fastest(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(TRIALS):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+
+def _typical(work: Callable[[], object]) -> float:
+    """The median, since the first trials warm the model up."""
+    return median(_timed(work) for _ in range(TRIALS))
+
+
+def _timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
