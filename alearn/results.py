@@ -81,6 +81,22 @@ class Pulled:
 
 
 @dataclass(frozen=True)
+class SentBack:
+    chip: int
+    annotator: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """`project_url` is of the newest review that has chips waiting, if any has."""
+
+    chips: list[SentBack]
+    project_url: str | None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
 class Imported:
     """`empty` of the `chips` hold no field; `changed` of them got a new revision.
 
@@ -104,8 +120,8 @@ class Revision:
 
     `origin` is import, ftw or label-studio, and `reference` names the file or the annotation.
     `status` is labelled, skipped, unusable or invalid. `standing` is counts, outranked, revised,
-    deleted, withdrawn or invalid. `fields` is None for a mask. `brought_from` lists the workspaces
-    that it came through, from the one where it was made.
+    deleted, withdrawn, invalid or check. `fields` is None for a mask. `brought_from` lists the
+    workspaces that it came through, from the one where it was made.
     """
 
     id: int
@@ -355,4 +371,13 @@ class Studio:
     url: str
     login_file: Path
     invite_url: str | None
+    wait: Callable[[], None] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Assisting:
+    """Label Studio at `server` asks `url` for outlines. `wait` blocks until it is interrupted."""
+
+    server: str
+    url: str
     wait: Callable[[], None] = field(repr=False)

@@ -59,6 +59,7 @@ class AnnotationSettings(Section):
     instructions: str | None = None
     layout: Literal["switch", "plain"] = "switch"
     double_share: Share = 0.0
+    check_share: Share = 0.0
 
 
 class ModelSettings(Section):

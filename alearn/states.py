@@ -69,6 +69,8 @@ class Standing(StrEnum):
     """Its annotation is gone from Label Studio."""
     WITHDRAWN = "withdrawn"
     INVALID = "invalid"
+    CHECK = "check"
+    """It was asked for only to measure its annotator against a trusted label."""
 
 
 class Action(StrEnum):

@@ -308,6 +308,22 @@ class Workspace:
         with self._open("pull") as campaign:
             return pull(campaign) if file is None else pull_file(campaign, Path(file))
 
+    def review(self, n: int = 10, *, dry_run: bool = False, pull: bool = True) -> results.Reviewed:
+        """Send flagged, skipped and disputed chips back to the annotators. Return them and why.
+
+        Args:
+            n: How many of the labels that a model which has not seen them disputes most.
+            dry_run: Only say which would be sent.
+            pull: First take what annotators have finished.
+        """
+        from alearn.steps.pull import pull_first
+        from alearn.steps.review import review
+
+        with self._open("review", imagery=True) as campaign:
+            if pull:
+                pull_first(campaign)
+            return review(campaign, n, dry_run)
+
     def import_(
         self,
         fields: File,
@@ -321,6 +337,7 @@ class Workspace:
 
         Args:
             fields: Field polygons. Without `done` or `presence_only`, complete for all that waits.
+                The folder of a `qgis` package stands for its fields, unknown ground and ticks.
             unknown: Polygons of the ground that was not surveyed.
             done: `selection.gpkg` with `done` ticked, or polygons around the finished ground.
             presence_only: `fields` is partial: other ground is unknown, and other chips still wait.
@@ -335,16 +352,17 @@ class Workspace:
         with self._open("import") as campaign:
             return import_(campaign, options)
 
-    def qgis(self, folder: File | None = None) -> Path:
-        """Write the waiting chips' imagery and pre-annotations for a GIS, and return the folder.
+    def qgis(self, folder: File | None = None, *, annotators: Sequence[str] = ()) -> Path:
+        """Write the waiting chips as a QGIS project, with outlines to correct. Return its folder.
 
         Args:
             folder: Where. By default, in the round's own.
+            annotators: Names. The chips are dealt out, into a package for each in the folder.
         """
         from alearn.steps.qgis import qgis
 
         with self._open("qgis", imagery=True) as campaign:
-            return qgis(campaign, _path(folder))
+            return qgis(campaign, _path(folder), _several(annotators))
 
     def labels(self, chip: int | None = None) -> results.LabelHistory:
         """Return every revision of every label: who said what, and which counts.
@@ -641,18 +659,39 @@ class Workspace:
 
     @contextmanager
     def studio(self, host: str = "127.0.0.1", port: int = 8080) -> Iterator[results.Studio]:
-        """Run the workspace's own Label Studio for the length of a `with` block.
+        """Run the workspace's own Label Studio, with `assist`, for the length of a `with` block.
 
         Args:
             host: "0.0.0.0" opens it to the network.
             port: To listen on.
         """
+        from alearn.steps.assist import assist
         from alearn.steps.studio import studio
 
         with self._open(None) as campaign:
             folder = campaign.studio_folder
-        with _refusals(), studio(folder, host, port) as running:
+        with (
+            _refusals(),
+            studio(folder, host, port) as (running, address),
+            assist(self.root, "127.0.0.1", 0, None, address),
+        ):
             yield running
+
+    @contextmanager
+    def assist(
+        self, host: str = "127.0.0.1", port: int = 9090, *, url: str | None = None
+    ) -> Iterator[results.Assisting]:
+        """Propose outlines to a team's own Label Studio, for the length of a `with` block.
+
+        Args:
+            host: "0.0.0.0" lets a server on another machine reach it. Only that server is answered.
+            port: To listen on.
+            url: How the server reaches it, if not by this machine's name and that port.
+        """
+        from alearn.steps.assist import assist
+
+        with _refusals(), assist(self.root, host, port, url) as assisting:
+            yield assisting
 
     @contextmanager
     def _open(self, writer: str | None, imagery: bool = False) -> Iterator["Campaign"]:

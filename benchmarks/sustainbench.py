@@ -4,14 +4,21 @@ import numpy as np
 import pandas as pd
 import rasterio
 import shapely
+import torch
 from affine import Affine
 from harness import sample_data
 from PIL import Image
 from pyproj import Transformer
+from scipy.special import softmax
+
+from alearn.chips.chip import Chip, Grid
+from alearn.model import checkpoint
+from alearn.model.torch_engine import TorchEngine
 
 CRS = "EPSG:2154"
 PIXEL = 6.7
 SIZE = 224
+MIN_PIXELS = 89
 INIT_OPTIONS = ["--chip-size", SIZE, "--boundary-width", 3]
 
 
@@ -39,6 +46,17 @@ def write_folder(chips, folder, labelled=True):
                 raster.write(bands)
     chips[["aoi_id", "split"]].to_parquet(folder / "chips_france.parquet")
     return folder
+
+
+def predicted(chips, model):
+    """For each of these rows: the chip, a checkpoint's probabilities on it, and its true classes."""
+    engine = TorchEngine.of(checkpoint.load(model), torch.device("cpu"))
+    for row in chips.itertuples():
+        window_a, window_b, (truth,) = _rasters(row, labelled=True).values()
+        bands = np.concatenate([window_a, window_b], dtype="float32")
+        grid = Grid(CRS, Affine(PIXEL, 0, row.west, 0, -PIXEL, row.north), SIZE)
+        chip = Chip(row.indices, grid, bands, np.ones((SIZE, SIZE), bool))
+        yield chip, softmax(engine.logits(bands[None])[0], axis=0), truth
 
 
 def _rasters(chip, labelled):

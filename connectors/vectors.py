@@ -69,7 +69,7 @@ def words(frame: gpd.GeoDataFrame, column: str) -> list[str]:
     return list(frame[column].astype("string").fillna("").str.strip().str.lower())
 
 
-def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame]) -> None:
+def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame], multi: bool = False) -> None:
     """Write polygons in the format that the suffix names. Only a GeoPackage takes several."""
     suffix = path.suffix.lower()
     for name, frame in layers.items():
@@ -80,8 +80,9 @@ def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame]) -> None:
         try:
             # Shapefiles warn of each column name that they shorten.
             with warnings.catch_warnings(action="ignore"):
+                kind = "MultiPolygon" if multi or frame.empty else None
                 pyogrio.write_dataframe(
-                    placed, path, layer=name, geometry_type=None if len(frame) else "MultiPolygon"
+                    placed, path, layer=name, geometry_type=kind, promote_to_multi=multi or None
                 )
         except (DataSourceError, DataLayerError, ValueError) as error:
             raise VectorError(

@@ -13,6 +13,7 @@ from alearn.campaign.sources import scene_of
 from alearn.chips.chip import Chip, Grid
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
+from alearn.labels.views import MARGIN
 from alearn.scoring.blocks import Place
 from alearn.states import Aside, Split
 from connectors.errors import RasterError
@@ -71,6 +72,10 @@ class Chips:
 
     def read(self, id: int, landcover: bool = False) -> Chip:
         return self.reader.chip(*self.place(id), self.landcover.map if landcover else None)
+
+    def surroundings(self, id: int) -> Chip:
+        """The chip with the margin that annotators see around it."""
+        return self.reader.surroundings(*self.place(id), round(self.size * MARGIN))
 
     def usable(self, ids: Iterable[int], landcover: bool = False) -> Iterator[Chip]:
         """Read chips, and set aside those that cannot be read or lack too much imagery."""

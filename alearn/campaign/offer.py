@@ -10,17 +10,18 @@ from alearn.evaluation.protocol import Protocol
 from alearn.labels.tracing import trace_lightly
 from alearn.progress import track
 from alearn.states import Split
-from alearn.store.tables import Pick
+from alearn.store.store import Store
+from alearn.store.tables import Pick, Recall
 from connectors.label_studio.tasks import Region
 
 
-def pre_annotations(chips: Chips, picks: Sequence[Pick]) -> Iterator[tuple[int, list[Polygon]]]:
+def pre_annotations(chips: Chips, chip_ids: Sequence[int]) -> Iterator[tuple[int, list[Polygon]]]:
     """Each chip's id and predicted fields, in pixels.
 
     Held-out chips get none, so that the yardstick does not lean toward the model that it measures.
     """
     model = chips.store.models.in_use()
-    ids = [pick.chip_id for pick in picks if chips.split(pick.chip_id) is Split.TRAIN]
+    ids = [id for id in chip_ids if chips.split(id) is Split.TRAIN]
     if model is None or not ids:
         return
     protocol = Protocol.of(chips.campaign.settings)
@@ -30,5 +31,14 @@ def pre_annotations(chips: Chips, picks: Sequence[Pick]) -> Iterator[tuple[int, 
         yield prediction.chip.id, trace_lightly(prediction.classes(protocol.masked), min_pixels)
 
 
-def offered_regions(pick: Pick) -> list[Region]:
-    return [Region(**region) for region in pick.offered or ()]
+def offered_regions(sent: Pick | Recall) -> list[Region]:
+    return [Region(**region) for region in sent.offered or ()]
+
+
+def offers_under(store: Store, key: str) -> dict[int, Pick | Recall]:
+    """What was sent in the project of a round or a review, by chip."""
+    sent: dict[int, Pick | Recall] = {recall.chip_id: recall for recall in store.recalls.of(key)}
+    for round in store.rounds.all():
+        if round.key == key:
+            sent |= {pick.chip_id: pick for pick, _ in store.rounds.picks(round.number)}
+    return sent

@@ -19,6 +19,8 @@ from alearn.store.tables import Pick
 FIELDS_FILE = "fields.gpkg"
 UNKNOWN_FILE = "unknown.gpkg"
 IMAGERY_FILES = "imagery-{}.tif"
+VIEWS_FILE = "views.tif"
+PROJECT_FILE = "project.qgs"
 
 
 def note_package(chips: Chips, picks: Sequence[Pick], fields: Path) -> None:

@@ -9,12 +9,12 @@ from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import UNKNOWN
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.review import Review, disagreement, doubt
-from alearn.labels.corrections import corrections
-from alearn.labels.editing import Handling, handling
+from alearn.labels.corrections import corrections, idle_cuts
+from alearn.labels.editing import Handling, handling, relabelled
 from alearn.labels.history import Ruling
 from alearn.results import Flag
 from alearn.scoring.blocks import agriculture_share
-from alearn.states import LabelStatus, Origin, Standing
+from alearn.states import LabelStatus, Standing
 from alearn.store.tables import Label, Pick, Round
 from connectors.label_studio.address import project_link
 from connectors.label_studio.tasks import parse_annotation
@@ -27,16 +27,18 @@ def review_round(sets: LabelledSets, round: Round) -> Review:
     ruled = rulings(store, ids)
     annotations = defaultdict(list)
     for label in store.labels.revisions(ids):
-        if label.round == round.number and label.origin is Origin.LABEL_STUDIO:
+        if label.round == round.number and label.round_key == round.key:
             annotations[label.chip_id].append(label)
     review = Review(round.number)
+    reviews = store.recalls.review_keys()
     for pick, counting in picks:
         ruling = ruled[pick.chip_id]
         made = annotations[pick.chip_id]
         newest = {label.reference: label for label in made}  # a withdrawn one took its time too
         review.annotations += len(newest)
         review.seconds += sum(label.seconds or 0 for label in newest.values())
-        flagged = list(_from_history(made, ruling))
+        is_reviewed = counting is not None and counting.round_key in reviews
+        flagged = [] if is_reviewed else list(_from_history(made, ruling))
         if counting and counting in made and _drops_own_fields(pick, counting):
             flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
         if counting and counting in made and counting.status is LabelStatus.LABELLED:
@@ -88,18 +90,26 @@ def _examine(
     doubts = [doubt(annotation, unchanged, agriculture)]
     if corrected.hollowed:
         doubts.append("a field drawn over an outline leaves an L-shaped rest of it as a field")
+    if idle_cuts(annotation.regions, fields, grid.size):
+        doubts.append("a cut divides nothing, since it crosses no field from side to side")
+    labels = {region.label for region in relabelled(annotation.regions, offered)}
+    for stray in sorted(labels - {"unsure"}):
+        doubts.append(f"an offered field was relabelled {stray}, perhaps by a stray key")
+    if annotation.has_prompts:
+        doubts.append("a proposed outline was neither accepted nor refused, and is not saved")
     others = [
         rival
         for rival in rivals
         if rival.status is LabelStatus.LABELLED and rival.annotator != label.annotator
     ]
     if others:
-        review.agreement.append(_agreement(sets, label, others[-1]))
+        review.agreement.append(agreement(sets, label, others[-1]))
         doubts.append(disagreement(review.agreement[-1]))
     return doubts
 
 
-def _agreement(sets: LabelledSets, one: Label, other: Label) -> Counts:
+def agreement(sets: LabelledSets, one: Label, other: Label) -> Counts:
+    """Of two labels of a chip, with `one` as the truth, on the ground that both know."""
     first = sets.example(one)
     second = sets.example(other)
     first.truth[second.truth == UNKNOWN] = UNKNOWN

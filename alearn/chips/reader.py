@@ -44,6 +44,18 @@ class ChipReader:
             agriculture = landcover.agriculture(grid.crs, grid.transform, valid.shape)
         return Chip(id, grid, pixels, valid, agriculture)
 
+    def surroundings(self, id: int, scene: Scene, row: int, col: int, margin: int) -> Chip:
+        """A chip with `margin` more pixels on each side, which are missing beyond its scene."""
+        side = self.size + 2 * margin
+        wanted = Window(col - margin, row - margin, side, side)
+        held = wanted.intersection(Window(0, 0, scene.width, scene.height))
+        pixels, valid = self.pixels(scene, held)
+        top = held.row_off - wanted.row_off
+        left = held.col_off - wanted.col_off
+        padding = (top, side - top - held.height), (left, side - left - held.width)
+        grid = scene.grid(row - margin, col - margin, side)
+        return Chip(id, grid, np.pad(pixels, ((0, 0), *padding)), np.pad(valid, padding))
+
     def pixels(self, scene: Scene, window: Window) -> Pixels:
         parts = [self._part(part, window) for part in scene.parts]
         pixels = np.concatenate([bands for bands, _ in parts], dtype=np.float32)

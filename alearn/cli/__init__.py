@@ -34,6 +34,8 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         labelling.studio,
         labelling.push,
         labelling.pull,
+        labelling.review,
+        labelling.assist,
         labelling.qgis,
         labelling.import_,
         labelling.cancel,

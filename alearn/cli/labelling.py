@@ -20,13 +20,31 @@ def studio(
     host: Annotated[str, Option(help="0.0.0.0 opens it to your network.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 8080,
 ) -> None:
-    """Run a Label Studio for this workspace, until Ctrl-C."""
+    """Run a Label Studio for this workspace, with click-to-outline, until Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # take the server down with us
     with suppress(KeyboardInterrupt), Workspace(context.obj).studio(host, port) as running:
         say(f"Label Studio is running at {running.url}")
         say(f"Log in with the email and password in {running.login_file}")
         say(f"Annotators sign up at {running.invite_url}")
         next_step("leave this running; in another terminal, alearn select or alearn push")
+        running.wait()
+
+
+def assist(
+    context: Context,
+    host: Annotated[
+        str, Option(help="0.0.0.0 if Label Studio is on another machine.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 9090,
+    url: Annotated[
+        str | None, Option(help="How Label Studio reaches this, if not by host and port.")
+    ] = None,
+) -> None:
+    """Serve click-to-outline to your team's own Label Studio, until Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave the projects as they were
+    with suppress(KeyboardInterrupt), Workspace(context.obj).assist(host, port, url=url) as running:
+        say(f"Label Studio at {running.server} gets its outlines from {running.url}")
+        next_step("leave this running; annotators reload the page, and turn on Auto-Annotation")
         running.wait()
 
 
@@ -57,24 +75,48 @@ def pull(
     conclude(pulled, as_json, lines, step)
 
 
+def review(
+    context: Context,
+    n: Annotated[int, Option(min=0, help="How many labels that a model disputes to add.")] = 10,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say which would be sent.")] = False,
+    no_pull: NoPull = False,
+    as_json: AsJson = False,
+) -> None:
+    """Send flagged, skipped and disputed chips back to the annotators, each with the reason."""
+    reviewed = Workspace(context.obj).review(n, dry_run=dry_run, pull=not no_pull)
+    lines = [
+        f"Chip {sent.chip}{f', by {sent.annotator}' if sent.annotator else ''}: {sent.reason}."
+        for sent in reviewed.chips
+    ]
+    lines.append(f"{'Would send' if dry_run else 'Sent'} {counted(len(lines), 'chip')} back.")
+    step = annotate_at(reviewed.project_url) if reviewed.project_url else "alearn finetune"
+    conclude(reviewed, as_json, lines, "the same command without --dry-run" if dry_run else step)
+
+
 def qgis(
     context: Context,
     folder: Annotated[
         Path | None, Argument(metavar="[DIR]", help="Default: in the round's folder.")
     ] = None,
+    annotators: Annotated[
+        str | None, Option(metavar="ANA,BO", help="Deal the chips out, in a package for each.")
+    ] = None,
 ) -> None:
-    """Write the waiting chips' imagery and outlines as GeoTIFF and GeoPackage, for a GIS."""
-    written = Workspace(context.obj).qgis(folder)
-    say(f"Wrote {written}. Correct fields.gpkg, and tick `done` in selection.gpkg as you go.")
-    fields, unknown, done = (
-        shlex.quote(str(written / f"{name}.gpkg")) for name in ("fields", "unknown", "selection")
-    )
-    next_step(f"alearn import {fields} --unknown {unknown} --done {done}")
+    """Write the waiting chips as a QGIS project, with the model's outlines to correct."""
+    names = [] if annotators is None else [name.strip() for name in annotators.split(",")]
+    written = Workspace(context.obj).qgis(folder, annotators=names)
+    packages = [written / name for name in names] or [written]
+    for package in packages:
+        say(f"Wrote {package / 'project.qgs'}")
+    say("Open it in QGIS, correct `fields`, and tick `done` in `chips` as you go.")
+    next_step("; ".join(f"alearn import {shlex.quote(str(package))}" for package in packages))
 
 
 def import_(
     context: Context,
-    fields: Annotated[Path, Argument(help="Field polygons, in any vector format.")],
+    fields: Annotated[
+        Path, Argument(help="Field polygons in any vector format, or a `qgis` package.")
+    ],
     unknown: Unknown = None,
     done: Annotated[
         Path | None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from shapely import Geometry, Polygon
+from shapely import Geometry, LineString, Polygon
 
 from alearn.labels.editing import Handling, handling
 from connectors.label_studio.tasks import Region
@@ -50,6 +50,17 @@ def corrections(
         else:
             hollowed += any(_is_hollow_remainder(shell, outline, drawn) for shell in near)
     return Corrections(len(ids), kept, len(present) - kept, hollowed)
+
+
+def idle_cuts(regions: Sequence[Region], fields: Sequence[Polygon], size: int) -> int:
+    """How many cuts divide nothing: they lie mostly inside fields, and not along their edges."""
+    strokes = [region.points for region in regions if region.label == "cut"]
+    if not strokes:
+        return 0
+    inside = shapely.union_all([field.buffer(-0.1) for field in fields])
+    farmed = shapely.union_all(fields)
+    lines = [LineString(np.array(points) / 100 * size) for points in strokes if len(points) > 1]
+    return sum((line & inside).length >= 0.9 * (line & farmed).length for line in lines)
 
 
 def _is_hollow_remainder(field: Polygon, outline: Geometry, drawn: list[Geometry]) -> bool:

@@ -3,30 +3,26 @@
 - A `field` drawn over another carves itself out of it.
 - A `not_field` cuts a hole, and spares any field that lies within it.
 - A `join` across several fields makes them one.
+- A `cut` splits the fields that it crosses. Its way back to the first point is no part of it.
 - `unsure` is unknown ground.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import combinations
+from functools import reduce
+from itertools import combinations, groupby
 
 import numpy as np
 import shapely
-from shapely import Geometry, Polygon
+from shapely import Geometry, LineString, Polygon
 
 from alearn.chips.chip import Grid
+from alearn.labels.cutting import cut
 from alearn.labels.outlines import Outlines, polygons_of
+from alearn.labels.shapes import PRECISION, SLIVER, gaps_between, grown, rounded
+from alearn.labels.snapping import snapped, without_slivers
 from connectors.label_studio.tasks import Region
-
-SNAP = 0.006
-"""A vertex placed within this share of the chip's width from the frame was meant to be on it."""
-
-SLIVER = 1.5
-"""What a carving leaves is dropped if it is nowhere wider than this many pixels."""
-
-PRECISION = 2**-12
-"""Shapes are rounded to this share of a pixel, which keeps overlays of any scribble valid."""
 
 GAP = 3
 """A join closes a gap that it crosses along its whole length, if no wider than this in pixels."""
@@ -47,9 +43,12 @@ class _Shape:
     geometry: Geometry
 
 
-def to_regions(fields: Sequence[Polygon], size: int) -> list[Region]:
-    """Fields in pixels as rings to offer. A hole that no field fills becomes a `not_field`."""
+def to_regions(
+    fields: Sequence[Polygon], size: int, unknown: Sequence[Polygon] = ()
+) -> list[Region]:
+    """Shapes in pixels as rings to offer. A hole that no field fills becomes a `not_field`."""
     rings = [("field", field.exterior) for field in fields]
+    rings += [("unsure", area.exterior) for area in unknown]
     holes = [Polygon(ring) for field in fields for ring in field.interiors]
     farmed = shapely.union_all(fields) if holes else None
     rings += [("not_field", hole.exterior) for hole in holes if (hole - farmed).area > 0.5]
@@ -72,25 +71,55 @@ def handling(region: Region, offered: Sequence[Region]) -> Handling:
     return Handling.UNTOUCHED if same else Handling.EDITED
 
 
+def relabelled(regions: Sequence[Region], offered: Sequence[Region]) -> list[Region]:
+    """The offered fields that have another label now. A label's key does that to a selected one."""
+    fields = {offer.id for offer in offered if offer.label == "field"}
+    return [region for region in regions if region.id in fields and region.label != "field"]
+
+
 def resolve(
     regions: Sequence[Region], offered: Sequence[Region], grid: Grid, min_pixels: float
 ) -> Outlines:
-    """The fields and unknown ground that an annotation's regions stand for."""
-    ours = {vertex for region in offered for vertex in _vertices(region)}
-    shapes = [
-        _Shape(region.label, handling(region, offered), _geometry(region, ours, grid.size))
-        for region in regions
-        if len(region.points) >= 3
-    ]
+    """The fields and unknown ground that an annotation's regions stand for, within the frame."""
+    shapes = _shapes(regions, offered, grid.size)
     by_label = {
-        label: [shape for shape in shapes if shape.label == label and shape.geometry.area > 0]
-        for label in ("field", "not_field", "join", "unsure")
+        label: [shape for shape in shapes if shape.label == label]
+        for label in ("field", "not_field", "unsure")
     }
-    fields = _carve(by_label["field"], by_label["not_field"], min_pixels)
-    for join in by_label["join"]:
-        fields = _join(fields, join.geometry)
+    fields = _carve(by_label["field"], by_label["not_field"], min_pixels, grid.size)
+    gestures = [shape for shape in shapes if shape.label in ("cut", "join")]
+    for label, alike in groupby(gestures, lambda shape: shape.label):  # in the order of drawing
+        drawn = [shape.geometry for shape in alike]
+        fields = cut(fields, drawn) if label == "cut" else reduce(_join, drawn, fields)
     unknown = polygons_of(shape.geometry for shape in by_label["unsure"])
     return Outlines(tuple(map(grid.to_ground, fields)), tuple(map(grid.to_ground, unknown)))
+
+
+def _shapes(regions: Sequence[Region], offered: Sequence[Region], size: int) -> list[_Shape]:
+    """The regions in pixels, repaired. What the annotator placed snaps to what was there before."""
+    ours = {vertex for region in offered for vertex in _vertices(region)}
+    slips = [region for region in relabelled(regions, offered) if region.label in ("cut", "join")]
+    meant = [replace(region, label="field") if region in slips else region for region in regions]
+    handled = [(handling(region, offered), region) for region in meant if len(region.points) >= 3]
+    frame = shapely.box(0, 0, size, size)
+    shapes: list[_Shape] = []
+    for how, region in sorted(handled, key=lambda pair: pair[0]):
+        ring = np.array(region.points) / 100 * size
+        if region.label == "cut":
+            stroke = shapely.remove_repeated_points(LineString(ring), 0.01)
+            if stroke.length > 0.01:
+                shapes.append(_Shape("cut", how, stroke))
+            continue
+        if how is Handling.UNTOUCHED:
+            geometry = rounded(Polygon(ring))
+        else:
+            placed = np.array([vertex not in ours for vertex in _vertices(region)])
+            fields = [shape.geometry for shape in shapes if shape.label == "field"]
+            ring = snapped(ring, placed, fields if region.label == "field" else [], size)
+            geometry = shapely.MultiPolygon(polygons_of([rounded(Polygon(ring)) & frame]))
+        if geometry.area > 0:
+            shapes.append(_Shape(region.label, how, rounded(geometry)))
+    return shapes
 
 
 def _vertices(region: Region) -> list[tuple[float, ...]]:
@@ -98,54 +127,42 @@ def _vertices(region: Region) -> list[tuple[float, ...]]:
     return [tuple(point) for point in np.round(region.points, 3).tolist()]
 
 
-def _geometry(region: Region, ours: set[tuple[float, ...]], size: int) -> Geometry:
-    """The region in pixels, repaired. Only vertices that the annotator placed are snapped."""
-    points = np.array(region.points) / 100
-    placed = np.array([[vertex not in ours] for vertex in _vertices(region)])
-    points[placed & (points < SNAP)] = 0
-    points[placed & (points > 1 - SNAP)] = 1
-    return _rounded(Polygon(points * size))
-
-
-def _rounded(shape: Geometry) -> Geometry:
-    valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
-    return shapely.set_precision(valid, PRECISION)
-
-
-def _grown(shape: Geometry, *distances: float) -> Geometry:
-    """Buffered by each distance in turn, with its corners kept square."""
-    shape = shapely.set_precision(shape, 0)
-    for distance in distances:
-        shape = shape.buffer(distance, join_style="mitre")
-    return _rounded(shape)
-
-
-def _carve(fields: list[_Shape], holes: list[_Shape], min_pixels: float) -> list[Polygon]:
+def _carve(
+    fields: list[_Shape], holes: list[_Shape], min_pixels: float, size: int
+) -> list[Polygon]:
     tree = shapely.STRtree([field.geometry for field in fields])
-    carved = []
+    carved: list[Polygon] = []
+    worked: list[int] = []
     for index, field in enumerate(fields):
         near = tree.query(field.geometry, predicate="intersects")
         near = near[near != index]
         near = near[~shapely.touches(field.geometry, tree.geometries[near])]  # as most only do
-        cuts = [fields[i] for i in near if _wins(fields[i], field, i > index)]
-        cuts += [hole for hole in holes if _cuts(hole, field)]
-        carved += _remainder(field.geometry, cuts, min_pixels)
+        takers = [fields[i] for i in near if _wins(fields[i], field, i > index)]
+        takers += [hole for hole in holes if _pierces(hole, field)]
+        parts = _remainder(field.geometry, takers, min_pixels)
+        if field.handling is not Handling.UNTOUCHED:
+            worked += range(len(carved), len(carved) + len(parts))
+        carved += parts
+    hollow = shapely.union_all([hole.geometry for hole in holes])
+    for index in worked:
+        others = carved[:index] + carved[index + 1 :]
+        carved[index] = without_slivers(carved[index], others, hollow, size)
     return carved
 
 
-def _remainder(field: Geometry, cuts: list[_Shape], min_pixels: float) -> list[Polygon]:
-    """What the cuts leave, less the thin rim that an inexact tracing leaves along old edges."""
-    cuts = [cut for cut in cuts if (cut.geometry & field).area > 0.05]
-    if not cuts:
+def _remainder(field: Geometry, takers: list[_Shape], min_pixels: float) -> list[Polygon]:
+    """What the takers leave, less the thin rim that an inexact tracing leaves along old edges."""
+    takers = [taker for taker in takers if (taker.geometry & field).area > 0.05]
+    if not takers:
         return polygons_of([field])
-    taken = shapely.union_all([cut.geometry for cut in cuts])
+    taken = shapely.union_all([taker.geometry for taker in takers])
     rest = field - taken
-    if all(cut.label == "not_field" and field.contains(cut.geometry) for cut in cuts):
+    if all(taker.label == "not_field" and field.contains(taker.geometry) for taker in takers):
         return polygons_of([rest])
-    body = _grown(rest, -SLIVER / 2, SLIVER / 2)
-    thin = polygons_of([rest - _grown(body, 2 * PRECISION)])
+    body = grown(rest, -SLIVER / 2, SLIVER / 2)
+    thin = polygons_of([rest - grown(body, 2 * PRECISION)])
     rims = shapely.MultiPolygon([part for part in thin if part.dwithin(taken, 0.1)])
-    parts = polygons_of([rest - _grown(rims, 2 * PRECISION)])
+    parts = polygons_of([rest - grown(rims, 2 * PRECISION)])
     floor = min(min_pixels, field.area / 2)
     return [part for part in parts if part.area >= floor and (part & body).area > 0]
 
@@ -161,7 +178,7 @@ def _wins(other: _Shape, field: _Shape, is_later: bool) -> bool:
     return bool(other.geometry.area < field.geometry.area)
 
 
-def _cuts(hole: _Shape, field: _Shape) -> bool:
+def _pierces(hole: _Shape, field: _Shape) -> bool:
     """A hole spares islands. An offered one also yields to a field that was drawn to fill it."""
     if not hole.geometry.intersects(field.geometry):
         return False
@@ -182,18 +199,9 @@ def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
     others = [field for field, hit in zip(fields, crossed, strict=True) if not hit]
     joined = [field for field, hit in zip(fields, crossed, strict=True) if hit]
     parts = shapely.union_all(joined)
-    whole = shapely.union_all([parts, *_gaps(joined, join)])
+    gaps = gaps_between(combinations(joined, 2), GAP)
+    whole = shapely.union_all([parts, *(gap for gap in gaps if gap.intersects(join))])
     if len(polygons_of([whole])) > 1:  # a wider gap is bridged only where the join was drawn
         whole |= join & parts.convex_hull
-    whole = _rounded(whole.simplify(1e-3)) - shapely.union_all(others)
+    whole = rounded(whole.simplify(1e-3)) - shapely.union_all(others)
     return others + [part for part in polygons_of([whole]) if (part & parts).area > 1e-3]
-
-
-def _gaps(fields: list[Polygon], join: Geometry) -> list[Polygon]:
-    """The narrow ground between two of the fields, where the join crosses it."""
-    parts = shapely.union_all(fields)
-    narrow = _grown(parts, GAP / 2, -GAP / 2) - parts
-    reaches = [_grown(field, GAP) for field in fields]
-    shared = polygons_of(one & other for one, other in combinations(reaches, 2))
-    gaps = polygons_of([narrow & _rounded(shapely.union_all(shared))])
-    return [gap for gap in gaps if gap.intersects(join)]

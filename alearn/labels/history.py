@@ -29,6 +29,7 @@ class Statement:
     task: str | None = None
     presence_only: bool = False
     in_bulk: bool = False
+    is_check: bool = False
 
     @property
     def is_tracing(self) -> bool:
@@ -82,8 +83,8 @@ def timestamp(moment: datetime | None = None) -> str:
 def decide(history: History) -> Ruling:
     """Rule on every label of a chip.
 
-    Withdrawn, deleted and invalid revisions are void. Of the rest, each annotation or file speaks
-    through its newest, and `_best` chooses among those.
+    Withdrawn, deleted and invalid revisions are void, and so are checks. Of the rest, each
+    annotation or file speaks through its newest, and `_best` chooses among those.
     """
     statements = sorted(set(history.statements), key=_age)
     standings = {}
@@ -112,6 +113,8 @@ def _void(statement: Statement, history: History) -> Standing | None:
         return Standing.WITHDRAWN
     if action is not Action.UNDELETE and _is_deleted(statement, history.listings):
         return Standing.DELETED
+    if statement.is_check:
+        return Standing.CHECK
     return Standing.INVALID if statement.status is LabelStatus.INVALID else None
 
 

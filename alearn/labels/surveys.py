@@ -17,6 +17,8 @@ from connectors.vectors import layer_names, read_polygons
 MARGIN = 4
 """Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
 
+ASSIGNED = "alearn_assignment"
+
 COVERED = 0.99
 """A shape covers a chip if it holds this share of it."""
 
@@ -85,7 +87,8 @@ class Survey:
     """A file of fields and, if it has gaps, a file of the ground that it leaves unknown.
 
     A `labels.gpkg` of alearn's `is_ours`. It speaks only of some chips, which it lists in `chips`
-    unless it is from before that layer.
+    unless it is from before that layer. A `qgis` package that was made for one person lists their
+    chips and name in `assigned`.
     """
 
     fields: Layer
@@ -93,6 +96,7 @@ class Survey:
     presence_only: bool = False
     is_ours: bool = False
     chips: Layer | None = None
+    assigned: Layer | None = None
 
     @classmethod
     def read(cls, fields: Path, unknown: Path | None, presence_only: bool = False) -> "Survey":
@@ -106,7 +110,17 @@ class Survey:
         if chips and not chips.names_chips:
             chips = None
         gaps = Layer(unknown, "unknown") if unknown else None
-        return cls(layer, gaps, presence_only, is_ours or chips is not None, chips)
+        assigned = Layer(fields, ASSIGNED) if ASSIGNED in names else None
+        return cls(layer, gaps, presence_only, is_ours or chips is not None, chips, assigned)
+
+    @property
+    def annotator(self) -> str | None:
+        if self.assigned is None:
+            return None
+        return next(map(str, self.assigned.table.get("annotator", ())), None)
+
+    def speaks_for(self, chip_id: int) -> bool:
+        return self.assigned is None or chip_id in self.assigned.chip_ids()
 
     def on(self, grid: Grid, twins: Collection[int] = ()) -> Outlines:
         """What it says of a chip. `twins` are other chips on that ground, as of another year."""

@@ -18,6 +18,11 @@ CLIPPED = 1.0
 EQUALISED = 0.5
 """How far a straight stretch is bent toward giving every tone an equal number of pixels."""
 
+MARGIN = 1 / 8
+"""Of a chip's width, shown on each side of it, so that a field at its edge can be judged."""
+
+DIMMED = 0.55
+
 MISSING = np.array([(255, 0, 255), (40, 0, 40)], np.uint8)
 NIR_RED_GREEN = [3, 0, 1]
 
@@ -31,12 +36,22 @@ VIEWS: dict[str, Callable[[Chip], NDArray[np.float32]]] = {
 
 def render(chip: Chip, view: str) -> Picture:
     """One view, stretched to this chip alone. Missing pixels are a magenta chequer."""
-    rows, cols = np.indices(chip.valid.shape) // 4
-    picture: Picture = MISSING[(rows + cols) % 2]
-    if chip.valid.any():
-        bands = [_stretch(band[chip.valid]) for band in VIEWS[view](chip)]
-        picture[chip.valid] = np.round(np.column_stack(bands) * 255)
+    return _render(chip, view, np.ones_like(chip.valid))
+
+
+def render_with_margin(surroundings: Chip, view: str) -> Picture:
+    """As `render`, with the margin dimmed, and black where it has no imagery."""
+    inside = without_margin(surroundings)
+    picture = _render(surroundings, view, inside)
+    picture[~inside] = picture[~inside] * DIMMED
+    picture[~inside & ~surroundings.valid] = 0
     return picture
+
+
+def without_margin(surroundings: Chip) -> NDArray[np.bool_]:
+    """Which pixels are the chip's own."""
+    size = round(surroundings.grid.size / (1 + 2 * MARGIN))
+    return np.pad(np.ones((size, size), bool), (surroundings.grid.size - size) // 2)
 
 
 def to_png(picture: Picture) -> bytes:
@@ -45,9 +60,18 @@ def to_png(picture: Picture) -> bytes:
     return buffer.getvalue()
 
 
-def _stretch(values: NDArray[np.float32]) -> NDArray[np.float64]:
+def _render(chip: Chip, view: str, stretched_to: NDArray[np.bool_]) -> Picture:
+    rows, cols = np.indices(chip.valid.shape) // 4
+    picture: Picture = MISSING[(rows + cols) % 2]
+    if (sample := chip.valid & stretched_to).any():
+        bands = [_stretch(band[chip.valid], band[sample]) for band in VIEWS[view](chip)]
+        picture[chip.valid] = np.round(np.column_stack(bands) * 255)
+    return picture
+
+
+def _stretch(values: NDArray[np.float32], sample: NDArray[np.float32]) -> NDArray[np.float64]:
     """To 0-1. Equalising spends tones on the fields even when a town or a cloud sets the range."""
-    levels = np.percentile(values, np.linspace(CLIPPED, 100 - CLIPPED, 33))
+    levels = np.percentile(sample, np.linspace(CLIPPED, 100 - CLIPPED, 33))
     if levels[0] == levels[-1]:
         return np.asarray(0.5 + np.sign(values - levels[0]) / 2)
     straight = (levels - levels[0]) / (levels[-1] - levels[0])

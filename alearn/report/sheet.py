@@ -12,11 +12,13 @@ from alearn.report.rendering import render_page
 from alearn.settings import Settings
 from strategies import STRATEGIES, Choice
 
+HELD_OUT = "Held out: it measures the model, and is traced from nothing."
+
 
 def render_sheet(
     settings: Settings, shown: Iterable[tuple[Choice, Chip, Classes | None]], total: int
 ) -> str:
-    """`shown` holds the first of the `total` picks, each with its chip and its prediction."""
+    """`shown` holds some of the `total` picks, each with its chip and its prediction."""
     exhibits = []
     for choice, chip, predicted in shown:
         pictures = {"window A": render(chip, "a"), "window B": render(chip, "b")}
@@ -26,5 +28,6 @@ def render_sheet(
             classes = np.nan_to_num(chip.agriculture, nan=UNKNOWN).astype(int)
             pictures["land cover"] = PALETTE[classes]
         uris = {name: data_uri(to_png(picture)) for name, picture in pictures.items()}
-        exhibits.append((choice, STRATEGIES[choice.strategy].reason, uris))
+        reason = HELD_OUT if choice.strategy == "holdout" else STRATEGIES[choice.strategy].reason
+        exhibits.append((choice, reason, uris))
     return render_page("sheet.html", settings, exhibits=exhibits, total=total, legend=LEGEND)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from alearn.evaluation.annotators import Work
 from alearn.evaluation.review import Review
 from alearn.results import Change, Evaluation, Row
 
@@ -34,6 +35,7 @@ class Summary:
     reviews: list[Review] = field(default_factory=list)
     open_round: int | None = None
     base_round: int = 0
+    team: dict[str, Work] = field(default_factory=dict)
 
     @property
     def judged_on(self) -> str | None:

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from alearn.campaign import packages, scope
-from alearn.campaign.campaign import LABELS_FILE, Campaign
+from alearn.campaign.campaign import LABELS_FILE, SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import new_label, store_from_file
 from alearn.campaign.layers import update_label_files
@@ -41,6 +42,7 @@ class ImportOptions:
 def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     """A dry run does all that an import does, and is rolled back."""
     chips = Chips(campaign)
+    options = _with_files_of_package(options)
     survey = Survey.read(options.fields, options.unknown, options.presence_only)
     if options.done:
         outlines = _of_finished_chips(chips, survey, options.done)
@@ -56,6 +58,20 @@ def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     return imported
 
 
+def _with_files_of_package(options: ImportOptions) -> ImportOptions:
+    folder = options.fields
+    if (folder / packages.FIELDS_FILE).is_file() and (folder / SELECTION_FILE).is_file():
+        return replace(
+            options,
+            fields=folder / packages.FIELDS_FILE,
+            unknown=options.unknown or folder / packages.UNKNOWN_FILE,
+            done=options.done or folder / SELECTION_FILE,
+        )
+    if package := next(folder.glob(f"*/{packages.PROJECT_FILE}"), None):
+        raise LabelError(f"{folder} holds several packages. Import each, such as {package.parent}.")
+    return options
+
+
 def label_waiting(campaign: Campaign, survey: Survey, may_be_empty: bool) -> None:
     """Answer for the annotators of a simulation."""
     chips = Chips(campaign)
@@ -68,7 +84,7 @@ def label_waiting(campaign: Campaign, survey: Survey, may_be_empty: bool) -> Non
 
 
 def _of_finished_chips(chips: Chips, survey: Survey, done: Path) -> dict[int, Outlines]:
-    picks = scope.finished(chips, done, survey)
+    picks = _within_package(survey, scope.finished(chips, done, survey))
     sent = scope.latest_picks(chips.store)
     told_apart = packages.packaged_chips(survey, sent.values())
     if survey.is_ours:
@@ -110,9 +126,8 @@ def _traced_in_its_round(chips: Chips, survey: Survey) -> list[int]:
 
 def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
     sent = scope.latest_picks(chips.store)
-    picks = scope.waiting_or_corrected(
-        chips.store, portable(survey.fields.path, chips.campaign.root)
-    )
+    reference = portable(survey.fields.path, chips.campaign.root)
+    picks = _within_package(survey, scope.waiting_or_corrected(chips.store, reference))
     packaged = packages.packaged_chips(survey, sent.values())
     outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], packaged)
     untouched = packages.untouched(chips, picks, outlines) if packaged else set()
@@ -144,6 +159,17 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
     return {id: found for id, found in outlines.items() if id not in spared}
 
 
+def _within_package(survey: Survey, picks: list[Pick]) -> list[Pick]:
+    """One person's package says nothing of the others' chips."""
+    theirs = [pick for pick in picks if survey.speaks_for(pick.chip_id)]
+    if not theirs:
+        raise LabelError(
+            f"{survey.fields.path} is the package of {survey.annotator}, and none of its chips "
+            "waits or is ticked. Tick `done` for them, and import the package's folder."
+        )
+    return theirs
+
+
 def _label(
     chips: Chips, survey: Survey, outlines: dict[int, Outlines], ticked: bool, dry_run: bool
 ) -> Imported:
@@ -157,13 +183,13 @@ def _label(
     had_label = {id for id in outlines if store.labels.counting(id)}
     sent = scope.latest_picks(store)
     proposed = edits_only(chips, outlines, reference, ticked) if survey.is_ours else outlines
+    about: dict[str, Any] = {"reference": reference, "annotator": survey.annotator}
     labels = [
-        new_label(
-            id, found, round=sent[id].round or None, origin=Origin.IMPORT, reference=reference
-        )
+        new_label(id, found, round=sent[id].round or None, origin=Origin.IMPORT, **about)
         for id, found in proposed.items()
     ]
-    stored = store_from_file(store, labels, one_by_one=ticked or survey.is_ours)
+    is_one_by_one = ticked or survey.is_ours or survey.assigned is not None
+    stored = store_from_file(store, labels, one_by_one=is_one_by_one)
     counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
     if outranked := {label.chip_id for label in stored} - counting:
         log.info("A complete tracing still counts on %s.", chip_list(outranked))

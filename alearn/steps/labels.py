@@ -12,6 +12,7 @@ from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import outlines_of, rulings, store_decisions
 from alearn.campaign.layers import update_label_files
+from alearn.campaign.team import name_of
 from alearn.errors import LabelError
 from alearn.labels.history import timestamp
 from alearn.results import Decided, LabelHistory, Revision
@@ -97,7 +98,7 @@ def _matching(campaign: Campaign, chosen: LabelFilter) -> list[Label]:
         labels = [
             label
             for label in labels
-            if name in (label.annotator, (_annotator(store, label) or "").casefold())
+            if name in (label.annotator, (name_of(store, label) or "").casefold())
         ]
     if chosen.source:
         labels = _from_source(campaign, labels, chosen.source)
@@ -142,12 +143,6 @@ def _standings(store: Store, labels: Sequence[Label]) -> dict[int, Standing]:
     return {label.id: ruled[label.chip_id].standings[label.id] for label in labels}
 
 
-def _annotator(store: Store, label: Label) -> str | None:
-    """Their email if the server has told it, or else their id there."""
-    emails: dict[str | None, str] = store.properties.get("annotators", {}).get(label.round_key, {})
-    return emails.get(label.annotator, label.annotator)
-
-
 def _revision(store: Store, label: Label, standing: Standing) -> Revision:
     return Revision(
         id=label.id,
@@ -156,7 +151,7 @@ def _revision(store: Store, label: Label, standing: Standing) -> Revision:
         round=label.round,
         origin=label.origin.value,
         reference=label.reference,
-        annotator=_annotator(store, label),
+        annotator=name_of(store, label),
         made_at=label.made_at,
         status=label.status.value,
         standing=standing.value,

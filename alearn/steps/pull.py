@@ -11,7 +11,7 @@ from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import new_label, rulings, settle
 from alearn.campaign.layers import update_label_files
-from alearn.campaign.offer import offered_regions
+from alearn.campaign.offer import offered_regions, offers_under
 from alearn.campaign.review import review_round
 from alearn.campaign.server import connect, project_of
 from alearn.campaign.sets import LabelledSets
@@ -23,7 +23,7 @@ from alearn.progress import track
 from alearn.results import Pulled
 from alearn.states import LabelStatus, Origin, RoundState, Standing
 from alearn.store.store import Store
-from alearn.store.tables import Label, Pick, Round, TaskListing
+from alearn.store.tables import Label, Pick, Recall, TaskListing
 from alearn.words import counted
 from connectors.errors import ConnectorError, LabelStudioError, ProjectGoneError
 from connectors.label_studio.client import Client
@@ -33,10 +33,11 @@ log = logging.getLogger(__name__)
 
 
 def pull(campaign: Campaign) -> Pulled:
-    """Take new, edited and deleted annotations from the project of every round."""
+    """Take new, edited and deleted annotations from the project of every round and review."""
     client = campaign.resources.enter_context(connect(campaign))
     rounds = [round for round in campaign.store.rounds.all() if round.project_id is not None]
-    if not rounds:
+    reviews = campaign.store.recalls.review_keys()
+    if not rounds and not reviews:
         raise RoundError("No round has been sent to Label Studio. Send one with `alearn push`.")
     intake = _Intake(campaign)
     for round in rounds:
@@ -49,9 +50,10 @@ def pull(campaign: Campaign) -> Pulled:
             continue
         round.server = client.url
         round.project_id = project
-        tasks = client.tasks(project)
-        _learn_emails(campaign.store, client, round, tasks)
-        intake.store_tasks(round, tasks)
+        intake.store_project(client, project, round.key)
+    for key in reviews:
+        if review := client.find_project(key, None):
+            intake.store_project(client, review, key)
     is_open = {round.number for round in rounds if round.state is RoundState.OPEN}
     return intake.summary(intake.changed_rounds | is_open)
 
@@ -60,12 +62,12 @@ def pull_file(campaign: Campaign, path: Path) -> Pulled:
     """Take the annotations of an export made in Label Studio's own interface."""
     tasks = read_export(path)
     rounds = {round.key: round for round in campaign.store.rounds.all()}
-    if stranger := next((task for task in tasks if task.meta.get("round_key") not in rounds), None):
+    keys = [*rounds, *campaign.store.recalls.review_keys()]
+    if stranger := next((task for task in tasks if task.meta.get("round_key") not in keys), None):
         origin = f"project {stranger.project}, which alearn did not make"
         if "workspace" in stranger.meta:
-            origin = (
-                f"round {stranger.meta.get('round')} of a workspace {stranger.meta['workspace']!r}"
-            )
+            part = f"round {number}" if (number := stranger.meta.get("round")) else "a review"
+            origin = f"{part} of a workspace {stranger.meta['workspace']!r}"
         raise LabelError(
             f"{path} is an export of {origin}. It belongs to no round of this workspace, "
             f"{campaign.settings.name!r} in {campaign.root}. Export the one that `alearn status` "
@@ -74,14 +76,15 @@ def pull_file(campaign: Campaign, path: Path) -> Pulled:
     intake = _Intake(campaign)
     exported = {task.meta["round_key"] for task in tasks}
     for key in sorted(exported):
-        intake.store_tasks(rounds[key], [task for task in tasks if task.meta["round_key"] == key])
-    return intake.summary({rounds[key].number for key in exported})
+        intake.store_tasks(key, [task for task in tasks if task.meta["round_key"] == key])
+    return intake.summary({rounds[key].number for key in exported if key in rounds})
 
 
 def pull_first(campaign: Campaign) -> None:
     """Pull before a round ends, and insist on it only while annotations could be left behind."""
     rounds = campaign.store.rounds
-    if all(round.project_id is None for round in rounds.all()):
+    is_pushed = any(round.project_id is not None for round in rounds.all())
+    if not is_pushed and not campaign.store.recalls.review_keys():
         return
     try:
         pulled = pull(campaign)
@@ -101,7 +104,7 @@ def pull_first(campaign: Campaign) -> None:
 
 
 class _Intake:
-    """Stores what is new in tasks, a round at a time, and keeps count of it."""
+    """Stores what is new in tasks, a project at a time, and keeps count of it."""
 
     def __init__(self, campaign: Campaign) -> None:
         self.changed_rounds: set[int] = set()
@@ -110,14 +113,19 @@ class _Intake:
         self._new = 0
         self._withdrawn = 0
 
-    def store_tasks(self, round: Round, tasks: Sequence[Task]) -> None:
-        picks = {str(pick.chip_id): pick for pick, _ in self._store.rounds.picks(round.number)}
-        ours = [task for task in tasks if task.chip_id in picks]
-        ids = [pick.chip_id for pick in picks.values()]
+    def store_project(self, client: Client, project: int, key: str) -> None:
+        tasks = client.tasks(project)
+        _learn_emails(self._store, client, key, tasks)
+        self.store_tasks(key, tasks)
+
+    def store_tasks(self, key: str, tasks: Sequence[Task]) -> None:
+        sent = {str(id): offer for id, offer in offers_under(self._store, key).items()}
+        ours = [task for task in tasks if task.chip_id in sent]
+        ids = [offer.chip_id for offer in sent.values()]
         newest = {
             label.reference: label.made_at
             for label in self._store.labels.revisions(ids)
-            if label.round_key == round.key
+            if label.round_key == key
         }
         deleted = self._deleted(ids)
         revisions = []
@@ -127,15 +135,15 @@ class _Intake:
                 # An older copy, as a stale export holds, adds nothing that could count.
                 if timestamp(annotation.updated_at) > newest.get(reference, ""):
                     newest[reference] = timestamp(annotation.updated_at)
-                    revisions.append(self._label(round, picks[task.chip_id], task, annotation))
+                    revisions.append(self._label(key, sent[task.chip_id], task, annotation))
         self._store.labels.add(revisions)
-        self._store.labels.add(self._new_listings(round, ours))
+        self._store.labels.add(self._new_listings(key, ours))
         changed = settle(self._store, ids)
         self._chips.campaign.save()
         self._new += len(revisions)
         self._withdrawn += len(self._deleted(ids) - deleted)
         if revisions or changed:
-            self.changed_rounds.add(round.number)
+            self.changed_rounds |= {pick.round for pick in sent.values() if isinstance(pick, Pick)}
 
     def summary(self, numbers: set[int]) -> Pulled:
         """With the flags of these rounds."""
@@ -153,16 +161,16 @@ class _Intake:
             if standing is Standing.DELETED
         }
 
-    def _new_listings(self, round: Round, tasks: Sequence[Task]) -> list[TaskListing]:
+    def _new_listings(self, key: str, tasks: Sequence[Task]) -> list[TaskListing]:
         known = {
             (row.task_id, row.listed_at, *row.annotations)
             for row in self._store.labels.listings()
-            if row.round_key == round.key
+            if row.round_key == key
         }
         listings = [
             TaskListing(
                 chip_id=int(task.chip_id),
-                round_key=round.key,
+                round_key=key,
                 task_id=task.id,
                 listed_at=timestamp(task.listed_at),
                 annotations=sorted(_reference(task, annotation) for annotation in task.annotations),
@@ -174,22 +182,23 @@ class _Intake:
             row for row in listings if (row.task_id, row.listed_at, *row.annotations) not in known
         ]
 
-    def _label(self, round: Round, pick: Pick, task: Task, annotation: Annotation) -> Label:
+    def _label(self, key: str, sent: Pick | Recall, task: Task, annotation: Annotation) -> Label:
         status = _status(annotation)
         problem = annotation.problem
         outlines = Outlines()
         if status is LabelStatus.LABELLED:
             try:
-                outlines = self._outlines(pick, annotation)
+                outlines = self._outlines(sent, annotation)
             except GEOSException:
                 status = LabelStatus.INVALID
                 problem = "its outlines are too tangled to be made into fields"
         return new_label(
-            pick.chip_id,
+            sent.chip_id,
             outlines,
             status,
-            round=round.number,
-            round_key=round.key,
+            round=self._round_of(sent),
+            round_key=key,
+            is_check=isinstance(sent, Recall) and not sent.reason,
             origin=Origin.LABEL_STUDIO,
             reference=_reference(task, annotation),
             annotator=annotation.annotator,
@@ -200,10 +209,16 @@ class _Intake:
             problem=problem,
         )
 
-    def _outlines(self, pick: Pick, annotation: Annotation) -> Outlines:
-        grid = self._chips.grid(pick.chip_id)
+    def _round_of(self, sent: Pick | Recall) -> int | None:
+        """An answer to a review stands in for the label that was sent back."""
+        if isinstance(sent, Pick):
+            return sent.round
+        return self._store.labels.get(sent.label_id).round if sent.reason else None
+
+    def _outlines(self, sent: Pick | Recall, annotation: Annotation) -> Outlines:
+        grid = self._chips.grid(sent.chip_id)
         min_pixels = self._chips.campaign.settings.min_field_area / grid.pixel_area
-        outlines = resolve(annotation.regions, offered_regions(pick), grid, min_pixels)
+        outlines = resolve(annotation.regions, offered_regions(sent), grid, min_pixels)
         return (
             Outlines(unknown=outlines.unknown) if "no_fields" in annotation.statuses else outlines
         )
@@ -221,12 +236,12 @@ def _reference(task: Task, annotation: Annotation) -> str:
     return f"chip {task.chip_id}, task {task.id}, annotation {annotation.id}"
 
 
-def _learn_emails(store: Store, client: Client, round: Round, tasks: Sequence[Task]) -> None:
+def _learn_emails(store: Store, client: Client, key: str, tasks: Sequence[Task]) -> None:
     """Annotations name their authors by id alone. A token that may not list users leaves it so."""
     by_round = store.properties.get("annotators", {})
-    known = by_round.get(round.key, {})
+    known = by_round.get(key, {})
     authors = {annotation.annotator for task in tasks for annotation in task.annotations}
     if authors - known.keys():
         with suppress(LabelStudioError):
             emails = {id: email for id, email in client.emails().items() if id in authors}
-            store.properties.set("annotators", by_round | {round.key: known | emails})
+            store.properties.set("annotators", by_round | {key: known | emails})

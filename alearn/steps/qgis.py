@@ -1,81 +1,130 @@
-"""Writes the waiting chips out for editing in a GIS."""
+"""Writes the waiting chips out as a QGIS project."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import rasterio
-from rasterio.windows import Window
 
 from alearn.campaign import layers
+from alearn.campaign.backdrop import write_imagery, write_views
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.offer import pre_annotations
-from alearn.campaign.packages import FIELDS_FILE, IMAGERY_FILES, UNKNOWN_FILE, note_package
+from alearn.campaign.packages import (
+    FIELDS_FILE,
+    IMAGERY_FILES,
+    PROJECT_FILE,
+    UNKNOWN_FILE,
+    VIEWS_FILE,
+    note_package,
+)
+from alearn.chips.chip import reproject
 from alearn.errors import RoundError
 from alearn.files import atomic, keep_aside
+from alearn.labels.snapping import reach
+from alearn.labels.surveys import ASSIGNED
 from alearn.progress import track
+from alearn.store.tables import Pick
+from alearn.words import counted
+from connectors.qgis import Project
 from connectors.vectors import write_layers
+from strategies import shuffled
 
-BANDS = [f"{window} {band}" for window in "AB" for band in ("red", "green", "blue", "NIR")]
+NAME = re.compile(r"\w([\w .@'-]{0,60}\w)?")
+"""It names a folder, on any system."""
 
 
-def qgis(campaign: Campaign, folder: Path | None) -> Path:
-    store = campaign.store
-    picks = store.rounds.waiting()
+def qgis(campaign: Campaign, folder: Path | None, annotators: Sequence[str]) -> Path:
+    picks = campaign.store.rounds.waiting()
     if not picks:
         raise RoundError("No chips are waiting for labels. Open a round with `alearn select`.")
-    chips = Chips(campaign)
     folder = folder or campaign.round_folder(picks[-1].round) / "qgis"
-    by_file = defaultdict(list)
-    for pick in picks:
-        by_file[IMAGERY_FILES.format(store.chips.get(pick.chip_id).source_id)].append(pick.chip_id)
-    for name in (FIELDS_FILE, UNKNOWN_FILE, SELECTION_FILE):
-        if (folder / name).exists():
-            raise RoundError(f"{folder / name} exists, and may hold edits. Name another folder.")
-    fields: list[layers.Feature] = [
-        (id, chips.grid(id).to_ground(field), {})
-        for id, offered in pre_annotations(chips, picks)
-        for field in offered
-    ]
-    crs = layers.common_crs(chips, (pick.chip_id for pick in picks))
-    keys = {round.number: round.key for round in store.rounds.all()}
-    with atomic(folder / FIELDS_FILE) as scratch:  # so that the files appear together
-        for name, ids in track(by_file.items(), "Writing imagery"):
-            _write_imagery(chips, ids, scratch.with_name(name))
-        write_layers(scratch, {"fields": layers.table(chips, fields, crs, "chip_id")})
-        unknown = layers.table(chips, [], crs, "chip_id")
-        write_layers(scratch.with_name(UNKNOWN_FILE), {"unknown": unknown})
-        layers.write_selection(chips, picks, keys, scratch.with_name(SELECTION_FILE))
-        note_package(chips, picks, scratch)
-        campaign.save()
-        for name in by_file:
-            if (folder / name).exists():
-                keep_aside(folder / name)
+    shares = _dealt(campaign, picks, annotators) if annotators else {"": picks}
+    for annotator in shares:
+        for name in (FIELDS_FILE, UNKNOWN_FILE, SELECTION_FILE):
+            if (path := folder / annotator / name).exists():
+                raise RoundError(f"{path} exists, and may hold edits. Name another folder.")
+    chips = Chips(campaign)
+    for annotator, theirs in shares.items():
+        _write_package(chips, theirs, folder / annotator, annotator)
     return folder.resolve()
 
 
-def _write_imagery(chips: Chips, ids: list[int], path: Path) -> None:
-    """One layer for a scene, on its own grid. The ground between the chips takes no space."""
-    scene = chips.place(ids[0]).scene
-    with rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        width=scene.width,
-        height=scene.height,
-        count=len(BANDS),
-        dtype="float32",
-        nodata=np.nan,
-        crs=scene.crs,
-        transform=scene.transform,
-        tiled=True,
-        sparse_ok=True,
-        compress="deflate",
-    ) as raster:
-        raster.descriptions = BANDS
-        for id in ids:
-            chip = chips.read(id)
-            place = chips.place(id)
-            pixels = np.where(chip.valid, chip.bands, np.nan)
-            raster.write(pixels, window=Window(place.col, place.row, chips.size, chips.size))
+def _dealt(campaign: Campaign, picks: list[Pick], names: Sequence[str]) -> dict[str, list[Pick]]:
+    """In turns, so that each gets their share of the best chips. `double_share` go to two."""
+    for index, name in enumerate(names):
+        if not NAME.fullmatch(name):
+            raise RoundError(f"{name!r} cannot name a package. Use letters, digits and spaces.")
+        if name.casefold() in map(str.casefold, names[:index]):
+            raise RoundError(f"{name} is named twice. Give each annotator a name of their own.")
+    if len(names) > len(picks):
+        raise RoundError(f"There is only {counted(len(picks), 'chip')} to deal. Name fewer people.")
+    order = shuffled(np.array([pick.chip_id for pick in picks]), campaign.settings.seed + 1)
+    doubled = order[: round(len(picks) * campaign.settings.annotation.double_share)]
+    shares: dict[str, list[Pick]] = {name: [] for name in names}
+    for index, pick in enumerate(picks):
+        turns = [index, index + 1] if index in doubled else [index]
+        for name in {names[turn % len(names)] for turn in turns}:
+            shares[name].append(pick)
+    return shares
+
+
+def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str) -> None:
+    store = chips.store
+    ids = [pick.chip_id for pick in picks]
+    by_file = defaultdict(list)
+    for id in ids:
+        by_file[IMAGERY_FILES.format(store.chips.get(id).source_id)].append(id)
+    crs = layers.common_crs(chips, ids)
+    fields: list[layers.Feature] = [
+        (id, chips.grid(id).to_ground(field), {})
+        for id, offered in pre_annotations(chips, ids)
+        for field in offered
+    ]
+    tables = {"fields": layers.table(chips, fields, crs, "chip_id")}
+    if annotator:
+        frames = [(id, chips.grid(id).footprint, {"annotator": annotator}) for id in ids]
+        tables[ASSIGNED] = layers.table(chips, frames, crs, "chip_id")
+    unknown = layers.table(chips, [], crs, "chip_id")
+    keys = {round.number: round.key for round in store.rounds.all()}
+    with atomic(folder / FIELDS_FILE) as scratch:  # so that the files appear together
+        for name, of_scene in track(by_file.items(), "Writing imagery"):
+            write_imagery(chips, of_scene, scratch.with_name(name))
+        write_views(chips, ids, scratch.with_name(VIEWS_FILE))
+        # As multipolygons, since QGIS cannot save a merged or split field into a plain layer.
+        write_layers(scratch, tables, multi=True)
+        write_layers(scratch.with_name(UNKNOWN_FILE), {"unknown": unknown})
+        layers.write_selection(chips, picks, keys, scratch.with_name(SELECTION_FILE))
+        project = _project(chips, ids, crs, annotator)
+        scratch.with_name(PROJECT_FILE).write_text(project.xml(), "utf-8")
+        note_package(chips, picks, scratch)
+        chips.campaign.save()
+        for name in (*by_file, VIEWS_FILE, PROJECT_FILE):
+            if (folder / name).exists():
+                keep_aside(folder / name)
+
+
+def _project(chips: Chips, ids: list[int], layer_crs: str, annotator: str) -> Project:
+    surroundings = chips.surroundings(ids[0]).grid
+    frames = {}
+    for rank, id in enumerate(ids, start=1):
+        grid = chips.grid(id)
+        frames[f"{rank:03}: chip {id}"] = reproject(
+            grid.footprint, grid.crs, surroundings.crs
+        ).bounds
+    return Project(
+        title=", ".join(filter(None, [chips.campaign.settings.name, annotator])),
+        crs=surroundings.crs,
+        layer_crs=layer_crs,
+        extent=surroundings.footprint.bounds,
+        bookmarks=frames,
+        snapping=reach(chips.size) * abs(surroundings.transform.a),
+        files={
+            "fields": FIELDS_FILE,
+            "unknown": UNKNOWN_FILE,
+            "selection": SELECTION_FILE,
+            "views": VIEWS_FILE,
+        },
+    )

@@ -14,6 +14,7 @@ from alearn.campaign.models import engine_of, fault_of
 from alearn.campaign.outputs import write_output
 from alearn.campaign.review import review_round
 from alearn.campaign.sets import LabelledSets
+from alearn.campaign.team import work_by_annotator
 from alearn.report import gallery
 from alearn.report.page import render_report
 from alearn.report.pool import PoolMap, ScoredPool
@@ -69,6 +70,7 @@ def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:
         reviews=[review for review in reviews if review.annotations],
         open_round=current.number if current else None,
         base_round=store.models.base_round(),
+        team=work_by_annotator(sets),
     )
 
 

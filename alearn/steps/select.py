@@ -68,9 +68,10 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     plan = _without_model(options, plan) if store.models.in_use() is None else plan
     candidates = gather(chips, plan, options.within, options.fast, options.scheduler)
     choices = _choose(chips, candidates, plan)
+    held_out = _held_out(chips, options.holdout, plan.seed)
     if options.sheet:
-        _write_sheet(chips, choices, options.sheet)
-    choices += _held_out(chips, options.holdout, plan.seed)
+        _write_sheet(chips, choices, held_out, options.sheet)
+    choices += held_out
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
     if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates.scoring else None
@@ -133,7 +134,7 @@ def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
         log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
 
 
-def _write_sheet(chips: Chips, choices: list[Choice], path: Path) -> None:
+def _write_sheet(chips: Chips, choices: list[Choice], held_out: list[Choice], path: Path) -> None:
     from alearn.report.sheet import render_sheet
 
     campaign = chips.campaign
@@ -141,11 +142,13 @@ def _write_sheet(chips: Chips, choices: list[Choice], path: Path) -> None:
     engine = engine_of(campaign, model) if model else None
     masked = Protocol.of(campaign.settings).masked
     shown = []
-    for choice in track(choices[:ON_SHEET], "Drawing the sheet"):
+    for choice in track(choices[:ON_SHEET] + held_out[:ON_SHEET], "Drawing the sheet"):
         chip = chips.read(choice.id, landcover=True)
-        predicted = next(engine.predict([chip])).classes(masked) if engine else None
+        predicted = None
+        if engine and choice not in held_out:
+            predicted = next(engine.predict([chip])).classes(masked)
         shown.append((choice, chip, predicted))
-    write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices)))
+    write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices + held_out)))
 
 
 def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:

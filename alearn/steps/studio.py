@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from alearn.results import Studio
+from connectors.label_studio.address import Address
 from connectors.label_studio.client import Client
 from connectors.label_studio.server import serve
 
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def studio(folder: Path, host: str, port: int) -> Iterator[Studio]:
+def studio(folder: Path, host: str, port: int) -> Iterator[tuple[Studio, Address]]:
     log.info("Starting Label Studio. The first start takes a minute or so.")
     with serve(folder, host, port) as server:
         name = socket.gethostname() if host == "0.0.0.0" else host
@@ -27,4 +28,4 @@ def studio(folder: Path, host: str, port: int) -> Iterator[Studio]:
                 "whoever has the invite link can change or delete any project. Use it only on a "
                 "network that you trust, or behind a VPN or an HTTPS proxy."
             )
-        yield Studio(server.address.url, server.login_file, invite, server.wait)
+        yield Studio(server.address.url, server.login_file, invite, server.wait), server.address

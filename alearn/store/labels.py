@@ -20,6 +20,7 @@ STATED = (
     "annotator",
     "presence_only",
     "in_bulk",
+    "is_check",
 )
 
 

@@ -10,6 +10,7 @@ from alearn.store import database
 from alearn.store.chips import ChipRows
 from alearn.store.labels import Labels
 from alearn.store.models import Models
+from alearn.store.recalls import Recalls
 from alearn.store.records import Outputs, Properties
 from alearn.store.rounds import Rounds
 from alearn.store.scores import Metrics, ScoreBlocks
@@ -23,6 +24,7 @@ from alearn.store.tables import (
     ModelChoice,
     Output,
     Pick,
+    Recall,
     Round,
     Source,
     TaskListing,
@@ -38,6 +40,7 @@ class Store:
         self.chips = ChipRows(session)
         self.labels = Labels(session)
         self.rounds = Rounds(session)
+        self.recalls = Recalls(session)
         self.models = Models(session)
         self.scores = ScoreBlocks(session)
         self.metrics = Metrics(session)
@@ -61,6 +64,7 @@ class Store:
         session = self._session
         region = select(ChipRow.id).join(Source).where(~col(Source.retain))
         labels = select(Label.id).where(col(Label.chip_id).in_(region))
+        session.exec(delete(Recall))
         session.exec(update(ChipRow).where(col(ChipRow.id).in_(region)).values(label_id=None))
         session.exec(delete(LabelDecision).where(col(LabelDecision.label_id).in_(labels)))
         session.exec(delete(Label).where(col(Label.chip_id).in_(region)))

@@ -187,10 +187,24 @@ class Label(SQLModel, table=True):
     round_key: str | None = None
     presence_only: bool = False
     in_bulk: bool = False
+    is_check: bool = False
     problem: str | None = None
     """Why an invalid annotation cannot be read."""
     brought_from: list[str] = Field(default_factory=list, sa_type=JSON)
     """The folders of the workspaces that it came through, from the one where it was made."""
+
+
+class Recall(SQLModel, table=True):
+    """A chip that has a label, sent to annotators again in the project that `key` marks.
+
+    One for review has a `reason`. A check has none, and lies unmarked among a round's chips.
+    """
+
+    key: str = Field(primary_key=True)
+    chip_id: int = Field(foreign_key="chip.id", primary_key=True)
+    label_id: int = Field(foreign_key="label.id")
+    reason: str | None = None
+    offered: list[dict[str, Any]] = Field(sa_type=JSON)
 
 
 class TaskListing(SQLModel, table=True):

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from platformdirs import user_data_path
 
 from connectors.errors import LabelStudioError
 from connectors.locations import without_secrets
@@ -11,6 +14,7 @@ from connectors.locations import without_secrets
 URL = "LABEL_STUDIO_URL"
 TOKEN = "LABEL_STUDIO_API_KEY"
 LOGIN_FILE = "login.json"
+NAME_FILE = "server-name.txt"
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,32 @@ def find_address(studio_folder: Path) -> Address | None:
         raise LabelStudioError(f"{TOKEN} holds characters that no token has. Copy it again.")
     if url:
         return Address(url.rstrip("/"), token)
-    if (studio_folder / LOGIN_FILE).exists():
-        login = json.loads((studio_folder / LOGIN_FILE).read_bytes())
+    if (login_file := server_folder(studio_folder) / LOGIN_FILE).exists():
+        login = json.loads(login_file.read_bytes())
         return Address(login["url"], login["token"])
     return None
+
+
+def server_folder(studio_folder: Path) -> Path:
+    """Where a workspace's own server keeps its secrets, and its database, which holds them too.
+
+    People copy and share a workspace, so its `studio_folder` only names that place. One that an
+    earlier version made is the place itself, until its server is next started.
+    """
+    pointer = studio_folder / NAME_FILE
+    if not pointer.exists():
+        return studio_folder
+    name = pointer.read_text("utf-8", "replace").strip()
+    if not re.fullmatch("[0-9a-f]{16}", name):
+        raise LabelStudioError(
+            f"{pointer} names no server. Write the name of a folder of {servers_folder()} in it, "
+            "or delete it to begin with a new server."
+        )
+    return servers_folder() / name
+
+
+def servers_folder() -> Path:
+    return user_data_path("alearn") / "studios"
 
 
 def project_link(url: str, project: int, task: int | None = None) -> str:

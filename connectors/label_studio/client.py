@@ -80,6 +80,46 @@ class Client:
             if self._sdk.projects.get(id=project).total_predictions_number:
                 self.configure(project, model_version=model_version, show_collab_predictions=True)
 
+    def hide_columns(self, project: int, columns: Sequence[str]) -> None:
+        """In the task list that the project opens with, unless someone has arranged one."""
+        with self._explained(project):
+            if not self._request("GET", "/api/dm/views/", project=project).json():
+                hidden = {"explore": columns, "labeling": columns}
+                view = {"title": "Chips", "type": "list", "hiddenColumns": hidden}
+                self._request("POST", "/api/dm/views/", {"project": project, "data": view})
+
+    def attach_backend(self, project: int, url: str, user: str, password: str) -> None:
+        """Let the editor ask `url` for outlines, in place of any backend of the title `user`."""
+        self.detach_backend(project, user)
+        backend = {"project": project, "title": user, "url": url, "is_interactive": True}
+        login = {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
+        with self._explained(project):
+            # The server goes on to subscribe a new backend to all annotations, and fails there if
+            # webhooks may not be local. None is wanted, so the backend's presence is what tells.
+            try:
+                self._request("POST", "/api/ml/", backend | login)
+            except ApiError as error:
+                if error.status_code not in (400, 403):
+                    raise
+            for webhook in self._request("GET", "/api/webhooks/", project=project).json():
+                if webhook["url"] == f"{url.rstrip('/')}/webhook":
+                    self._request("DELETE", f"/api/webhooks/{webhook['id']}/")
+            if not self._backends(project, user):
+                raise LabelStudioError(
+                    f"Label Studio at {self.url} cannot or may not reach {url}. Give --url as that "
+                    "server sees this machine, with --host 0.0.0.0 if it is another. For an "
+                    "address on a private network, the server needs ML_BLOCK_LOCAL_IP=false."
+                )
+
+    def detach_backend(self, project: int, title: str) -> None:
+        with self._explained(project):
+            for id in self._backends(project, title):
+                self._request("DELETE", f"/api/ml/{id}")
+
+    def drafts(self, task: int) -> list[Json]:
+        with self._explained():
+            return list(self._request("GET", f"/api/tasks/{task}/drafts").json())
+
     def uploads(self, project: int) -> dict[str, str]:
         """The URL of each uploaded file, by the name that it was given."""
         with self._explained(project):
@@ -89,8 +129,8 @@ class Client:
         return {path.partition("-")[2]: f"/data/{path}" for path in stored}
 
     def upload(self, project: int, pictures: Mapping[str, bytes]) -> None:
-        """At most 100 PNG files, each under a form field of its own, or only one would be kept."""
-        files = {name: (name, content, "image/png") for name, content in pictures.items()}
+        """At most 100 files, each under a form field of its own, or only one would be kept."""
+        files = {name: (name, content) for name, content in pictures.items()}
         with self._explained(project):
             path = f"/api/projects/{project}/import"
             self._request("POST", path, files=files, commit_to_project="false")
@@ -150,6 +190,10 @@ class Client:
         with self._explained():
             return str(self._request("GET", "/api/invite").json()["invite_url"])
 
+    def _backends(self, project: int, title: str) -> list[int]:
+        backends = self._request("GET", "/api/ml/", project=project).json()
+        return [backend["id"] for backend in backends if backend["title"] == title]
+
     def _pages(self, project: int, size: int, **query: str) -> Iterator[Json]:
         for page in count(1):
             with self._explained(project):
@@ -160,9 +204,13 @@ class Client:
             if page * size >= answer["total"]:
                 return
 
-    def _request(self, method: str, path: str, files: Any = None, **query: Any) -> httpx.Response:
+    def _request(
+        self, method: str, path: str, body: Json | None = None, files: Any = None, **query: Any
+    ) -> httpx.Response:
         headers = self._sdk.get_auth_headers()
-        response = self._http.request(method, path, params=query, files=files, headers=headers)
+        response = self._http.request(
+            method, path, params=query, json=body, files=files, headers=headers
+        )
         if response.is_error:
             raise ApiError(status_code=response.status_code, body=response.text)
         return response

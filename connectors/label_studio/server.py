@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -23,7 +23,13 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from connectors.errors import LabelStudioError
-from connectors.label_studio.address import LOGIN_FILE, Address
+from connectors.label_studio.address import (
+    LOGIN_FILE,
+    NAME_FILE,
+    Address,
+    server_folder,
+    servers_folder,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +40,12 @@ PROGRAM = "ALEARN_LABEL_STUDIO"
 START_SECONDS = 600
 LOCK_SECONDS = 3600
 """How long a task that someone opened and left is kept from the others. The default is a day."""
+
+KEYMAP = {
+    "annotation:skip": {"key": "alt+shift+s", "description": "Skip the task"},
+    "region:delete-all": {"key": "alt+shift+backspace", "description": "Delete all regions"},
+}
+"""By default these are Ctrl+Space and Ctrl+Backspace, and Ctrl is held for drawing."""
 
 QUIET = {
     "COLLECT_ANALYTICS": "false",
@@ -62,19 +74,12 @@ class Server:
 
 
 @contextmanager
-def serve(folder: Path, host: str, port: int) -> Iterator[Server]:
-    """Run a server, with its data and secrets in `folder`, until the block ends."""
+def serve(studio_folder: Path, host: str, port: int) -> Iterator[Server]:
+    """Run the server that a workspace's `studio_folder` names, until the block ends."""
     _require_free(host, port)
     program = os.environ.get(PROGRAM) or _installed()
-    folder.mkdir(mode=0o700, exist_ok=True)
-    try:
-        lock = FileLock(folder / "lock", timeout=0).acquire()
-    except Timeout:
-        raise LabelStudioError(
-            f"This workspace's Label Studio is running already; {folder / LOGIN_FILE} has its "
-            "address. Stop it with Ctrl-C before you start another."
-        ) from None
-    with lock:
+    folder = _private_folder(studio_folder)
+    with _alone_in(folder):
         login = _login(folder, f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}")
         process = _start(program, folder, login, host, port)
         address = Address(login["url"], login["token"])
@@ -85,6 +90,45 @@ def serve(folder: Path, host: str, port: int) -> Iterator[Server]:
         finally:
             process.terminate()
             process.wait()
+
+
+def _alone_in(folder: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(folder / "lock", timeout=0).acquire()
+    except Timeout:
+        raise LabelStudioError(
+            f"This workspace's Label Studio is running already; {folder / LOGIN_FILE} has its "
+            "address. Stop it with Ctrl-C before you start another."
+        ) from None
+
+
+def _private_folder(studio_folder: Path) -> Path:
+    """Make the server's folder, and move into it what an earlier version left in the workspace."""
+    pointer = studio_folder / NAME_FILE
+    studio_folder.mkdir(exist_ok=True)
+    if not pointer.exists():
+        folder = servers_folder() / secrets.token_hex(8)
+        folder.mkdir(mode=0o700, parents=True)
+        with _alone_in(studio_folder):
+            without_lock = shutil.ignore_patterns("lock")
+            shutil.copytree(studio_folder, folder, ignore=without_lock, dirs_exist_ok=True)
+            folder.chmod(0o700)
+            _write_privately(pointer, f"{folder.name}\n")
+    folder = server_folder(studio_folder)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if (studio_folder / LOGIN_FILE).exists() and (folder / LOGIN_FILE).exists():
+        shutil.rmtree(studio_folder / "data", ignore_errors=True)
+        (studio_folder / "server.log").unlink(missing_ok=True)
+        (studio_folder / LOGIN_FILE).unlink()
+        log.info("Label Studio's data and login have moved out of the workspace, to %s.", folder)
+    return folder
+
+
+def _write_privately(path: Path, text: str) -> None:
+    """Whole or not at all, and for its owner alone to read."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as private:
+        private.write(text)
+    Path(private.name).replace(path)
 
 
 def _require_free(host: str, port: int) -> None:
@@ -133,9 +177,7 @@ def _login(folder: Path, url: str) -> dict[str, str]:
         "token": secrets.token_hex(20),
     }
     login |= (json.loads(path.read_bytes()) if path.exists() else {}) | {"url": url}
-    with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as private:
-        json.dump(login, private, indent=2)
-    Path(private.name).replace(path)
+    _write_privately(path, json.dumps(login, indent=2))
     return login
 
 
@@ -152,6 +194,8 @@ def _start(
         "LABEL_STUDIO_USER_TOKEN": login["token"],
         "LABEL_STUDIO_BASE_DATA_DIR": str(folder / "data"),
         "LABEL_STUDIO_TASK_LOCK_TTL": str(LOCK_SECONDS),
+        "LABEL_STUDIO_EDITOR_KEYMAP": json.dumps(KEYMAP),
+        "LABEL_STUDIO_ML_BLOCK_LOCAL_IP": "false",  # outlines are proposed from this machine
     }
     command = [program, "start", "--no-browser", "--enable-legacy-api-token"]
     command += ["--internal-host", host, "--port", str(port), "--log-level", "ERROR"]

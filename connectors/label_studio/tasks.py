@@ -21,10 +21,13 @@ MAX_VERTICES = 20_000
 MAX_COORDINATE = 1e6
 """In percent of the image. No vertex can be dragged so far."""
 
+PROMPTS = ("click", "box")
+"""The editor's tools that ask for an outline."""
+
 
 @dataclass(frozen=True)
 class Region:
-    """One ring, in percent of the image from its top left corner, its first point not repeated."""
+    """One ring, in percent of the chip from its top left corner, its first point not repeated."""
 
     id: str
     label: str
@@ -32,10 +35,25 @@ class Region:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A task's image: a chip, with a `margin` on each side that is a share of the chip's width."""
+
+    margin: float = 0
+
+    def from_chip(self, percent: float) -> float:
+        return (percent + 100 * self.margin) / (1 + 2 * self.margin)
+
+    def to_chip(self, percent: float) -> float:
+        """Rounded, so that an offered vertex comes back as it was sent."""
+        return round(percent * (1 + 2 * self.margin) - 100 * self.margin, 8)
+
+
+@dataclass(frozen=True)
 class Annotation:
     """One person's submitted answer. A skip has no regions, whatever was on the screen.
 
-    Neither has one with a `problem`, which says why it cannot be read.
+    Neither has one with a `problem`, which says why it cannot be read. One that `has_prompts`
+    was submitted with a proposed outline neither accepted nor refused.
     """
 
     id: int
@@ -47,6 +65,7 @@ class Annotation:
     regions: list[Region]
     raw: Json
     problem: str | None = None
+    has_prompts: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,22 +96,37 @@ class TaskState:
     has_draft: bool
 
 
-def prediction(regions: Sequence[Region], size: int, model_version: str) -> Json:
-    """All of a task's pre-annotations in one prediction, since the editor shows only one."""
-    result = [
+def to_results(
+    regions: Sequence[Region], size: int, picture: Picture, tool: str = "fields"
+) -> list[Json]:
+    """Regions of a chip of `size` pixels, as the editor's `tool` would have drawn them."""
+    pixels = round(size * (1 + 2 * picture.margin))
+    return [
         {
             "id": region.id,
-            "from_name": "fields",
+            "from_name": tool,
             "to_name": "image",
             "type": "polygonlabels",
-            "original_width": size,
-            "original_height": size,
+            "original_width": pixels,
+            "original_height": pixels,
             "image_rotation": 0,
-            "value": {"points": region.points, "closed": True, "polygonlabels": [region.label]},
+            "value": {
+                "points": [list(map(picture.from_chip, point)) for point in region.points],
+                "closed": True,
+                "polygonlabels": [region.label],
+            },
         }
         for region in regions
     ]
-    return {"model_version": model_version, "result": result}
+
+
+def to_regions(results: list[Json], picture: Picture) -> list[Region]:
+    """The rings that were drawn as labels. A preview's, and another tool's, are not."""
+    return [
+        _region(result, picture)
+        for result in results
+        if result.get("type") == "polygonlabels" and result.get("from_name", "fields") == "fields"
+    ]
 
 
 def read_export(path: Path) -> list[Task]:
@@ -115,14 +149,17 @@ def read_export(path: Path) -> list[Task]:
 
 
 def parse_task(task: Mapping[str, Any]) -> Task:
-    annotations = [parse_annotation(raw) for raw in task["annotations"]]
+    meta = task.get("meta") or {}
+    # An annotation is stored and read again without its task, so it takes the margin along.
+    margin = {"margin": meta["margin"]} if "margin" in meta else {}
+    annotations = [parse_annotation(raw | margin) for raw in task["annotations"]]
     stated = (task.get("total_annotations") or 0) + (task.get("cancelled_annotations") or 0)
     is_whole = task.get("updated_at") and len(annotations) >= stated
     return Task(
         id=task["id"],
         project=task.get("project"),
         chip_id=str(task["data"].get("chip_id")),
-        meta=task.get("meta") or {},
+        meta=meta,
         annotations=annotations,
         listed_at=_time(task["updated_at"]) if is_whole else None,
     )
@@ -134,7 +171,9 @@ def parse_annotation(raw: Json) -> Annotation:
     seconds = raw.get("lead_time")
     is_timed = isinstance(seconds, int | float) and 0 <= seconds < math.inf
     try:
-        statuses, regions = _read_results([] if skipped else raw["result"] or [])
+        results = [] if skipped else raw["result"] or []
+        statuses = _statuses(results)
+        regions = to_regions(results, Picture(raw.get("margin", 0)))
         problem = _problem(regions)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
         problem = "it has a coordinate that is no number, or a region of an unknown form"
@@ -148,13 +187,13 @@ def parse_annotation(raw: Json) -> Annotation:
         regions=[] if problem else regions,
         raw={key: value for key, value in raw.items() if key != "prediction"},
         problem=problem,
+        has_prompts=not problem and any(part.get("from_name") in PROMPTS for part in results),
     )
 
 
-def _read_results(results: list[Json]) -> tuple[frozenset[str], list[Region]]:
+def _statuses(results: list[Json]) -> frozenset[str]:
     choices = (part["value"]["choices"] for part in results if part.get("from_name") == "status")
-    regions = [_region(result) for result in results if result.get("type") == "polygonlabels"]
-    return frozenset().union(*choices), regions
+    return frozenset().union(*choices)
 
 
 def _problem(regions: list[Region]) -> str | None:
@@ -172,8 +211,9 @@ def _time(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _region(result: Json) -> Region:
+def _region(result: Json, picture: Picture) -> Region:
     value = result["value"]
     # The editor lets a label be toggled off. The ring was drawn all the same, as a field.
     label = (value.get("polygonlabels") or ["field"])[0]
-    return Region(result.get("id", ""), label, [[float(x), float(y)] for x, y in value["points"]])
+    points = [[picture.to_chip(float(x)), picture.to_chip(float(y))] for x, y in value["points"]]
+    return Region(result.get("id", ""), label, points)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from alearn.labels.corrections import Corrections, corrections
+from alearn.labels.corrections import Corrections, corrections, idle_cuts
 from alearn.labels.editing import resolve, to_regions
 from connectors.label_studio.tasks import Region
 from tests.helpers import grid
@@ -35,8 +35,8 @@ def test_a_cut_through_the_middle_leaves_two_fields():
     assert areas([LEFT, ring("new", 20, 10, 30, 50)], [LEFT]) == [400, 400, 800]
 
 
-def test_the_rim_of_an_inexact_tracing_is_dropped():
-    assert areas([LEFT, ring("new", 10.5, 10.5, 20, 49.5)], [LEFT]) == [370.5, 1200]
+def test_an_inexact_tracing_leaves_no_rim():
+    assert areas([LEFT, ring("new", 10.5, 10.5, 20, 49.5)], [LEFT]) == [400, 1200]
 
 
 def test_a_field_drawn_around_an_offered_one_replaces_it():
@@ -97,14 +97,82 @@ def test_holes_and_unsure_ground():
     assert [area.area for area in outlines.unknown] == [20_000]
 
 
+def stroke(*points):
+    return Region("c", "cut", [list(point) for point in points])
+
+
+@pytest.mark.parametrize(
+    ("strokes", "expected", "idle"),
+    [
+        ([stroke((20, 5), (20, 30), (20, 55))], [400, 1200, 1200], 0),
+        ([stroke((20, 12), (20, 30), (20, 48))], [400, 1200, 1200], 0),
+        ([stroke((5, 20), (40, 20), (85, 20))], [300, 400, 900, 1200], 0),
+        ([stroke((5, 20), (40, 20), (55, 20))], [400, 1200, 1200], 0),
+        ([stroke((20, 5), (20, 20), (5, 20))], [100, 1200, 1500], 0),
+        (
+            [stroke((20, 5), (20, 9), (20, 55)), stroke((22, 30), (30, 30), (49, 30))],
+            [400, 600, 600, 1200],
+            0,
+        ),
+        ([stroke((20, 5), (20, 20), (20, 30))], [1200, 1600], 1),
+        ([stroke((10.5, 5), (10.5, 20), (10.5, 55))], [1200, 1600], 1),
+        ([stroke((20, 20), (20, 20), (20, 20))], [1200, 1600], 1),
+    ],
+    ids=["across", "short", "through two", "overshot", "bent", "tee", "halfway", "shaving", "dot"],
+)
+def test_a_cut_splits_what_it_crosses(strokes, expected, idle):
+    regions = [LEFT, RIGHT, *strokes]
+    assert areas(regions, [LEFT, RIGHT]) == expected
+    assert idle_cuts(regions, fields(regions, [LEFT, RIGHT]), 100) == idle
+
+
+def test_cuts_and_joins_apply_in_the_order_of_drawing():
+    join = ring("j", 45, 20, 55, 30, "join")
+    across = stroke((60, 5), (60, 9), (60, 55))
+    assert areas([LEFT, RIGHT, join, across], [LEFT, RIGHT]) == [800, 2000]
+    assert areas([LEFT, stroke((47, 5), (47, 9), (47, 55)), join], [LEFT]) == [1600]
+
+
+def test_a_cut_keeps_a_hole():
+    offered = [LEFT, ring("p1", 15, 20, 25, 30, "not_field")]
+    assert areas([*offered, stroke((20, 5), (20, 9), (20, 55))], offered) == [350, 1150]
+
+
+@pytest.mark.parametrize("label", ["cut", "join"])
+def test_a_stray_key_does_not_turn_an_offered_field_into_a_gesture(label):
+    assert areas([Region("p0", label, LEFT.points), RIGHT], [LEFT, RIGHT]) == [1200, 1600]
+
+
+def test_corners_snap_to_a_neighbours_corner_or_else_to_its_edge():
+    drawn = Region("new", "field", [[51, 11], [70, 10], [70, 30], [51.5, 30]])
+    assert fields([LEFT, drawn], [LEFT])[1].equals(shapely.box(50, 10, 70, 30))
+    assert areas([LEFT, ring("new", 53, 10, 70, 30)], [LEFT]) == [340, 1600]
+
+
+def test_no_sliver_is_left_along_a_neighbours_bent_edge():
+    bent = Region("p0", "field", [[10, 10], [50, 10], [49, 30], [50, 50], [10, 50]])
+    result = fields([bent, ring("new", 50, 10, 80, 50)], [bent])
+    assert shapely.area(result) == pytest.approx([1580, 1220], abs=0.05)
+    assert not shapely.union_all(result).interiors
+
+
+def test_a_narrow_strip_is_not_snapped_flat():
+    assert areas([LEFT, ring("new", 50, 10, 51.8, 50)], [LEFT]) == [72, 1600]
+
+
+def test_what_is_drawn_on_the_margin_ends_at_the_frame():
+    slanted = Region("new", "field", [[-10, 10], [10, 30], [-10, 30]])
+    assert areas([slanted, ring("beyond", 105, 5, 110, 20)]) == [50]
+
+
 def test_a_bow_tie_becomes_two_triangles():
     assert areas([Region("b", "field", [[10, 10], [30, 30], [30, 10], [10, 30]])]) == [100, 100]
 
 
 def test_only_placed_vertices_snap_to_the_frame():
-    near = ring("p0", 0.5, 10, 99.6, 20)
+    near = ring("p0", 2.5, 10, 99.6, 20)
     assert fields([near])[0].bounds == pytest.approx((0, 10, 100, 20))
-    assert fields([near], [near])[0].bounds == pytest.approx((0.5, 10, 99.6, 20))
+    assert fields([near], [near])[0].bounds == pytest.approx((2.5, 10, 99.6, 20))
 
 
 @pytest.mark.parametrize("island", [(30, 30, 60, 60), (40, 40, 50, 50)])
@@ -117,7 +185,7 @@ def test_holes_and_islands_come_back_as_they_were_offered(island):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_scribble_gives_valid_fields_that_do_not_overlap(seed):
     rng = np.random.default_rng(seed)
-    labels = rng.choice(["field", "field", "not_field", "join"], 7)
+    labels = rng.choice(["field", "field", "not_field", "join", "cut"], 8)
     drawn = [Region(str(n), x, rng.uniform(0, 100, (5, 2)).tolist()) for n, x in enumerate(labels)]
     result = fields([LEFT, RIGHT, *drawn], [LEFT, RIGHT])
     assert shapely.is_valid(result).all()

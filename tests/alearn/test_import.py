@@ -5,7 +5,7 @@ import rasterio
 import shapely
 
 from alearn import AlearnError
-from tests.helpers import contents, ground, labels_of, query, write_layer
+from tests.helpers import contents, edit_settings, ground, labels_of, query, write_layer
 
 
 @pytest.fixture
@@ -116,3 +116,36 @@ def test_to_qgis_and_back(workspace, land, tmp_path):
     assert sorted(labels_of(workspace).area) == pytest.approx(sorted(offered.area))
     with pytest.raises(AlearnError, match="may hold edits"):
         workspace.qgis()
+
+
+def test_each_annotator_gets_a_package_that_comes_back_under_their_name(workspace, land):
+    edit_settings(workspace, "double_share = 0.0", "double_share = 0.25")
+    ids = [chip.id for chip in workspace.select("random-agriculture", 4, holdout=0).chips]
+    for names in (["Ana", "ana"], ["../Ana"], [""], list("abcde")):
+        with pytest.raises(AlearnError, match=r"twice|cannot name|fewer"):
+            workspace.qgis(annotators=names)
+    folder = workspace.qgis(annotators=["Ana", "João"])
+    dealt = [set(gpd.read_file(folder / name / "selection.gpkg")["id"]) for name in ("Ana", "João")]
+    assert (dealt[0] | dealt[1], len(dealt[0] & dealt[1])) == (set(ids), 1)
+    with pytest.raises(AlearnError, match="several packages"):
+        workspace.import_(folder)
+
+    truth = gpd.read_file(land.fields).assign(chip_id=None)
+    truth.to_file(folder / "Ana/fields.gpkg", layer="fields")
+    assert set(workspace.import_(folder / "Ana/fields.gpkg").labelled) == dealt[0]
+    ticks = folder / "João/selection.gpkg"
+    gpd.read_file(ticks).assign(done=True).to_file(ticks)
+    assert workspace.import_(folder / "João").waiting == 0
+    for name, theirs in zip(("Ana", "João"), dealt, strict=True):
+        assert {each.chip for each in workspace.labels().labels if each.annotator == name} == theirs
+    assert "<td>João</td>" in workspace.report().read_text("utf-8")
+    assert workspace.withdraw_labels(annotator="ana").revisions == len(dealt[0])
+
+
+def test_a_packages_views_show_each_chip_bright_and_its_margin_dimmed(workspace):
+    chips = workspace.select("random", 40, holdout=0).chips
+    with rasterio.open(workspace.qgis() / "views.tif") as views:
+        for chip in chips:
+            assert views.read(window=views.window(*chip.bounds)).max(axis=(1, 2)).min() == 255
+        shown = (views.read(1) > 0).sum()
+    assert 40 * 32**2 < shown < 40 * 40**2

@@ -148,7 +148,7 @@ def test_a_dry_run_shows_its_picks_and_opens_nothing(workspace, cli, tmp_path):
     _, out, _ = cli("-C", workspace.root, "select", "--n", 3, "--dry-run", "--sheet", sheet)
     assert workspace.status().rounds == []
     page = sheet.read_text("utf-8")
-    assert page.count("<img") == 3 * 4
+    assert (page.count("<img"), page.count("Held out")) == (3 * 4 + 16 * 3, 16)
     for chip in workspace.select(n=3, holdout=0).chips:
         assert f"chip {chip.id}, {chip.strategy}" in page
         assert f"\n {chip.id} " in out

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from alearn.labels.views import MISSING, VIEWS, render
+from alearn.labels.views import MISSING, VIEWS, render, render_with_margin
 from tests.helpers import chip_of, noise
 
 
@@ -24,3 +24,13 @@ def test_missing_pixels_are_a_chequer(view):
 
 def test_no_change_is_grey():
     assert (render(chip_of(np.tile(noise(4), (2, 1, 1))), "change") == 128).all()
+
+
+def test_the_margin_is_dimmed_and_has_no_say_in_the_stretch():
+    bands = noise(height=40, width=40).astype("float32")
+    bands[:, :4] = 20_000
+    wide = chip_of(bands)
+    wide.valid[:, :4] = False
+    picture = render_with_margin(wide, "a")
+    np.testing.assert_array_equal(picture[4:-4, 4:-4], render(chip_of(bands[:, 4:-4, 4:-4]), "a"))
+    assert (np.unique(picture[:4, 4:]).tolist(), picture[:, :4].max()) == ([140], 0)

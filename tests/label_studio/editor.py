@@ -1,24 +1,41 @@
 """Drives Label Studio's editor as an annotator does, with mouse and keyboard."""
 
 import io
+from contextlib import contextmanager
 
 import numpy as np
+import shapely
 from PIL import Image
+
+SIDE, MARGIN = 40, 4
+"""Of the picture of a chip of 32 px."""
 
 
 class Editor:
-    def __init__(self, browser, login, project_url):
+    """Logs in, or else signs up at an invitation, and opens a project's next task."""
+
+    def __init__(self, browser, login, project_url, invite_url=None):
         self.page = page = browser.new_page(viewport={"width": 1600, "height": 1000})
         self.outside = []
+        self.proposed = {}
         page.route("**/*", lambda route: self._guard(route, login["url"]))
-        page.goto(f"{login['url']}/user/login/")
+        page.goto(invite_url or f"{login['url']}/user/login/")
         page.fill("#email", login["email"])
         page.fill("#password", login["password"])
         page.click("button[type=submit]")
+        page.wait_for_url(lambda url: "/user/" not in url)
         page.goto(project_url)
+        page.get_by_text("Label All Tasks").wait_for()
+        page.locator(".lsf-table-row img").first.wait_for()
+        self.task_list = page.inner_text("body")
         page.get_by_text("Label All Tasks").click()
         page.get_by_text("Labeling Instructions").wait_for()
         self.instructions = page.inner_text("body")
+        page.wait_for_load_state("load")
+        page.wait_for_timeout(1000)
+        page.screenshot(path="/tmp/x/instr.png")
+        widths = "pictures => pictures.map(picture => picture.naturalWidth)"
+        self.gestures = page.locator("img[src$='.svg'][alt][vspace]").evaluate_all(widths)
         page.keyboard.press("Escape")
         page.wait_for_selector(".konvajs-content canvas")
         page.wait_for_timeout(1500)
@@ -28,7 +45,7 @@ class Editor:
         if not url.startswith(home):
             self.outside.append(url)
         # The server would fetch its tips from GitHub.
-        (route.continue_ if url.startswith(home) and "heidi-tips" not in url else route.abort)()
+        (route.abort if url in self.outside or "heidi-tips" in url else route.continue_)()
 
     @property
     def frame(self):
@@ -38,25 +55,57 @@ class Editor:
 
     def press(self, key):
         self.page.keyboard.press(key)
-        self.page.wait_for_timeout(500)
+        self.page.wait_for_timeout(400)
+
+    @contextmanager
+    def holding(self, key):
+        self.page.keyboard.down(key)
+        yield
+        self.page.keyboard.up(key)
+
+    def point_at(self, x, y):
+        """In pixels of the chip."""
+        frame = self.frame
+        scale = frame["width"] / SIDE
+        place = frame["x"] + (x + MARGIN) * scale, frame["y"] + (y + MARGIN) * scale
+        self.page.mouse.move(*map(round, place), steps=2)
+
+    def click(self, x, y):
+        self.point_at(x, y)
+        self.page.mouse.down()
+        self.page.mouse.up()
+        self.page.wait_for_timeout(150)
+
+    def drag(self, start, end):
+        self.point_at(*start)
+        self.page.mouse.down()
+        self.page.wait_for_timeout(150)
+        self.point_at(*end)
+        self.page.mouse.up()
 
     def draw(self, key, points):
-        """A polygon, in shares of the image, with Ctrl held so that no click selects another."""
-        self.press(key)
-        frame = self.frame
-        self.page.keyboard.down("Control")
-        for x, y in [*points, points[0]]:
-            place = frame["x"] + x * frame["width"], frame["y"] + y * frame["height"]
-            self.page.mouse.move(*place, steps=2)
-            self.page.mouse.click(*place)
-            self.page.wait_for_timeout(250)
-        self.page.keyboard.up("Control")
+        """A polygon, with Ctrl held from its key on, so that no click selects another."""
+        with self.holding("Control"):
+            self.press(key)
+            for point in [*points, points[0]]:
+                self.click(*point)
 
-    def picture(self, size):
-        """What the screen shows in place of the image, at the chip's own size."""
+    @contextmanager
+    def asking(self):
+        """Wait for the answer to what is done in the block, and keep its outlines by their id."""
+        with self.page.expect_response(lambda r: "interactive-annotating" in r.url) as answer:
+            yield
+        for region in answer.value.json()["data"]["result"]:
+            ring = np.array(region["value"]["points"]) / 100 * SIDE - MARGIN
+            self.proposed[region["id"]] = shapely.Polygon(ring)
+        self.page.wait_for_timeout(500)
+
+    def picture(self):
+        """What the screen shows in place of the image, at the picture's own size."""
         shot = Image.open(io.BytesIO(self.page.screenshot(clip=self.frame))).convert("RGB")
-        return np.asarray(shot.resize((size, size), Image.Resampling.NEAREST), dtype=float)
+        return np.asarray(shot.resize((SIDE, SIDE), Image.Resampling.NEAREST), dtype=float)
 
     def submit(self):
         with self.page.expect_response(lambda r: "/annotations" in r.url and r.status == 201):
             self.page.keyboard.press("Control+Enter")
+        self.page.close()

@@ -1,4 +1,7 @@
+"""Gestures in a real browser, judged by the polygons that `pull` stores."""
+
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -8,51 +11,140 @@ from PIL import Image
 from alearn.steps import push
 from tests.helpers import edit_settings, labels_of
 from tests.label_studio.editor import Editor
+from tests.servers import free_port
 
 OFFERED = [shapely.box(2, 2, 14, 14), shapely.box(2, 18, 12, 28), shapely.box(12, 18, 20, 28)]
 
 
 def corners(left, top, right, bottom):
-    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) / 32
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
-def open_editor(workspace, server, browser, monkeypatch):
-    """One chip, offered with outlines whose areas are known."""
-    monkeypatch.setattr(push, "pre_annotations", lambda _, picks: [(picks[0].chip_id, OFFERED)])
-    selection = workspace.select("random-agriculture", 1, holdout=0)
-    return selection.chips[0], Editor(browser, server.login, selection.project_url)
+@pytest.fixture
+def pushed(workspace, server, monkeypatch):
+    """Pushes one chip, offered with outlines whose areas are known."""
+    monkeypatch.setattr(push, "pre_annotations", lambda _, ids: [(ids[0], OFFERED)])
+    return lambda: workspace.select("random-agriculture", 1, holdout=0)
 
 
-def test_an_annotator_switches_views_draws_carves_and_joins(
-    workspace, server, browser, monkeypatch
-):
-    chip, editor = open_editor(workspace, server, browser, monkeypatch)
+@pytest.fixture
+def firefox(playwright):
+    if not (program := shutil.which("firefox") or shutil.which("firefox-esr")):
+        pytest.skip("Firefox is not on PATH")
+    browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+    yield browser
+    browser.close()
+
+
+def stored(workspace, selection, layer="fields"):
+    """The pulled polygons in pixels, by their left and then their top."""
+    left, _, _, top = selection.chips[0].bounds
+    shapes = (
+        labels_of(workspace, layer=layer).translate(-left, -top).scale(0.1, -0.1, origin=(0, 0))
+    )
+    return sorted(shapes, key=lambda shape: np.round(shape.bounds).tolist())
+
+
+def assert_boxes(shapes, expected):
+    assert shapely.bounds(shapes) == pytest.approx(np.array(expected), abs=0.11)
+
+
+def test_an_invited_annotator_makes_every_gesture(workspace, server, browser, pushed):
+    selection = pushed()
+    guest = {"url": server.url, "email": "invited@example.com", "password": "a long password"}
+    editor = Editor(browser, guest, selection.project_url, server.invite_url)
     assert "hold Ctrl" in editor.instructions
+    assert editor.gestures == [230] * 8
+    assert "<style>" not in editor.task_list
     (task,) = server.tasks(workspace)
-    for key, view in zip("werq", ("b", "nir", "change", "image"), strict=True):
+    for key, view in zip("bfca", ("b", "nir", "change", "image"), strict=True):
         editor.press(key)
         sent = np.asarray(Image.open(io.BytesIO(server.http.get(task["data"][view]).content)))
-        assert np.median(abs(editor.picture(32) - sent)[:, 22:]) < 2
-    editor.press("w")
-    editor.draw("1", corners(22, 4, 30, 12))
+        assert np.median(abs(editor.picture() - sent)[:, 26:]) < 2
+    with editor.holding("Control"):
+        editor.press("Space")  # which must not skip
+        editor.press("b")
+    editor.draw("1", corners(20.4, 18.3, 35, 28.3))  # snaps to a neighbour, and runs off the chip
     editor.draw("1", corners(10, 1, 16, 15))
+    editor.draw("5", [(0, 8), (5, 8), (9.7, 8)])
     editor.draw("4", corners(9, 21, 15, 25))
+    editor.draw("2", corners(24, 21, 28, 25))
+    editor.draw("3", corners(22, 4, 30, 12))
+    editor.page.screenshot(path="/tmp/x/gestures.png")
     editor.submit()
-    editor.page.close()
     assert editor.outside == []
 
-    assert workspace.pull().new_revisions == 1
-    left, _, _, top = chip.bounds
-    found = (labels_of(workspace).bounds.to_numpy() - [left, top, left, top]) / [10, -10, 10, -10]
-    expected = [(2, 14, 10, 2), (2, 28, 20, 18), (10, 15, 16, 1), (22, 12, 30, 4)]
-    assert np.array(sorted(found.round(1).tolist())) == pytest.approx(np.array(expected), abs=0.11)
+    assert workspace.pull().flags == []
+    fields = stored(workspace, selection)
+    expected = [
+        (2, 2, 10, 8),
+        (2, 8, 10, 14),
+        (2, 18, 20, 28),
+        (10, 1, 16, 15),
+        (20, 18, 32, 28.24),
+    ]
+    assert_boxes(fields, expected)
+    assert shapely.get_num_interior_rings(fields).tolist() == [0, 0, 0, 0, 1]
+    assert (fields[2] & fields[4]).length == pytest.approx(10, abs=0.01)
+    assert_boxes(stored(workspace, selection, "unknown"), [(22, 4, 30, 12)])
+    assert [label.annotator for label in workspace.labels().labels] == [guest["email"]]
 
 
-def test_the_plain_layout_shows_four_images(workspace, server, browser, monkeypatch):
+def test_a_click_a_box_a_correction_and_a_preview(workspace, server, browser, pushed):
+    selection = pushed()
+    with workspace.assist(port=free_port()):
+        editor = Editor(browser, server.login, selection.project_url)
+        editor.page.screenshot(path="/tmp/x/assist0.png")
+        editor.page.get_by_text("Auto-Annotation").click()
+        editor.page.get_by_text("Auto-Accept").click()
+        editor.press("m")
+        with editor.asking():
+            editor.click(22, 7)
+        (clicked,) = editor.proposed.values()
+        with editor.asking(), editor.holding("Alt"):
+            editor.click(min(clicked.bounds[2] + 2, 31), 7)
+        (corrected,) = editor.proposed.values()
+        editor.press("m")
+        with editor.asking():
+            editor.drag((22, 22), (31, 31))
+        _, boxed = editor.proposed.values()
+        editor.draw("5", [(8, 0), (8, 8), (8, 16)])
+        editor.press("m")
+        with editor.asking():
+            editor.click(-2, 16)
+        editor.page.screenshot(path="/tmp/x/assist.png")
+        editor.submit()
+    assert server.call("GET", "/api/ml/", params={"project": server.project(workspace)}) == []
+    assert workspace.pull().flags == []
+    assert corrected.area > clicked.area
+    fields = stored(workspace, selection)
+    previews = [shape for id, shape in editor.proposed.items() if id.startswith("preview")]
+    assert len(fields) == len(previews) == 6
+    for shown in (corrected, boxed, shapely.box(2, 2, 8, 14), *previews):
+        assert max((field & shown).area / (field | shown).area for field in fields) > 0.85
+
+
+def test_firefox_with_the_assistant_down(workspace, server, firefox, pushed, monkeypatch):
+    selection = pushed()
+    monkeypatch.setattr("alearn.steps.assist._Projects.detach", lambda _: None)  # as if killed
+    with workspace.assist(port=free_port()):
+        pass
+    editor = Editor(firefox, server.login, selection.project_url)
+    editor.press("b")
+    (task,) = server.tasks(workspace)
+    sent = np.asarray(Image.open(io.BytesIO(server.http.get(task["data"]["b"]).content)))
+    assert np.median(abs(editor.picture() - sent)[:, 26:]) < 2
+    editor.draw("5", [(8, 0), (8, 8), (8, 16)])
+    editor.submit()
+    workspace.pull()
+    expected = [(2, 2, 8, 14), (2, 18, 12, 28), (8, 2, 14, 14), (12, 18, 20, 28)]
+    assert_boxes(stored(workspace, selection), expected)
+
+
+def test_the_plain_layout_shows_four_images(workspace, server, browser, pushed):
     edit_settings(workspace, 'layout = "switch"', 'layout = "plain"')
-    _, editor = open_editor(workspace, server, browser, monkeypatch)
+    editor = Editor(browser, server.login, pushed().project_url)
     assert editor.page.locator(".konvajs-content").count() == 4
     editor.submit()
-    editor.page.close()
     workspace.pull()
     assert sorted(labels_of(workspace).area / 100) == pytest.approx([80, 100, 144])

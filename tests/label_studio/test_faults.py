@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from alearn import AlearnError
-from alearn.steps import push
+from alearn.campaign import delivery
 from connectors.label_studio import client
 from tests.servers import Quiet, serving
 
@@ -49,7 +49,7 @@ def proxy(server, monkeypatch):
     http = httpx.Client(timeout=60)
     with http, serving(Spoiler, target=server.url, http=http, fault=None) as proxy:
         monkeypatch.setenv("LABEL_STUDIO_URL", proxy.url)
-        monkeypatch.setattr(push, "CHIPS_PER_REQUEST", 2)
+        monkeypatch.setattr(delivery, "CHIPS_PER_REQUEST", 2)
         yield proxy
 
 

@@ -24,7 +24,7 @@ NO_FIELDS = {
 
 def on_the_ground(region, bounds):
     left, bottom, right, top = bounds
-    x, y = np.array(region["value"]["points"]).T / 100
+    x, y = np.array(region["value"]["points"]).T / 80 - 1 / 8  # the chip is the middle 80%
     return shapely.Polygon(np.column_stack([left + x * (right - left), top - y * (top - bottom)]))
 
 

@@ -1,10 +1,13 @@
 import socket
 import stat
+from pathlib import Path
 
 import httpx
 import pytest
 
 from alearn import AlearnError
+from connectors.label_studio import server
+from connectors.label_studio.address import find_address
 from tests.servers import free_port
 
 
@@ -14,7 +17,7 @@ def test_other_commands_find_the_workspaces_own_server(running, land):
 
 
 def test_secrets_are_the_owners_alone(running):
-    folder = running.workspace.root / "studio"
+    folder = running.login_file.parent
     assert [stat.S_IMODE(p.stat().st_mode) for p in (folder, folder / "login.json")] == [
         0o700,
         0o600,
@@ -22,7 +25,7 @@ def test_secrets_are_the_owners_alone(running):
     invite = running.call("GET", "/api/invite")
     httpx.get(running.url + invite["invite_url"]).raise_for_status()
     secrets = [running.login["token"], running.login["password"], invite["token"]]
-    for path in (folder / "server.log", folder.parent / "alearn.toml", folder.parent / "alearn.db"):
+    for path in (folder / "server.log", *filter(Path.is_file, running.workspace.root.rglob("*"))):
         assert not [secret for secret in secrets if secret.encode() in path.read_bytes()]
 
 
@@ -52,3 +55,16 @@ def test_a_second_server_on_the_same_data_is_refused(running):
         running.workspace.studio(port=free_port()),
     ):
         pass
+
+
+def test_an_earlier_versions_server_moves_out_of_the_workspace(empty):
+    folder = empty.root / "studio"
+    (folder / "data").mkdir(parents=True)
+    (folder / "data/label_studio.sqlite3").write_text("annotations")
+    (folder / "login.json").write_text('{"url": "http://127.0.0.1:1", "token": "secret"}')
+    assert find_address(folder).token == "secret"
+    moved = server._private_folder(folder)
+    assert server._private_folder(folder) == moved
+    assert (moved / "data/label_studio.sqlite3").read_text() == "annotations"
+    assert find_address(folder).token == "secret"
+    assert [path.name for path in folder.iterdir() if path.name != "lock"] == ["server-name.txt"]

@@ -24,7 +24,7 @@ def upgrade() -> None:
 def _add_columns() -> None:
     for name in ("round_key", "problem"):
         op.add_column("label", sa.Column(name, sa.String()))
-    for name in ("presence_only", "in_bulk"):
+    for name in ("presence_only", "in_bulk", "is_check"):
         op.add_column("label", sa.Column(name, sa.Boolean(), nullable=False, server_default="0"))
     op.add_column(
         "label", sa.Column("brought_from", sa.JSON(), nullable=False, server_default="[]")
@@ -38,6 +38,14 @@ def _add_columns() -> None:
 
 
 def _add_tables() -> None:
+    op.create_table(
+        "recall",
+        sa.Column("key", sa.String(), primary_key=True),
+        sa.Column("chip_id", sa.Integer(), sa.ForeignKey("chip.id"), primary_key=True),
+        sa.Column("label_id", sa.Integer(), sa.ForeignKey("label.id"), nullable=False),
+        sa.Column("reason", sa.String()),
+        sa.Column("offered", sa.JSON(), nullable=False),
+    )
     op.create_table(
         "tasklisting",
         sa.Column("id", sa.Integer(), primary_key=True),

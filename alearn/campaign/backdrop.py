@@ -1,0 +1,67 @@
+"""The imagery that goes with a `qgis` package. The ground between its chips takes no space."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.warp import reproject as warp
+from rasterio.windows import Window
+
+from alearn.campaign.chips import Chips
+from alearn.chips.chip import Grid, reproject
+from alearn.labels.views import VIEWS, render_with_margin, without_margin
+from alearn.progress import track
+
+BANDS = [f"{window} {band}" for window in "AB" for band in ("red", "green", "blue", "NIR")]
+SPARSE = {"driver": "GTiff", "tiled": True, "sparse_ok": True, "compress": "deflate"}
+
+
+def write_imagery(chips: Chips, ids: Sequence[int], path: Path) -> None:
+    """The chips of one scene as they are, on its own grid."""
+    scene = chips.place(ids[0]).scene
+    place = {"crs": scene.crs, "transform": scene.transform}
+    shape = {"width": scene.width, "height": scene.height, "count": len(BANDS)}
+    with rasterio.open(
+        path, "w", dtype="float32", nodata=np.nan, **shape, **place, **SPARSE
+    ) as out:
+        out.descriptions = BANDS
+        for id in ids:
+            chip = chips.read(id)
+            _, _, row, col = chips.place(id)
+            pixels = np.where(chip.valid, chip.bands, np.nan)
+            out.write(pixels, window=Window(col, row, chips.size, chips.size))
+
+
+def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
+    """Three bands for each view, as Label Studio shows it, on the grid of the first chip."""
+    first = chips.surroundings(ids[0]).grid
+    margin = (first.size - chips.size) // 2
+    windows = {id: _window(chips.grid(id), first, margin) for id in ids}
+    whole = rasterio.windows.union(*windows.values())
+    transform = first.transform @ Affine.translation(whole.col_off, whole.row_off)
+    place = {"crs": first.crs, "transform": transform}
+    shape = {"width": whole.width, "height": whole.height, "count": 3 * len(VIEWS)}
+    with rasterio.open(path, "w+", dtype="uint8", nodata=0, **shape, **place, **SPARSE) as out:
+        for id, at in track(windows.items(), "Drawing views"):
+            window = Window(
+                at.col_off - whole.col_off, at.row_off - whole.row_off, *at.flatten()[2:]
+            )
+            chip = chips.surroundings(id)
+            pictures = np.dstack([render_with_margin(chip, view) for view in VIEWS]).clip(1)
+            inside = without_margin(chip)
+            layers = np.moveaxis(np.dstack([pictures, inside]), -1, 0) * (chip.valid | inside)
+            placed = np.zeros((len(layers), window.height, window.width), np.uint8)
+            source = {"src_crs": chip.grid.crs, "src_transform": chip.grid.transform}
+            target = {"dst_crs": first.crs, "dst_transform": out.window_transform(window)}
+            warp(layers, placed, **source, **target)
+            there = out.read(window=window)  # a margin must not dim a neighbouring chip
+            out.write(np.where(placed[-1] | (there == 0), placed[:-1], there), window=window)
+
+
+def _window(grid: Grid, on: Grid, margin: int) -> Window:
+    wide = grid.to_ground(shapely.box(-margin, -margin, grid.size + margin, grid.size + margin))
+    left, top, right, bottom = map(round, on.to_pixels(reproject(wide, grid.crs, on.crs)).bounds)
+    return Window(left, top, right - left, bottom - top)

@@ -1,0 +1,70 @@
+"""Each annotator's work, over all rounds."""
+
+from collections import defaultdict
+from itertools import combinations, groupby
+
+from alearn.campaign.labelling import outlines_of, rulings
+from alearn.campaign.review import agreement
+from alearn.campaign.sets import LabelledSets
+from alearn.evaluation.annotators import Work
+from alearn.states import LabelStatus, Origin, Split, Standing
+from alearn.store.store import Store
+from alearn.store.tables import Label
+
+IN_FORCE = (Standing.COUNTS, Standing.OUTRANKED)
+
+
+def name_of(store: Store, label: Label) -> str | None:
+    """Its annotator's email if the server has told it, or else their id there, or their name."""
+    emails: dict[str | None, str] = store.properties.get("annotators", {}).get(label.round_key, {})
+    return emails.get(label.annotator, label.annotator)
+
+
+def trusted_labels(store: Store) -> list[Label]:
+    """The complete tracings that count and that the lead brought, in a file with nobody's name."""
+    return [
+        label
+        for split in Split
+        for label in store.labels.traced(split, retain=False)
+        if label.origin is not Origin.LABEL_STUDIO
+        if not label.annotator and not label.presence_only
+    ]
+
+
+def work_by_annotator(sets: LabelledSets) -> dict[str, Work]:
+    """A review starts from another's outlines, so it tells of neither pace nor agreement."""
+    store = sets.chips.store
+    reviews = store.recalls.review_keys()
+    tracings = [
+        label
+        for label in store.labels.revisions()
+        if label.annotator and label.status is LabelStatus.LABELLED
+        if label.round_key not in reviews
+    ]
+    ruled = rulings(store, {label.chip_id for label in tracings})
+    team: dict[str, Work] = defaultdict(Work)
+    for chip_id, labels in groupby(tracings, lambda label: label.chip_id):
+        standings = ruled[chip_id].standings
+        newest = {
+            name_of(store, label) or "": label
+            for label in labels
+            if standings[label.id] in (*IN_FORCE, Standing.CHECK)
+        }
+        for name, label in newest.items():
+            _add_tracing(sets, team[name], label)
+        independent = [name for name, label in newest.items() if not label.is_check]
+        for one, other in combinations(independent, 2):
+            counts = agreement(sets, newest[one], newest[other])
+            team[one].agreement.append(counts)
+            team[other].agreement.append(counts)
+    return dict(sorted(team.items()))
+
+
+def _add_tracing(sets: LabelledSets, work: Work, label: Label) -> None:
+    work.chips += 1
+    work.fields += len(outlines_of(label).fields)
+    if label.seconds:
+        work.seconds.append(label.seconds)
+    trusted = sets.chips.store.labels.counting(label.chip_id) if label.is_check else None
+    if trusted and trusted.status is LabelStatus.LABELLED:
+        work.checks.append(agreement(sets, trusted, label))

@@ -1,0 +1,58 @@
+"""The click model: a very small U-Net that finds the one field that someone points at.
+
+It comes trained, by `benchmarks/train_clicks.py`, on SustainBench's fields of France (Aung et al.
+2020; Yeh et al. 2021; CC BY-SA 4.0). It learns nothing from a workspace. What it knows of a region
+it takes from the field model's probabilities, which are among its inputs.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+WEIGHTS = Path(__file__).with_name("clicks.pt")
+LAYERS = 9
+WIDTHS = (16, 24, 32, 48)
+
+
+class ClickNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        steps = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        self.down = nn.ModuleList([_block(LAYERS, WIDTHS[0], stride=2)])
+        for narrow, wide in steps:
+            self.down.append(nn.Sequential(_block(narrow, wide, stride=2), _block(wide, wide)))
+        self.up = nn.ModuleList(_block(narrow + wide, narrow) for narrow, wide in reversed(steps))
+        self.head = nn.Conv2d(WIDTHS[0], 1, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """The logit of belonging to the field."""
+        skips = []
+        for block in self.down:
+            features = block(features)
+            skips.append(features)
+        for block, skip in zip(self.up, reversed(skips[:-1]), strict=True):
+            features = block(torch.cat([interpolate(features, scale_factor=2), skip], dim=1))
+        logits: Tensor = interpolate(self.head(features), scale_factor=2, mode="bilinear")
+        return logits[:, 0]
+
+
+@torch.no_grad()
+def segment(layers: NDArray[np.float32]) -> NDArray[np.bool_]:
+    return np.asarray(_trained()(torch.from_numpy(layers)[None])[0] > 0)
+
+
+@cache
+def _trained() -> ClickNetwork:
+    network = ClickNetwork()
+    network.load_state_dict(torch.load(WEIGHTS, weights_only=True))
+    return network.eval()
+
+
+def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())

@@ -1,0 +1,28 @@
+"""The labelled chips that were sent again, for review or as checks."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import literal_column
+from sqlmodel import select
+
+from alearn.store.queries import Queries
+from alearn.store.tables import Recall
+
+
+class Recalls(Queries):
+    def add(self, recalls: Iterable[Recall]) -> None:
+        self._session.add_all(recalls)
+        self._session.flush()
+
+    def of(self, key: str) -> list[Recall]:
+        return [recall for recall in self._all() if recall.key == key]
+
+    def for_review(self) -> list[Recall]:
+        return [recall for recall in self._all() if recall.reason]
+
+    def review_keys(self) -> list[str]:
+        """Oldest first."""
+        return list(dict.fromkeys(recall.key for recall in self.for_review()))
+
+    def _all(self) -> list[Recall]:
+        return list(self._session.exec(select(Recall).order_by(literal_column("rowid"))))

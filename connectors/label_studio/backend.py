@@ -1,0 +1,145 @@
+"""Label Studio's interactive ML backend: the server passes a click on, and shows the answer."""
+
+import json
+import logging
+import secrets
+import threading
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+from connectors.errors import LabelStudioError
+from connectors.label_studio.tasks import Json, Picture
+
+log = logging.getLogger(__name__)
+
+USER = "alearn"
+MAX_REQUEST_BYTES = 50_000_000
+
+
+class Click(NamedTuple):
+    """In percent of the chip. One that `corrects` was made with Alt held."""
+
+    x: float
+    y: float
+    corrects: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """An annotator's clicks, or else a box as left, top, right and bottom.
+
+    `id` is of the last such mark. `results` are the task's regions as they were last saved, which
+    the editor does every five seconds. They are None if that has not happened yet.
+    """
+
+    task: int
+    chip_id: int
+    key: str
+    picture: Picture
+    id: str
+    clicks: list[Click]
+    box: tuple[float, float, float, float] | None
+    results: list[Json] | None
+
+
+class Backend(ThreadingHTTPServer):
+    """Answers only to a caller that has `password`, which is new each time."""
+
+    def __init__(self, host: str, port: int, answer: Callable[[Prompt], list[Json]]) -> None:
+        super().__init__((host, port), _Handler)
+        self.answer = answer
+        self.password = secrets.token_urlsafe(24)
+
+
+@contextmanager
+def serve(host: str, port: int, answer: Callable[[Prompt], list[Json]]) -> Iterator[Backend]:
+    try:
+        backend = Backend(host, port, answer)
+    except OSError as error:
+        raise LabelStudioError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Stop what is using the "
+            "port, or choose another with --port."
+        ) from None
+    with backend:
+        threading.Thread(target=backend.serve_forever, daemon=True).start()
+        try:
+            yield backend
+        finally:
+            backend.shutdown()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Backend
+    timeout = 30
+
+    def do_GET(self) -> None:
+        if self._is_let_in():
+            self._reply({"status": "UP"})
+
+    def do_POST(self) -> None:
+        if not self._is_let_in():
+            return
+        try:
+            length = min(max(int(self.headers["Content-Length"]), 0), MAX_REQUEST_BYTES)
+            request = json.loads(self.rfile.read(length))
+            prompt = _prompt(request) if self.path.endswith("/predict") else None
+        except (ValueError, KeyError, IndexError, TypeError, AttributeError):
+            self.send_error(HTTPStatus.BAD_REQUEST)
+            return
+        if prompt:
+            self._reply({"results": [{"result": self.server.answer(prompt)}]})
+        else:  # with no `result`, so that the server stores no prediction for the task
+            self._reply({"model_version": USER, "results": [{}]})
+
+    def log_message(self, format: str, *args: object) -> None:
+        log.debug(format, *args)
+
+    def _is_let_in(self) -> bool:
+        expected = b"Basic " + b64encode(f"{USER}:{self.server.password}".encode())
+        if secrets.compare_digest(self.headers.get("Authorization", "").encode(), expected):
+            return True
+        self.send_error(HTTPStatus.UNAUTHORIZED)
+        return False
+
+    def _reply(self, content: Json) -> None:
+        body = json.dumps(content).encode()
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _prompt(request: Json) -> Prompt | None:
+    marks = (request["params"]["context"] or {}).get("result")
+    if not marks:
+        return None
+    task = request["tasks"][0]
+    picture = Picture(task["meta"].get("margin", 0))
+    clicks = []
+    box = None
+    for mark in marks:
+        x, y = (picture.to_chip(mark["value"][axis]) for axis in "xy")
+        if mark["from_name"] == "box":
+            right = picture.to_chip(mark["value"]["x"] + mark["value"]["width"])
+            bottom = picture.to_chip(mark["value"]["y"] + mark["value"]["height"])
+            box = x, y, right, bottom
+        else:
+            clicks.append(Click(x, y, corrects=mark.get("is_positive") is False))
+    saved = task.get("drafts") or task.get("annotations") or []
+    newest = max(saved, key=lambda version: version["updated_at"], default=None)
+    return Prompt(
+        task=task["id"],
+        chip_id=int(task["data"]["chip_id"]),
+        key=task["meta"]["round_key"],
+        picture=picture,
+        id=marks[-1]["id"],
+        clicks=clicks,
+        box=box,
+        results=newest["result"] if newest else None,
+    )

@@ -1,0 +1,47 @@
+"""The click model as it is shipped, on a chip whose answer is plain."""
+
+import numpy as np
+import pytest
+import shapely
+
+from alearn.labels.masks import to_mask
+from alearn.labels.outlines import Outlines
+from alearn.labels.proposing import Canvas, Seed
+from alearn.model.clicks import segment
+from tests.helpers import chip_of, grid, noise
+
+LEFT, RIGHT = shapely.box(20, 20, 50, 60), shapely.box(50, 20, 80, 60)
+LARGE = shapely.box(90, 70, 240, 240)
+
+
+@pytest.fixture(scope="module")
+def canvas():
+    bands = noise(height=256, width=256) / 100 + 500
+    for field, tone in ((LEFT, 1500), (RIGHT, 2500), (LARGE, 2000)):
+        left, top, right, bottom = map(int, field.bounds)
+        bands[:, top:bottom, left:right] += tone
+    fields = tuple(map(grid(256).to_ground, (LEFT, RIGHT, LARGE)))
+    probabilities = np.eye(3)[to_mask(Outlines(fields), grid(256), 2)].transpose(2, 0, 1)
+    return Canvas.of(chip_of(bands), (0.85 * probabilities + 0.05).astype("float32"))
+
+
+def iou(one, other):
+    return (one & other).area / (one | other).area
+
+
+@pytest.mark.parametrize("field", [LEFT, RIGHT, LARGE])
+def test_a_click_or_a_box_gives_the_field(canvas, field):
+    clicked = canvas.propose(segment, [Seed(*field.centroid.coords[0])], None, [])
+    boxed = canvas.propose(segment, [], field.buffer(1, join_style="mitre"), [])
+    assert min(iou(clicked, field), iou(boxed, field)) > 0.85
+
+
+def test_a_proposal_shares_its_edge_with_a_neighbour(canvas):
+    neighbour = shapely.box(20, 20, 53.3, 60)
+    proposal = canvas.propose(segment, [Seed(65, 40)], None, [neighbour])
+    assert (proposal & neighbour).area < 0.5
+    assert (proposal.buffer(0.06) & neighbour.exterior).length > 35
+
+
+def test_an_outline_that_is_clicked_is_not_in_the_way(canvas):
+    assert iou(canvas.propose(segment, [Seed(65, 40)], None, [LEFT | RIGHT]), RIGHT) > 0.85
