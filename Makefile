@@ -39,3 +39,6 @@ browser:
 	@command -v chromium chromium-browser google-chrome >/dev/null || \
 		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium >/dev/null; } || \
 		echo "No Chromium on PATH: the browser tests will be skipped."
+	@command -v firefox firefox-esr >/dev/null || \
+		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq firefox-esr >/dev/null; } || \
+		echo "No Firefox on PATH: its test will be skipped."

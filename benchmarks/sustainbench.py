@@ -49,7 +49,7 @@ def write_folder(chips, folder, labelled=True):
 
 
 def predicted(chips, model):
-    """For each of these rows: the chip, a checkpoint's probabilities on it, and its true classes."""
+    """For each of these rows: the chip, a model's probabilities on it, and its true classes."""
     engine = TorchEngine.of(checkpoint.load(model), torch.device("cpu"))
     for row in chips.itertuples():
         window_a, window_b, (truth,) = _rasters(row, labelled=True).values()

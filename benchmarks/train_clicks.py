@@ -60,7 +60,7 @@ def prompts_for(field):
     box = None
     if rng.random() < 0.25:
         seeds = []
-        box = shapely.box(*[cols.start, rows.start, cols.stop, rows.stop] + rng.normal(0, 0.7, 4))
+        box = shapely.box(*rng.normal([cols.start, rows.start, cols.stop, rows.stop], 0.7))
     for _ in range(rng.choice([0, 0, 1, 2])):
         row, col = (
             np.clip(rng.integers(along.start - 10, along.stop + 10), 0, SIDE - 1)

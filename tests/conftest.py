@@ -115,16 +115,11 @@ def cli(monkeypatch, capsys):
 
 
 @pytest.fixture(scope="session")
-def playwright():
+def browser():
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as running:
-        yield running
-
-
-@pytest.fixture(scope="session")
-def browser(playwright):
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("Chromium is not on PATH")
-    return playwright.chromium.launch(executable_path=program)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

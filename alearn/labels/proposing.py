@@ -70,7 +70,8 @@ class Canvas:
         place = box.centroid if box else shapely.Point(seeds[0].x, seeds[0].y)
         neighbours = [outline for outline in outlines if not outline.contains(place)]
         taken = self._burnt(neighbours)
-        return _outline(segment(self.layers(seeds, box, taken)) & ~taken, place, neighbours)
+        mask = segment(self.layers(seeds, box, taken))
+        return _outline(mask & ~taken, place, neighbours)
 
     def layers(self, seeds: Sequence[Seed], box: Polygon | None, taken: Mask) -> Layers:
         """What the click model sees. `taken` is the ground of other fields."""

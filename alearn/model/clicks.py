@@ -6,6 +6,7 @@ it takes from the field model's probabilities, which are among its inputs.
 """
 
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ WIDTHS = (16, 24, 32, 48)
 class ClickNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        steps = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        steps = list(pairwise(WIDTHS))
         self.down = nn.ModuleList([_block(LAYERS, WIDTHS[0], stride=2)])
         for narrow, wide in steps:
             self.down.append(nn.Sequential(_block(narrow, wide, stride=2), _block(wide, wide)))

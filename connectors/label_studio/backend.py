@@ -12,6 +12,9 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+import shapely
+from shapely.affinity import rotate
+
 from connectors.errors import LabelStudioError
 from connectors.label_studio.tasks import Json, Picture
 
@@ -124,12 +127,11 @@ def _prompt(request: Json) -> Prompt | None:
     clicks = []
     box = None
     for mark in marks:
-        x, y = (picture.to_chip(mark["value"][axis]) for axis in "xy")
         if mark["from_name"] == "box":
-            right = picture.to_chip(mark["value"]["x"] + mark["value"]["width"])
-            bottom = picture.to_chip(mark["value"]["y"] + mark["value"]["height"])
-            box = x, y, right, bottom
+            left, top, right, bottom = map(picture.to_chip, _bounds(mark["value"]))
+            box = left, top, right, bottom
         else:
+            x, y = (picture.to_chip(mark["value"][axis]) for axis in "xy")
             clicks.append(Click(x, y, corrects=mark.get("is_positive") is False))
     saved = task.get("drafts") or task.get("annotations") or []
     newest = max(saved, key=lambda version: version["updated_at"], default=None)
@@ -143,3 +145,10 @@ def _prompt(request: Json) -> Prompt | None:
         box=box,
         results=newest["result"] if newest else None,
     )
+
+
+def _bounds(box: Json) -> tuple[float, ...]:
+    """The editor also has a box of three points, which is turned about its first."""
+    x, y = box["x"], box["y"]
+    upright = shapely.box(x, y, x + box["width"], y + box["height"])
+    return tuple(rotate(upright, box.get("rotation") or 0, origin=(x, y)).bounds)

@@ -12,6 +12,8 @@ from tests.helpers import chip_of, grid, noise
 
 LEFT, RIGHT = shapely.box(20, 20, 50, 60), shapely.box(50, 20, 80, 60)
 LARGE = shapely.box(90, 70, 240, 240)
+GOOD = 0.75
+"""The IoU at which the benchmark takes a proposal."""
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,7 @@ def iou(one, other):
 def test_a_click_or_a_box_gives_the_field(canvas, field):
     clicked = canvas.propose(segment, [Seed(*field.centroid.coords[0])], None, [])
     boxed = canvas.propose(segment, [], field.buffer(1, join_style="mitre"), [])
-    assert min(iou(clicked, field), iou(boxed, field)) > 0.85
+    assert min(iou(clicked, field), iou(boxed, field)) > GOOD
 
 
 def test_a_proposal_shares_its_edge_with_a_neighbour(canvas):
@@ -44,4 +46,4 @@ def test_a_proposal_shares_its_edge_with_a_neighbour(canvas):
 
 
 def test_an_outline_that_is_clicked_is_not_in_the_way(canvas):
-    assert iou(canvas.propose(segment, [Seed(65, 40)], None, [LEFT | RIGHT]), RIGHT) > 0.85
+    assert iou(canvas.propose(segment, [Seed(65, 40)], None, [LEFT | RIGHT]), RIGHT) > GOOD

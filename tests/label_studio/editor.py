@@ -31,10 +31,9 @@ class Editor:
         page.get_by_text("Label All Tasks").click()
         page.get_by_text("Labeling Instructions").wait_for()
         self.instructions = page.inner_text("body")
-        page.wait_for_load_state("load")
-        page.wait_for_timeout(1000)
-        page.screenshot(path="/tmp/x/instr.png")
-        widths = "pictures => pictures.map(picture => picture.naturalWidth)"
+        widths = (
+            "all => Promise.all(all.map(image => image.decode().then(() => image.naturalWidth)))"
+        )
         self.gestures = page.locator("img[src$='.svg'][alt][vspace]").evaluate_all(widths)
         page.keyboard.press("Escape")
         page.wait_for_selector(".konvajs-content canvas")

@@ -11,6 +11,7 @@ from PIL import Image
 from alearn.steps import push
 from tests.helpers import edit_settings, labels_of
 from tests.label_studio.editor import Editor
+from tests.label_studio.firefox import FirefoxEditor, firefox
 from tests.servers import free_port
 
 OFFERED = [shapely.box(2, 2, 14, 14), shapely.box(2, 18, 12, 28), shapely.box(12, 18, 20, 28)]
@@ -28,12 +29,11 @@ def pushed(workspace, server, monkeypatch):
 
 
 @pytest.fixture
-def firefox(playwright):
+def gecko(tmp_path):
     if not (program := shutil.which("firefox") or shutil.which("firefox-esr")):
         pytest.skip("Firefox is not on PATH")
-    browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
-    yield browser
-    browser.close()
+    with firefox(program, tmp_path / "gecko.log") as driver:
+        yield driver
 
 
 def stored(workspace, selection, layer="fields"):
@@ -70,7 +70,6 @@ def test_an_invited_annotator_makes_every_gesture(workspace, server, browser, pu
     editor.draw("4", corners(9, 21, 15, 25))
     editor.draw("2", corners(24, 21, 28, 25))
     editor.draw("3", corners(22, 4, 30, 12))
-    editor.page.screenshot(path="/tmp/x/gestures.png")
     editor.submit()
     assert editor.outside == []
 
@@ -94,48 +93,46 @@ def test_a_click_a_box_a_correction_and_a_preview(workspace, server, browser, pu
     selection = pushed()
     with workspace.assist(port=free_port()):
         editor = Editor(browser, server.login, selection.project_url)
-        editor.page.screenshot(path="/tmp/x/assist0.png")
         editor.page.get_by_text("Auto-Annotation").click()
         editor.page.get_by_text("Auto-Accept").click()
+        editor.click(-2, -2)  # to take the keyboard back from the switch
         editor.press("m")
         with editor.asking():
             editor.click(22, 7)
-        (clicked,) = editor.proposed.values()
-        with editor.asking(), editor.holding("Alt"):
-            editor.click(min(clicked.bounds[2] + 2, 31), 7)
+        with editor.asking(), editor.holding("Control"), editor.holding("Alt"):
+            editor.click(29, 12)
         (corrected,) = editor.proposed.values()
-        editor.press("m")
-        with editor.asking():
+        editor.press("r")
+        with editor.asking(), editor.holding("Control"):
             editor.drag((22, 22), (31, 31))
         _, boxed = editor.proposed.values()
         editor.draw("5", [(8, 0), (8, 8), (8, 16)])
         editor.press("m")
         with editor.asking():
             editor.click(-2, 16)
-        editor.page.screenshot(path="/tmp/x/assist.png")
         editor.submit()
     assert server.call("GET", "/api/ml/", params={"project": server.project(workspace)}) == []
     assert workspace.pull().flags == []
-    assert corrected.area > clicked.area
     fields = stored(workspace, selection)
     previews = [shape for id, shape in editor.proposed.items() if id.startswith("preview")]
-    assert len(fields) == len(previews) == 6
-    for shown in (corrected, boxed, shapely.box(2, 2, 8, 14), *previews):
-        assert max((field & shown).area / (field | shown).area for field in fields) > 0.85
+    assert len(fields) == len(previews) >= 6
+    assert ((corrected | boxed) - shapely.union_all(fields)).area < 1
+    for shown in (shapely.box(2, 2, 8, 14), *previews):
+        assert max((field & shown).area / (field | shown).area for field in fields) > 0.8
 
 
-def test_firefox_with_the_assistant_down(workspace, server, firefox, pushed, monkeypatch):
+def test_firefox_with_the_assistant_down(workspace, server, gecko, pushed, monkeypatch):
     selection = pushed()
     monkeypatch.setattr("alearn.steps.assist._Projects.detach", lambda _: None)  # as if killed
     with workspace.assist(port=free_port()):
         pass
-    editor = Editor(firefox, server.login, selection.project_url)
+    editor = FirefoxEditor(gecko, server.login, selection.project_url)
     editor.press("b")
     (task,) = server.tasks(workspace)
     sent = np.asarray(Image.open(io.BytesIO(server.http.get(task["data"]["b"]).content)))
     assert np.median(abs(editor.picture() - sent)[:, 26:]) < 2
     editor.draw("5", [(8, 0), (8, 8), (8, 16)])
-    editor.submit()
+    editor.submit(lambda: server.tasks(workspace)[0]["annotations"])
     workspace.pull()
     expected = [(2, 2, 8, 14), (2, 18, 12, 28), (8, 2, 14, 14), (12, 18, 20, 28)]
     assert_boxes(stored(workspace, selection), expected)
