@@ -1,9 +1,10 @@
 """Pushes 400 chips of 256 px to a real Label Studio, has a script accept them, and pulls them.
 
-python benchmarks/annotation.py DIR
+python benchmarks/annotation.py DIR [MODEL]    MODEL stands in for the B3 of `material.py`
 """
 
 import json
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -27,21 +28,42 @@ def three_trips(root):
     """Each of 100 predictions is accepted, made a mask and offered again."""
     grid = Grid(material.CRS, material.PLACE, material.CHIP)
     chips = []
+    kept = []
     with open_campaign(root) as campaign:
         predictions = [offered_regions(pick) for pick, _ in campaign.store.rounds.picks()[:100]]
     for offered in predictions:
         first = last = resolve(offered, offered, grid, 40)
+        counts = [len(first.fields)]
         for _ in range(3):
             offered = to_regions(trace_lightly(to_mask(last, grid, 1), 40), grid.size)
             last = resolve(offered, offered, grid, 40)
+            counts.append(len(last.fields))
+        kept.append(counts[0] == counts[1])
         chips.append([(len(each.fields), sum(shapely.area(each.fields))) for each in (first, last)])
     (count, area), (last_count, last_area) = np.moveaxis(chips, 0, -1)
     print(f"Three trips: {count.sum():.0f} fields become {last_count.sum():.0f}")
+    against("share of chips that keep their count on the first", np.mean(kept), 1)
     against("share of chips that keep their count", np.mean(count == last_count), 1)
     against("largest change of area, %", 100 * abs(last_area / area - 1).max(), 2, most=True)
 
 
-def main(folder):
+def clicks(server, project, tasks):
+    """Through the server, as the editor asks. Each chip's first click runs the field model."""
+    (backend,) = server.get("/ml/", params={"project": project}).json()
+    seconds = np.zeros((5, 7))
+    for chip, click in np.ndindex(seconds.shape):
+        mark = {"id": "c", "from_name": "click", "value": {"x": 20 + 10 * click, "y": 50}}
+        body = {"task": tasks[chip]["id"], "context": {"result": [mark]}}
+        answer = server.post(f"/ml/{backend['id']}/interactive-annotating", json=body)
+        assert "result" in answer.json()["data"]
+        seconds[chip, click] = answer.elapsed.total_seconds()
+    print(f"First clicks: {seconds[:, 0].round(2)} s; later ones {np.median(seconds[:, 1:]):.2f} s")
+    against("the slowest later click, seconds", seconds[:, 1:].max(), 0.5, most=True)
+
+
+def main(folder, model=None):
+    if model:
+        shutil.copy(model, folder / "b3.ckpt")
     root, _ = material.workspace(folder, "annotation", material.scene(folder, 20 * 256))
     alearn(root, "select", "--strategy", "random", "--n", 400, "--holdout", 0, "--no-push")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -58,7 +80,9 @@ def main(folder):
         (project,) = server.get("/projects/").json()["results"]
         query = {"project": project["id"], "fields": "all", "page_size": 400}
         polygons = 0
-        for task in server.get("/tasks/", params=query).json()["tasks"]:
+        tasks = server.get("/tasks/", params=query).json()["tasks"]
+        clicks(server, project["id"], tasks)
+        for task in tasks:
             result = [region for each in task["predictions"] for region in each["result"]]
             body = {"result": result, "lead_time": 60}
             polygons = polygons + len(result)
@@ -71,4 +95,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(*(Path(path).resolve() for path in sys.argv[1:]))

@@ -8,7 +8,6 @@ uses the fewest corners that will do. A drag is two clicks, to delete is one, an
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +44,6 @@ class Annotator:
         self.canvas = Canvas.of(chip, probabilities)
         self.faithful = faithful
         self.traced = {field: self._traced(field) for field in self.fields}
-        self.seconds = []
 
     def tracing(self):
         return sum(map(self._clicks_to_trace, self.fields))
@@ -110,9 +108,7 @@ class Annotator:
             box = shapely.box(*field.bounds) if boxes else None
             seeds = [] if boxes else [Seed(*polylabel(field, 0.5).coords[0])]
             while True:
-                started = time.perf_counter()
                 proposal = self.canvas.propose(segment, seeds, box, outlines)
-                self.seconds.append(time.perf_counter() - started)
                 spent = len(seeds) + 2 * boxes
                 if iou(proposal, field) >= GOOD or spent == TRIES:
                     break
@@ -156,15 +152,17 @@ def _going_on(stroke, lines):
     return None
 
 
-WAYS = ["tracing", "correcting", "cutting", "clicking", "boxing", "correcting_by_clicks"]
+WAYS = ["correcting", "cutting", "clicking", "boxing", "correcting_by_clicks"]
 
 
-def main(model, set, chips, faithful):
+def main(model, set, chips, faithful, ways):
     table = sustainbench.index()
     rows = table[table["split"] == set][-chips:]
     annotators = [Annotator(*chip, faithful) for chip in sustainbench.predicted(rows, model)]
     fields = sum(len(annotator.fields) for annotator in annotators)
-    clicks = {way: np.array([getattr(chip, way)() for chip in annotators]) for way in WAYS}
+    clicks = {
+        way: np.array([getattr(chip, way)() for chip in annotators]) for way in ["tracing", *ways]
+    }
     print(f"A scripted annotator, on {fields} fields of {chips} {set} chips. Target: 50%")
     for way, spent in clicks.items():
         pairs = spent, clicks["tracing"]
@@ -172,10 +170,6 @@ def main(model, set, chips, faithful):
         low, high = stats.bootstrap(pairs, _ratio, **options).confidence_interval
         share = f"{_ratio(*pairs):.0%} of tracing ({low:.0%} to {high:.0%})"
         print(f"  {way:22}{spent.sum() / fields:.2f} clicks a field, {share}")
-    seconds = [value for annotator in annotators for value in annotator.seconds]
-    print(
-        f"A proposal takes {np.median(seconds):.3f} s, and {np.quantile(seconds, 0.99):.3f} at 99%"
-    )
 
 
 def _ratio(spent, tracing, axis=-1):
@@ -188,4 +182,5 @@ if __name__ == "__main__":
     parser.add_argument("--set", choices=["val", "test"], default="val")
     parser.add_argument("--chips", type=int, default=12)
     parser.add_argument("--faithful", action="store_true")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     main(**vars(parser.parse_args()))

@@ -7,7 +7,7 @@ from shapely import Polygon
 from alearn.campaign.chips import Chips
 from alearn.campaign.models import engine_of
 from alearn.evaluation.protocol import Protocol
-from alearn.labels.tracing import trace_lightly
+from alearn.labels.tracing import trace_to_offer
 from alearn.progress import track
 from alearn.states import Split
 from alearn.store.store import Store
@@ -25,10 +25,13 @@ def pre_annotations(chips: Chips, chip_ids: Sequence[int]) -> Iterator[tuple[int
     if model is None or not ids:
         return
     protocol = Protocol.of(chips.campaign.settings)
+    boundary_width = chips.campaign.settings.model.boundary_width
     images = (chips.read(id, protocol.masked) for id in track(ids, "Drawing outlines"))
     for prediction in engine_of(chips.campaign, model).predict(images):
-        min_pixels = protocol.min_field_area / prediction.chip.grid.pixel_area
-        yield prediction.chip.id, trace_lightly(prediction.classes(protocol.masked), min_pixels)
+        grid = prediction.chip.grid
+        classes = prediction.classes(protocol.masked)
+        min_pixels = protocol.min_field_area / grid.pixel_area
+        yield prediction.chip.id, trace_to_offer(classes, min_pixels, grid, boundary_width)
 
 
 def offered_regions(sent: Pick | Recall) -> list[Region]:

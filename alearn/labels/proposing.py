@@ -100,7 +100,7 @@ class Canvas:
         nearest = np.full_like(rows, np.inf)
         for seed in seeds:
             nearest = np.minimum(nearest, np.hypot(cols - seed.x, rows - seed.y))
-        return np.exp(-nearest / CLICK_RADIUS)
+        return np.asarray(np.exp(-nearest / CLICK_RADIUS))
 
     def _burnt(self, shapes: Sequence[Polygon]) -> Mask:
         if not shapes:

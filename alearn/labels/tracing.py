@@ -10,8 +10,10 @@ from rasterio import features
 from scipy import ndimage
 from shapely import Polygon
 
-from alearn.chips.chip import BOUNDARY, INTERIOR, Classes
+from alearn.chips.chip import BOUNDARY, INTERIOR, Classes, Grid
 from alearn.chips.regions import regions
+from alearn.labels.masks import to_mask
+from alearn.labels.outlines import Outlines
 
 TOLERANCE = 1.2
 """How far outlines are simplified: corners that enclose less than its square, in pixels, go."""
@@ -19,6 +21,9 @@ TOLERANCE = 1.2
 # Label Studio takes 2 s to open a task of this size, and gets slower from there.
 MAX_POLYGONS = 150
 MAX_VERTICES = 1500
+
+TRIPS = 4
+"""From outlines to a mask and back, at most."""
 
 
 def trace(classes: Classes, min_pixels: float) -> list[Polygon]:
@@ -35,6 +40,23 @@ def trace_lightly(classes: Classes, min_pixels: float) -> list[Polygon]:
         if (vertices[fits] <= MAX_VERTICES).all():
             break
     return polygons[: int(np.sum(fits & (vertices <= MAX_VERTICES)))]
+
+
+def trace_to_offer(
+    classes: Classes, min_pixels: float, grid: Grid, boundary_width: float
+) -> list[Polygon]:
+    """As `trace_lightly`, with as many fields as the mask of these outlines will have.
+
+    A mask's boundary can part a field at a neck, or leave too little of a small one. Outlines that
+    it would change so are offered as it changes them, so that what is accepted is what is learned.
+    """
+    fields = trace_lightly(classes, min_pixels)
+    for _ in range(TRIPS):
+        mask = to_mask(Outlines(tuple(map(grid.to_ground, fields))), grid, boundary_width)
+        if regions(mask == INTERIOR, min_pixels).max() == len(fields):
+            break
+        fields = trace_lightly(mask, min_pixels)
+    return fields
 
 
 def grow(classes: Classes, numbered: NDArray[np.integer]) -> NDArray[np.int32]:

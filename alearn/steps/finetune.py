@@ -16,7 +16,7 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.sets import LabelledSets
 from alearn.digests import digest
 from alearn.errors import RoundError
-from alearn.files import scratch_beside, write_text
+from alearn.files import write_text
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.devices import choose_device
@@ -283,9 +283,7 @@ class FinetuneRun:
     def _plan(self, start: Checkpoint, batches: Batches) -> tuple[Schedule, float]:
         """The schedule, and the seconds from now until the round is reported."""
         schedule = Schedule.plan(batches, start.is_trained)
-        with scratch_beside(self.campaign.root / "pace") as scratch:
-            judge = Judge(self.labelled.protocol, ())
-            pace = Pace.measure(start, batches, judge, self.device, scratch / "progress.pt")
+        pace = Pace.measure(start, batches, Judge(self.labelled.protocol, ()), self.device)
         val = len(self.sets["val"]) + len(self.sets["retain_val"]) if self.judge else 0
         is_merged = self.in_use is not None and self.options.merge != NO_MERGE
         held_out = sum(map(len, self.labelled.held_out().values()))

@@ -58,8 +58,11 @@ def review(campaign: Campaign, n: int, dry_run: bool) -> Reviewed:
     key = secrets.token_hex(4)
     for label in labels:
         offered = [asdict(region) for region in _as_it_stands(sets.chips, label)]
-        about = {"label_id": label.id, "reason": reasons[label.chip_id], "offered": offered}
-        store.recalls.add([Recall(key=key, chip_id=label.chip_id, **about)])
+        reason = reasons[label.chip_id]
+        recall = Recall(
+            key=key, chip_id=label.chip_id, label_id=label.id, reason=reason, offered=offered
+        )
+        store.recalls.add([recall])
     campaign.save()
     links = [_deliver(sets.chips, client, key) for key in store.recalls.review_keys()]
     return Reviewed(chips, next(filter(None, reversed(links)), None), dry_run)

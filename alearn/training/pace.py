@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -31,9 +32,9 @@ class Pace:
 
     @classmethod
     def measure(
-        cls, start: Checkpoint, batches: Batches, judge: Judge, device: torch.device, scratch: Path
+        cls, start: Checkpoint, batches: Batches, judge: Judge, device: torch.device
     ) -> "Pace":
-        """On a copy of the model, which is saved to the file `scratch`."""
+        """On a copy of the model."""
         trainer = Trainer(start, batches, Schedule.plan(batches, start.is_trained), device)
         first = replace(batches, region=batches.region[:1], replay=batches.replay[:1])
         drawn = first.draw(TRIALS, np.random.default_rng(0))
@@ -41,7 +42,8 @@ class Pace:
         step = _typical(lambda: trainer.step(*next(drawn)).item())
         one_chip = replace(judge, region=first.region, retain=())
         chip = _typical(lambda: trainer.judged_by(one_chip))
-        return cls(step, chip, _timed(lambda: trainer.save(scratch)))
+        with TemporaryDirectory() as scratch:
+            return cls(step, chip, _timed(lambda: trainer.save(Path(scratch, "progress.pt"))))
 
     def seconds(self, schedule: Schedule, val_chips: int, later_chips: int) -> float:
         """`later_chips` are predicted once the training is over: to merge, judge and report."""

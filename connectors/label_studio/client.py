@@ -205,7 +205,7 @@ class Client:
                 return
 
     def _request(
-        self, method: str, path: str, body: Json | None = None, files: Any = None, **query: Any
+        self, method: str, path: str, body: Any = None, files: Any = None, **query: Any
     ) -> httpx.Response:
         headers = self._sdk.get_auth_headers()
         response = self._http.request(

@@ -9,7 +9,7 @@ from alearn.chips.regions import regions
 from alearn.labels.editing import resolve, to_regions
 from alearn.labels.masks import to_mask
 from alearn.labels.outlines import Outlines
-from alearn.labels.tracing import MAX_POLYGONS, MAX_VERTICES, trace, trace_lightly
+from alearn.labels.tracing import MAX_POLYGONS, MAX_VERTICES, trace, trace_lightly, trace_to_offer
 from tests.helpers import drawing, grid, ground
 
 
@@ -71,3 +71,10 @@ def test_a_crowded_chip_is_capped():
     fields = trace_lightly(mosaic(0, size=256, fields=500), 4)
     assert len(fields) == MAX_POLYGONS
     assert sum(len(region.points) for region in to_regions(fields, 256)) <= MAX_VERTICES
+
+
+def test_a_field_that_its_mask_would_part_at_a_neck_is_offered_as_two():
+    classes = np.zeros((32, 32), np.uint8)
+    classes[4:14, 4:28] = classes[18:28, 4:28] = classes[14:18, 15:18] = 1
+    assert len(trace_lightly(classes, 10)) == 1
+    assert len(trace_to_offer(classes, 10, grid(32), boundary_width=4)) == 2

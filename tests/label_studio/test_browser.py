@@ -110,9 +110,12 @@ def test_a_click_a_box_a_correction_and_a_preview(workspace, server, browser, pu
         editor.press("m")
         with editor.asking():
             editor.click(-2, 16)
+        editor.press("Control+z")
         editor.submit()
     assert server.call("GET", "/api/ml/", params={"project": server.project(workspace)}) == []
     assert workspace.pull().flags == []
+    (annotation,) = server.tasks(workspace)[0]["annotations"]
+    assert {result["from_name"] for result in annotation["result"]} == {"fields"}
     fields = stored(workspace, selection)
     previews = [shape for id, shape in editor.proposed.items() if id.startswith("preview")]
     assert len(fields) == len(previews) >= 6
