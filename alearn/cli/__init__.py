@@ -1,5 +1,6 @@
 """The command line. Commands parse, call `Workspace` and print; they hold no logic."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -72,6 +73,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # outlines are millions of small lists, and none is in a cycle
     for package in ("alearn", "connectors"):
         logger = logging.getLogger(package)
         logger.setLevel(logging.INFO)

@@ -97,10 +97,11 @@ def resolve(
 
 def _shapes(regions: Sequence[Region], offered: Sequence[Region], size: int) -> list[_Shape]:
     """The regions in pixels, repaired. What the annotator placed snaps to what was there before."""
-    ours = {vertex for region in offered for vertex in _vertices(region)}
     slips = [region for region in relabelled(regions, offered) if region.label in ("cut", "join")]
     meant = [replace(region, label="field") if region in slips else region for region in regions]
     handled = [(handling(region, offered), region) for region in meant if len(region.points) >= 3]
+    is_worked = any(how is not Handling.UNTOUCHED for how, _ in handled)
+    ours = {vertex for region in offered if is_worked for vertex in _vertices(region)}
     frame = shapely.box(0, 0, size, size)
     shapes: list[_Shape] = []
     for how, region in sorted(handled, key=lambda pair: pair[0]):
@@ -116,9 +117,9 @@ def _shapes(regions: Sequence[Region], offered: Sequence[Region], size: int) -> 
             placed = np.array([vertex not in ours for vertex in _vertices(region)])
             fields = [shape.geometry for shape in shapes if shape.label == "field"]
             ring = snapped(ring, placed, fields if region.label == "field" else [], size)
-            geometry = shapely.MultiPolygon(polygons_of([rounded(Polygon(ring)) & frame]))
+            geometry = rounded(shapely.MultiPolygon(polygons_of([rounded(Polygon(ring)) & frame])))
         if geometry.area > 0:
-            shapes.append(_Shape(region.label, how, rounded(geometry)))
+            shapes.append(_Shape(region.label, how, geometry))
     return shapes
 
 
@@ -154,7 +155,7 @@ def _remainder(field: Geometry, takers: list[_Shape], min_pixels: float) -> list
     """What the takers leave, less the thin rim that an inexact tracing leaves along old edges."""
     takers = [taker for taker in takers if (taker.geometry & field).area > 0.05]
     if not takers:
-        return polygons_of([field])
+        return [field] if isinstance(field, Polygon) else polygons_of([field])
     taken = shapely.union_all([taker.geometry for taker in takers])
     rest = field - taken
     if all(taker.label == "not_field" and field.contains(taker.geometry) for taker in takers):

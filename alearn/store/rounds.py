@@ -43,4 +43,9 @@ class Rounds(Queries):
         return list(self._session.exec(query))
 
     def waiting(self, number: int | None = None) -> list[Pick]:
-        return [pick for pick, label in self.picks(number) if not label and not pick.released]
+        query = (
+            select(Pick).join(ChipRow).where(col(ChipRow.label_id).is_(None), ~col(Pick.released))
+        )
+        if number is not None:
+            query = query.where(Pick.round == number)
+        return list(self._session.exec(query.order_by(col(Pick.round), col(Pick.rank))))

@@ -41,7 +41,7 @@ class Picture:
     margin: float = 0
 
     def from_chip(self, percent: float) -> float:
-        return (percent + 100 * self.margin) / (1 + 2 * self.margin)
+        return round((percent + 100 * self.margin) / (1 + 2 * self.margin), 10)
 
     def to_chip(self, percent: float) -> float:
         """Rounded, so that an offered vertex comes back as it was sent."""
