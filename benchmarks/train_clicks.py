@@ -70,17 +70,26 @@ def prompts_for(field):
     return seeds, box
 
 
+def weakened(probabilities):
+    """As from a model in a region that it does not know, which misses some boundaries or all."""
+    background, interior, boundary = probabilities
+    missed = boundary * rng.choice([0, 0, 0, rng.random(), 1])
+    if rng.random() < 0.25:
+        return np.broadcast_to(rng.dirichlet([1, 6, 1])[:, None, None], probabilities.shape)
+    return np.stack([background, interior + missed, boundary - missed])
+
+
 def sample(canvas, numbered, number, bounds):
     rows, cols = window_on(bounds)
     parts = canvas.probabilities, canvas.tones[:4], canvas.edges, numbered
-    *cropped, numbered = (part.take(rows, -2).take(cols, -1) for part in parts)
+    probabilities, tones, edges, numbered = (part.take(rows, -2).take(cols, -1) for part in parts)
     field = numbered == number
     if not field.any():
         return None
     is_drawn = rng.random(numbered.max() + 1) < rng.random()
     is_drawn[[0, number]] = False
     taken = np.roll(is_drawn[numbered], rng.integers(-1, 2, 2), (0, 1))  # as a hand would be off
-    layers = Canvas(*cropped).layers(*prompts_for(field), taken)
+    layers = Canvas(weakened(probabilities), tones, edges).layers(*prompts_for(field), taken)
     turned = np.rot90(np.concatenate([layers, field[None]]), rng.integers(4), (1, 2))
     return turned[:, :: rng.choice([1, -1])]
 

@@ -11,7 +11,7 @@ from rasterio.warp import reproject as warp
 from rasterio.windows import Window
 
 from alearn.campaign.chips import Chips
-from alearn.chips.chip import Grid, reproject
+from alearn.chips.chip import Grid
 from alearn.labels.views import VIEWS, render_with_margin, without_margin
 from alearn.progress import track
 
@@ -33,6 +33,23 @@ def write_imagery(chips: Chips, ids: Sequence[int], path: Path) -> None:
             _, _, row, col = chips.place(id)
             pixels = np.where(chip.valid, chip.bands, np.nan)
             out.write(pixels, window=Window(col, row, chips.size, chips.size))
+
+
+def sheets_of(chips: Chips, ids: Sequence[int]) -> list[list[int]]:
+    """Groups of chips that one raster can show: in one CRS, and none on another's ground."""
+    frames = {id: chips.grid(id).footprint for id in ids}
+    sheets: list[list[int]] = []
+    for id in ids:
+        grid = chips.grid(id)
+        core = grid.to_ground(shapely.box(1, 1, grid.size - 1, grid.size - 1))
+        for sheet in sheets:
+            is_free = not shapely.intersects(core, [frames[other] for other in sheet]).any()
+            if is_free and chips.grid(sheet[0]).crs == grid.crs:
+                sheet.append(id)
+                break
+        else:
+            sheets.append([id])
+    return sheets
 
 
 def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
@@ -63,5 +80,5 @@ def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
 
 def _window(grid: Grid, on: Grid, margin: int) -> Window:
     wide = grid.to_ground(shapely.box(-margin, -margin, grid.size + margin, grid.size + margin))
-    left, top, right, bottom = map(round, on.to_pixels(reproject(wide, grid.crs, on.crs)).bounds)
+    left, top, right, bottom = map(round, on.to_pixels(wide).bounds)
     return Window(left, top, right - left, bottom - top)

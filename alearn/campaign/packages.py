@@ -19,7 +19,7 @@ from alearn.store.tables import Pick
 FIELDS_FILE = "fields.gpkg"
 UNKNOWN_FILE = "unknown.gpkg"
 IMAGERY_FILES = "imagery-{}.tif"
-VIEWS_FILE = "views.tif"
+VIEWS_FILES = "views-{}.tif"
 PROJECT_FILE = "project.qgs"
 
 

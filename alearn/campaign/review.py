@@ -15,7 +15,7 @@ from alearn.labels.history import Ruling
 from alearn.results import Flag
 from alearn.scoring.blocks import agriculture_share
 from alearn.states import LabelStatus, Standing
-from alearn.store.tables import Label, Pick, Round
+from alearn.store.tables import Label, Pick, Recall, Round
 from connectors.label_studio.address import project_link
 from connectors.label_studio.tasks import parse_annotation
 
@@ -30,15 +30,17 @@ def review_round(sets: LabelledSets, round: Round) -> Review:
         if label.round == round.number and label.round_key == round.key:
             annotations[label.chip_id].append(label)
     review = Review(round.number)
-    reviews = store.recalls.review_keys()
     for pick, counting in picks:
         ruling = ruled[pick.chip_id]
         made = annotations[pick.chip_id]
         newest = {label.reference: label for label in made}  # a withdrawn one took its time too
         review.annotations += len(newest)
         review.seconds += sum(label.seconds or 0 for label in newest.values())
-        is_reviewed = counting is not None and counting.round_key in reviews
-        flagged = [] if is_reviewed else list(_from_history(made, ruling))
+        if counting and counting.is_review:
+            reasons = _examine_answer(sets, counting)
+            review.flags += [Flag(round.number, pick.chip_id, why, None) for why in reasons if why]
+            continue
+        flagged = list(_from_history(made, ruling))
         if counting and counting in made and _drops_own_fields(pick, counting):
             flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
         if counting and counting in made and counting.status is LabelStatus.LABELLED:
@@ -69,12 +71,30 @@ def _drops_own_fields(pick: Pick, label: Label) -> bool:
     )
 
 
+def _examine_answer(sets: LabelledSets, answer: Label) -> list[str | None]:
+    """The doubts about what a review made of a chip. It adds to no round's tallies."""
+    store = sets.chips.store
+    recall = store.recalls.answered_by(answer)
+    if recall is None or answer.status is not LabelStatus.LABELLED:
+        return []
+    doubts = _examine(sets, Review(0), recall, answer, [])
+    since = [
+        label for label in store.labels.revisions([answer.chip_id]) if label.id > recall.label_id
+    ]
+    if any(
+        label.status is LabelStatus.LABELLED and not (label.is_review or label.is_check)
+        for label in since
+    ):
+        doubts.append("its review replaces a correction that was made after it was sent back")
+    return doubts
+
+
 def _examine(
-    sets: LabelledSets, review: Review, pick: Pick, label: Label, rivals: list[Label]
+    sets: LabelledSets, review: Review, sent: Pick | Recall, label: Label, rivals: list[Label]
 ) -> list[str | None]:
     """Add an annotation that counts to the review's tallies, and return the doubts about it."""
     annotation = parse_annotation(label.raw or {})
-    offered = offered_regions(pick)
+    offered = offered_regions(sent)
     handled = [handling(region, offered) for region in annotation.regions]
     grid = sets.chips.grid(label.chip_id)
     fields = [grid.to_pixels(field) for field in outlines_of(label).fields]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import combinations, groupby
 
+from alearn.campaign.campaign import LABELS_FILE
 from alearn.campaign.labelling import outlines_of, rulings
 from alearn.campaign.review import agreement
 from alearn.campaign.sets import LabelledSets
@@ -21,25 +22,28 @@ def name_of(store: Store, label: Label) -> str | None:
 
 
 def trusted_labels(store: Store) -> list[Label]:
-    """The complete tracings that count and that the lead brought, in a file with nobody's name."""
+    """The complete tracings that count and that the lead brought, in a file with nobody's name.
+
+    A round's own `labels.gpkg` holds annotators' work, whoever imports it.
+    """
     return [
         label
         for split in Split
         for label in store.labels.traced(split, retain=False)
         if label.origin is not Origin.LABEL_STUDIO
         if not label.annotator and not label.presence_only
+        if not label.reference.endswith(f"/{LABELS_FILE}")
     ]
 
 
 def work_by_annotator(sets: LabelledSets) -> dict[str, Work]:
     """A review starts from another's outlines, so it tells of neither pace nor agreement."""
     store = sets.chips.store
-    reviews = store.recalls.review_keys()
     tracings = [
         label
         for label in store.labels.revisions()
         if label.annotator and label.status is LabelStatus.LABELLED
-        if label.round_key not in reviews
+        if not label.is_review
     ]
     ruled = rulings(store, {label.chip_id for label in tracings})
     team: dict[str, Work] = defaultdict(Work)
@@ -65,6 +69,6 @@ def _add_tracing(sets: LabelledSets, work: Work, label: Label) -> None:
     work.fields += len(outlines_of(label).fields)
     if label.seconds:
         work.seconds.append(label.seconds)
-    trusted = sets.chips.store.labels.counting(label.chip_id) if label.is_check else None
-    if trusted and trusted.status is LabelStatus.LABELLED:
-        work.checks.append(agreement(sets, trusted, label))
+    store = sets.chips.store
+    if label.is_check and (check := store.recalls.answered_by(label)):
+        work.checks.append(agreement(sets, store.labels.get(check.label_id), label))

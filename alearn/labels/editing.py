@@ -10,7 +10,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import reduce
 from itertools import combinations, groupby
 
 import numpy as np
@@ -20,7 +19,7 @@ from shapely import Geometry, LineString, Polygon
 from alearn.chips.chip import Grid
 from alearn.labels.cutting import cut
 from alearn.labels.outlines import Outlines, polygons_of
-from alearn.labels.shapes import PRECISION, SLIVER, gaps_between, grown, rounded
+from alearn.labels.shapes import PRECISION, SLIVER, gaps_between, grown, rounded, without_holes
 from alearn.labels.snapping import snapped, without_slivers
 from connectors.label_studio.tasks import Region
 
@@ -48,7 +47,7 @@ def to_regions(
 ) -> list[Region]:
     """Shapes in pixels as rings to offer. A hole that no field fills becomes a `not_field`."""
     rings = [("field", field.exterior) for field in fields]
-    rings += [("unsure", area.exterior) for area in unknown]
+    rings += [("unsure", part.exterior) for area in unknown for part in without_holes(area)]
     holes = [Polygon(ring) for field in fields for ring in field.interiors]
     farmed = shapely.union_all(fields) if holes else None
     rings += [("not_field", hole.exterior) for hole in holes if (hole - farmed).area > 0.5]
@@ -82,16 +81,22 @@ def resolve(
 ) -> Outlines:
     """The fields and unknown ground that an annotation's regions stand for, within the frame."""
     shapes = _shapes(regions, offered, grid.size)
-    by_label = {
-        label: [shape for shape in shapes if shape.label == label]
-        for label in ("field", "not_field", "unsure")
-    }
-    fields = _carve(by_label["field"], by_label["not_field"], min_pixels, grid.size)
-    gestures = [shape for shape in shapes if shape.label in ("cut", "join")]
-    for label, alike in groupby(gestures, lambda shape: shape.label):  # in the order of drawing
-        drawn = [shape.geometry for shape in alike]
-        fields = cut(fields, drawn) if label == "cut" else reduce(_join, drawn, fields)
-    unknown = polygons_of(shape.geometry for shape in by_label["unsure"])
+    carved = _carve(shapes, min_pixels, grid.size)
+    fields: list[Polygon] = []
+    # A cut or a join acts only on the fields that were there when it was drawn.
+    in_order = [
+        index for index, shape in enumerate(shapes) if shape.label in ("field", "cut", "join")
+    ]
+    for label, indexes in groupby(in_order, lambda index: shapes[index].label):
+        if label == "field":
+            fields += [part for index in indexes for part in carved.pop(index)]
+        elif label == "cut":
+            fields = cut(fields, [shapes[index].geometry for index in indexes])
+        else:
+            later = [part for parts in carved.values() for part in parts]
+            for index in indexes:
+                fields = _join(fields, shapes[index].geometry, later)
+    unknown = polygons_of(shape.geometry for shape in shapes if shape.label == "unsure")
     return Outlines(tuple(map(grid.to_ground, fields)), tuple(map(grid.to_ground, unknown)))
 
 
@@ -128,26 +133,24 @@ def _vertices(region: Region) -> list[tuple[float, ...]]:
     return [tuple(point) for point in np.round(region.points, 3).tolist()]
 
 
-def _carve(
-    fields: list[_Shape], holes: list[_Shape], min_pixels: float, size: int
-) -> list[Polygon]:
-    tree = shapely.STRtree([field.geometry for field in fields])
-    carved: list[Polygon] = []
-    worked: list[int] = []
-    for index, field in enumerate(fields):
+def _carve(shapes: list[_Shape], min_pixels: float, size: int) -> dict[int, list[Polygon]]:
+    """What is left of each field, by its index, once overlaps, holes and slivers are settled."""
+    fields = {index: shape for index, shape in enumerate(shapes) if shape.label == "field"}
+    holes = [shape for shape in shapes if shape.label == "not_field"]
+    tree = shapely.STRtree([shape.geometry for shape in shapes])
+    carved = {}
+    for index, field in fields.items():
         near = tree.query(field.geometry, predicate="intersects")
         near = near[near != index]
         near = near[~shapely.touches(field.geometry, tree.geometries[near])]  # as most only do
-        takers = [fields[i] for i in near if _wins(fields[i], field, i > index)]
+        takers = [fields[i] for i in near if i in fields and _wins(fields[i], field, i > index)]
         takers += [hole for hole in holes if _pierces(hole, field)]
-        parts = _remainder(field.geometry, takers, min_pixels)
-        if field.handling is not Handling.UNTOUCHED:
-            worked += range(len(carved), len(carved) + len(parts))
-        carved += parts
+        carved[index] = _remainder(field.geometry, takers, min_pixels)
     hollow = shapely.union_all([hole.geometry for hole in holes])
-    for index in worked:
-        others = carved[:index] + carved[index + 1 :]
-        carved[index] = without_slivers(carved[index], others, hollow, size)
+    for index in (index for index in fields if fields[index].handling is not Handling.UNTOUCHED):
+        for position, part in enumerate(carved[index]):
+            others = [other for parts in carved.values() for other in parts if other is not part]
+            carved[index][position] = without_slivers(part, others, hollow, size)
     return carved
 
 
@@ -193,7 +196,8 @@ def _within(inner: _Shape, outer: _Shape) -> bool:
     return bool((inner.geometry & outer.geometry).area > 0.95 * inner.geometry.area)
 
 
-def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
+def _join(fields: list[Polygon], join: Geometry, later: list[Polygon]) -> list[Polygon]:
+    """The fields, with those that it crosses made one. It takes no ground from `later` ones."""
     crossed = [(field & join).area > 1e-3 for field in fields]
     if sum(crossed) < 2:
         return fields
@@ -204,5 +208,5 @@ def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
     whole = shapely.union_all([parts, *(gap for gap in gaps if gap.intersects(join))])
     if len(polygons_of([whole])) > 1:  # a wider gap is bridged only where the join was drawn
         whole |= join & parts.convex_hull
-    whole = rounded(whole.simplify(1e-3)) - shapely.union_all(others)
+    whole = rounded(whole.simplify(1e-3)) - shapely.union_all(others + later)
     return others + [part for part in polygons_of([whole]) if (part & parts).area > 1e-3]

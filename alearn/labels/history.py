@@ -30,6 +30,7 @@ class Statement:
     presence_only: bool = False
     in_bulk: bool = False
     is_check: bool = False
+    is_review: bool = False
 
     @property
     def is_tracing(self) -> bool:
@@ -151,10 +152,12 @@ def _worth(statement: Statement) -> int:
 
 
 def _is_retracted(statement: Statement, speaking: Iterable[Statement]) -> bool:
-    """Whether the same annotator has since called the chip unusable."""
-    return statement.is_annotation and any(
+    """Whether the same annotator, or a reviewer, has since called the chip unusable."""
+    return any(
         other.status is LabelStatus.UNUSABLE
-        and other.annotator == statement.annotator
+        and (
+            other.is_review or (statement.is_annotation and other.annotator == statement.annotator)
+        )
         and other.made_at > statement.made_at
         for other in speaking
     )

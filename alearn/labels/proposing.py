@@ -51,9 +51,11 @@ class Canvas:
         logarithms = np.log(chip.bands.clip(0) + 500)  # so that dark and bright fields weigh alike
         slopes = [ndimage.gaussian_gradient_magnitude(band, 1) for band in logarithms]
         edges = np.linalg.norm(slopes, axis=0)
-        edges = np.minimum(edges / max(np.percentile(edges, 95), 1e-6), 1)
+        sample = ndimage.binary_erosion(chip.valid, iterations=3, border_value=1)
+        sample = sample if sample.any() else np.ones_like(sample)
+        edges = np.minimum(edges / max(np.percentile(edges[sample], 95), 1e-6), 1)
         tones = ndimage.gaussian_filter(logarithms, (0, 0.7, 0.7))
-        spread = tones[:, chip.valid].std(axis=1).clip(1e-3) if chip.valid.any() else np.ones(8)
+        spread = tones[:, sample].std(axis=1).clip(1e-3)
         return cls(probabilities, tones / spread[:, None, None], edges)
 
     def propose(

@@ -27,6 +27,17 @@ def grown(shape: Geometry, *distances: float) -> Geometry:
     return rounded(shape)
 
 
+def without_holes(area: Polygon) -> list[Polygon]:
+    """The same ground in pieces that are each a single ring."""
+    if not area.interiors:
+        return [area]
+    left, top, right, bottom = area.bounds
+    middle = Polygon(area.interiors[0]).point_on_surface().x
+    halves = shapely.box(left, top, middle, bottom), shapely.box(middle, top, right, bottom)
+    parts = polygons_of(area & half for half in halves)
+    return [piece for part in parts for piece in without_holes(part)]
+
+
 def gaps_between(pairs: Iterable[tuple[Polygon, Polygon]], width: float) -> list[Polygon]:
     """The ground that is no wider than `width` and parts a pair, so no notch in one field."""
     listed = list(pairs)

@@ -199,6 +199,7 @@ class _Intake:
             round=self._round_of(sent),
             round_key=key,
             is_check=isinstance(sent, Recall) and not sent.reason,
+            is_review=isinstance(sent, Recall) and bool(sent.reason),
             origin=Origin.LABEL_STUDIO,
             reference=_reference(task, annotation),
             annotator=annotation.annotator,

@@ -63,7 +63,7 @@ def _prepare(chips: Chips, round: Round, picks: Sequence[Pick]) -> None:
     """Fix, before anything is sent, what each chip is offered with and to how many people."""
     settings = chips.campaign.settings
     fresh = [pick for pick in picks if pick.offered is None]
-    is_first_push = len(fresh) == len(picks)
+    is_first_push = len(fresh) == len(picks) and not chips.store.recalls.of(round.key)
     trusted = _checks(chips, round, len(fresh)) if is_first_push else []
     ids = [pick.chip_id for pick in fresh] + [label.chip_id for label in trusted]
     offers = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from alearn.campaign import layers
-from alearn.campaign.backdrop import write_imagery, write_views
+from alearn.campaign.backdrop import sheets_of, write_imagery, write_views
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.offer import pre_annotations
@@ -17,10 +17,9 @@ from alearn.campaign.packages import (
     IMAGERY_FILES,
     PROJECT_FILE,
     UNKNOWN_FILE,
-    VIEWS_FILE,
+    VIEWS_FILES,
     note_package,
 )
-from alearn.chips.chip import reproject
 from alearn.errors import RoundError
 from alearn.files import atomic, keep_aside
 from alearn.labels.snapping import reach
@@ -28,7 +27,7 @@ from alearn.labels.surveys import ASSIGNED
 from alearn.progress import track
 from alearn.store.tables import Pick
 from alearn.words import counted
-from connectors.qgis import Project
+from connectors.qgis import Bookmark, Project
 from connectors.vectors import write_layers
 from strategies import shuffled
 
@@ -77,6 +76,7 @@ def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str
     by_file = defaultdict(list)
     for id in ids:
         by_file[IMAGERY_FILES.format(store.chips.get(id).source_id)].append(id)
+    sheets = {VIEWS_FILES.format(n): sheet for n, sheet in enumerate(sheets_of(chips, ids), 1)}
     crs = layers.common_crs(chips, ids)
     fields: list[layers.Feature] = [
         (id, chips.grid(id).to_ground(field), {})
@@ -92,39 +92,37 @@ def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str
     with atomic(folder / FIELDS_FILE) as scratch:  # so that the files appear together
         for name, of_scene in track(by_file.items(), "Writing imagery"):
             write_imagery(chips, of_scene, scratch.with_name(name))
-        write_views(chips, ids, scratch.with_name(VIEWS_FILE))
+        for name, on_sheet in sheets.items():
+            write_views(chips, on_sheet, scratch.with_name(name))
         # As multipolygons, since QGIS cannot save a merged or split field into a plain layer.
         write_layers(scratch, tables, multi=True)
         write_layers(scratch.with_name(UNKNOWN_FILE), {"unknown": unknown})
         layers.write_selection(chips, picks, keys, scratch.with_name(SELECTION_FILE))
-        project = _project(chips, ids, crs, annotator)
+        project = _project(chips, ids, sheets, crs, annotator)
         scratch.with_name(PROJECT_FILE).write_text(project.xml(), "utf-8")
         note_package(chips, picks, scratch)
         chips.campaign.save()
-        for name in (*by_file, VIEWS_FILE, PROJECT_FILE):
+        for name in (*by_file, *sheets, PROJECT_FILE):
             if (folder / name).exists():
                 keep_aside(folder / name)
 
 
-def _project(chips: Chips, ids: list[int], layer_crs: str, annotator: str) -> Project:
-    surroundings = chips.surroundings(ids[0]).grid
-    frames = {}
+def _project(
+    chips: Chips, ids: list[int], sheets: dict[str, list[int]], layer_crs: str, annotator: str
+) -> Project:
+    first = chips.surroundings(ids[0]).grid
+    sheet_of = {id: name for name, sheet in sheets.items() for id in sheet}
+    bookmarks = []
     for rank, id in enumerate(ids, start=1):
-        grid = chips.grid(id)
-        frames[f"{rank:03}: chip {id}"] = reproject(
-            grid.footprint, grid.crs, surroundings.crs
-        ).bounds
+        name = f"{rank:03}: chip {id}" + (f", on {sheet_of[id]}" if len(sheets) > 1 else "")
+        bookmarks.append(Bookmark(name, chips.grid(id).crs, chips.grid(id).footprint.wkt))
     return Project(
         title=", ".join(filter(None, [chips.campaign.settings.name, annotator])),
-        crs=surroundings.crs,
+        crs=first.crs,
+        extent=first.footprint.bounds,
+        snapping=reach(chips.size) * abs(first.transform.a),
+        layers={"fields": FIELDS_FILE, "unknown": UNKNOWN_FILE, "selection": SELECTION_FILE},
         layer_crs=layer_crs,
-        extent=surroundings.footprint.bounds,
-        bookmarks=frames,
-        snapping=reach(chips.size) * abs(surroundings.transform.a),
-        files={
-            "fields": FIELDS_FILE,
-            "unknown": UNKNOWN_FILE,
-            "selection": SELECTION_FILE,
-            "views": VIEWS_FILE,
-        },
+        views={name: chips.grid(sheet[0]).crs for name, sheet in sheets.items()},
+        bookmarks=bookmarks,
     )

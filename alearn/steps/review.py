@@ -20,7 +20,7 @@ from alearn.campaign.sets import LabelledSets
 from alearn.campaign.team import name_of
 from alearn.errors import RoundError
 from alearn.evaluation.metrics import estimate
-from alearn.labels.editing import to_regions
+from alearn.labels.editing import resolve, to_regions
 from alearn.labels.outlines import polygons_of
 from alearn.progress import track
 from alearn.results import Reviewed, SentBack
@@ -30,7 +30,7 @@ from alearn.store.tables import Label, Model, Recall
 from alearn.words import counted
 from connectors.label_studio.address import project_link
 from connectors.label_studio.client import Client
-from connectors.label_studio.tasks import Region
+from connectors.label_studio.tasks import Region, parse_annotation
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +72,9 @@ def _reasons(sets: LabelledSets, n: int) -> dict[int, str]:
     """By chip. None is sent back twice for one label, and a review's answer is final."""
     store = sets.chips.store
     settled = {recall.label_id for recall in store.recalls.for_review()}
-    reviews = store.recalls.review_keys()
 
     def is_open(label: Label | None) -> bool:
-        return label is not None and label.id not in settled and label.round_key not in reviews
+        return label is not None and label.id not in settled and not label.is_review
 
     found = defaultdict(list)
     for round in store.rounds.all():
@@ -122,14 +121,20 @@ def _model_before(store: Store, round: int) -> Model | None:
 
 
 def _as_it_stands(chips: Chips, label: Label) -> list[Region]:
-    """A tracing's own outlines. Any other chip gets those that it was first offered with."""
-    if label.status is not LabelStatus.LABELLED:
-        sent = offers_under(chips.store, label.round_key or "").get(label.chip_id)
-        return offered_regions(sent) if sent else []
+    """What its annotator drew, also if "unusable" or "no fields" then set that aside.
+
+    A skipped chip gets the outlines that it was first offered with.
+    """
     grid = chips.grid(label.chip_id)
+    outlines = outlines_of(label)
+    if label.raw and not outlines.fields:
+        sent = offers_under(chips.store, label.round_key or "").get(label.chip_id)
+        offered = offered_regions(sent) if sent else []
+        if label.status is LabelStatus.SKIPPED:
+            return offered
+        outlines = resolve(parse_annotation(label.raw).regions, offered, grid, min_pixels=0)
     frame = shapely.box(0, 0, grid.size, grid.size)
     tolerance = 0 if label.origin is Origin.LABEL_STUDIO else TOLERANCE
-    outlines = outlines_of(label)
     fields, unknown = (
         polygons_of((grid.to_pixels(shape) & frame).simplify(tolerance) for shape in shapes)
         for shapes in (outlines.fields, outlines.unknown)

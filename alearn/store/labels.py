@@ -21,6 +21,7 @@ STATED = (
     "presence_only",
     "in_bulk",
     "is_check",
+    "is_review",
 )
 
 

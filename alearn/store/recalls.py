@@ -6,7 +6,7 @@ from sqlalchemy import literal_column
 from sqlmodel import select
 
 from alearn.store.queries import Queries
-from alearn.store.tables import Recall
+from alearn.store.tables import Label, Recall
 
 
 class Recalls(Queries):
@@ -16,6 +16,10 @@ class Recalls(Queries):
 
     def of(self, key: str) -> list[Recall]:
         return [recall for recall in self._all() if recall.key == key]
+
+    def answered_by(self, label: Label) -> Recall | None:
+        """None also for an answer that came from another workspace."""
+        return self._session.get(Recall, (label.round_key or "", label.chip_id))
 
     def for_review(self) -> list[Recall]:
         return [recall for recall in self._all() if recall.reason]

@@ -188,6 +188,7 @@ class Label(SQLModel, table=True):
     presence_only: bool = False
     in_bulk: bool = False
     is_check: bool = False
+    is_review: bool = False
     problem: str | None = None
     """Why an invalid annotation cannot be read."""
     brought_from: list[str] = Field(default_factory=list, sa_type=JSON)

@@ -133,8 +133,8 @@ def _prompt(request: Json) -> Prompt | None:
         else:
             x, y = (picture.to_chip(mark["value"][axis]) for axis in "xy")
             clicks.append(Click(x, y, corrects=mark.get("is_positive") is False))
-    saved = task.get("drafts") or task.get("annotations") or []
-    newest = max(saved, key=lambda version: version["updated_at"], default=None)
+    # The drafts are this annotator's alone. The task's annotations may be anyone's.
+    newest = max(task.get("drafts") or [], key=lambda draft: draft["updated_at"], default=None)
     return Prompt(
         task=task["id"],
         chip_id=int(task["data"]["chip_id"]),

@@ -1,29 +1,36 @@
 """A QGIS project that opens ready for tracing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 from pyproj import CRS
 
-Bounds = tuple[float, float, float, float]
+
+class Bookmark(NamedTuple):
+    name: str
+    crs: str
+    wkt: str
 
 
 @dataclass(frozen=True)
 class Project:
-    """`crs` is that of the views, the canvas, the bounds and the `snapping` distance.
+    """`crs` is that of the canvas, its `extent` and the `snapping` distance.
 
-    `files` names the layers fields, unknown, selection and views, which lie beside the project.
+    All files lie beside the project. `layers` names those of fields, unknown and selection, and
+    `views` has the CRS of each raster, whose twelve bands are the four views.
     """
 
     title: str
     crs: str
-    layer_crs: str
-    extent: Bounds
-    bookmarks: Mapping[str, Bounds]
+    extent: tuple[float, float, float, float]
     snapping: float
-    files: Mapping[str, str]
+    layers: Mapping[str, str]
+    layer_crs: str
+    views: Mapping[str, str]
+    bookmarks: Sequence[Bookmark]
 
     def xml(self) -> str:
         environment = Environment(

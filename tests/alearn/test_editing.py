@@ -133,6 +133,17 @@ def test_cuts_and_joins_apply_in_the_order_of_drawing():
     assert areas([LEFT, stroke((47, 5), (47, 9), (47, 55)), join], [LEFT]) == [1600]
 
 
+def test_a_cut_spares_a_field_that_is_drawn_later():
+    later = ring("new", 10, 60, 50, 70)
+    assert areas([LEFT, stroke((20, 5), (20, 9), (20, 80)), later], [LEFT]) == [400, 400, 1200]
+
+
+def test_unknown_ground_is_offered_again_with_its_holes():
+    unknown = shapely.box(0, 0, 100, 100) - shapely.box(10, 10, 40, 40) - shapely.box(60, 5, 70, 9)
+    offered = to_regions([], 100, [unknown])
+    assert sum(shapely.area(resolve(offered, offered, GRID, 40).unknown)) == pytest.approx(906_000)
+
+
 def test_a_cut_keeps_a_hole():
     offered = [LEFT, ring("p1", 15, 20, 25, 30, "not_field")]
     assert areas([*offered, stroke((20, 5), (20, 9), (20, 55))], offered) == [350, 1150]

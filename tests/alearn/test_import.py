@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -5,7 +7,17 @@ import rasterio
 import shapely
 
 from alearn import AlearnError
-from tests.helpers import contents, edit_settings, ground, labels_of, query, write_layer
+from tests.helpers import (
+    contents,
+    edit_settings,
+    execute,
+    ground,
+    labels_of,
+    noise,
+    query,
+    write_layer,
+    write_raster,
+)
 
 
 @pytest.fixture
@@ -144,8 +156,19 @@ def test_each_annotator_gets_a_package_that_comes_back_under_their_name(workspac
 
 def test_a_packages_views_show_each_chip_bright_and_its_margin_dimmed(workspace):
     chips = workspace.select("random", 40, holdout=0).chips
-    with rasterio.open(workspace.qgis() / "views.tif") as views:
+    with rasterio.open(workspace.qgis() / "views-1.tif") as views:
         for chip in chips:
             assert views.read(window=views.window(*chip.bounds)).max(axis=(1, 2)).min() == 255
         shown = (views.read(1) > 0).sum()
     assert 40 * 32**2 < shown < 40 * 40**2
+
+
+def test_chips_on_one_ground_or_in_another_crs_get_views_of_their_own(empty, tmp_path):
+    for seed, crs in enumerate(("EPSG:32721", "EPSG:32721", "EPSG:32737")):
+        empty.add(write_raster(tmp_path / f"{seed}.tif", noise(seed=seed), crs=crs))
+    execute(empty, "update chip set split = 'train', aside = null")
+    empty.select("random", 3, holdout=0)
+    folder = empty.qgis()
+    sources = {node.text for node in ElementTree.parse(folder / "project.qgs").iter("datasource")}
+    views = {f"./{path.name}" for path in folder.glob("views-*")}
+    assert (len(views), views <= sources) == (3, True)

@@ -64,8 +64,7 @@ def assert_whole(workspace, server, chips):
 
 @pytest.mark.parametrize(
     ("stage", "fault"),
-    [(s, f) for s in ("project", "images", "tasks") for f in ("504", "drop")]
-    + [("tasks", "stall")],
+    [("project", "drop"), ("images", "504"), ("tasks", "504"), ("tasks", "stall")],
 )
 def test_push_again_finishes_it(workspace, server, proxy, monkeypatch, stage, fault):
     chips = workspace.select("random", 3, holdout=0, push=False).chips

@@ -37,6 +37,7 @@ def test_flagged_skipped_and_disputed_chips_go_back_once(workspace, server):
 
     before = labels_of(workspace).dissolve("chip_id").area
     server.annotate(tasks[0])
+    unusable = NO_FIELDS | {"value": {"choices": ["unusable"]}}
     server.annotate(tasks[1])
     server.annotate(tasks[2], emptied["predictions"][0]["result"])
     pulled = workspace.pull()
@@ -45,6 +46,10 @@ def test_flagged_skipped_and_disputed_chips_go_back_once(workspace, server):
     assert (len(after), after[ids[0]]) == (4, pytest.approx(before[ids[0]], rel=1e-4))
     assert workspace.status().rounds[0].labelled == 4
     assert workspace.review(0).project_url is None
+    person = server.call("POST", "/api/users/", json={"email": "r@example.com", "username": "r"})
+    server.annotate(tasks[0], [unusable], completed_by=person["id"])
+    workspace.pull()
+    assert workspace.status().rounds[0].unusable == 1
 
 
 def test_a_check_looks_like_any_task_and_measures_without_counting(workspace, server, land):

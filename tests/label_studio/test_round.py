@@ -11,6 +11,7 @@ import shapely
 
 from alearn import AlearnError, Workspace
 from alearn.campaign import watch
+from connectors.label_studio import screen
 from tests.helpers import contents, edit_settings, labels_of, query
 from tests.servers import free_port
 
@@ -182,20 +183,22 @@ def test_an_export_comes_home_to_its_own_workspace_only(workspace, server, tmp_p
     assert workspace.pull().new_revisions == 0
 
 
-@pytest.mark.parametrize(
-    ("setting", "expected"),
-    [
-        ('language = "es"', "Para dibujar"),
-        ('language = "pt"', "Para desenhar"),
-        ("instructions = 'own.html'", "Só soja"),
-    ],
-)
-def test_instructions(workspace, server, setting, expected):
+def test_a_teams_own_instructions(workspace, server):
     (workspace.root / "own.html").write_text("Só soja", encoding="utf-8")
-    edit_settings(workspace, 'language = "en"', setting)
+    edit_settings(workspace, 'language = "en"', "instructions = 'own.html'")
     workspace.select("random", 1, holdout=0)
     project = server.call("GET", f"/api/projects/{server.project(workspace)}/")
-    assert expected in project["expert_instruction"]
+    assert project["expert_instruction"] == "Só soja"
+
+
+@pytest.mark.parametrize(
+    ("language", "opening"), [("en", "To draw"), ("es", "Para dibujar"), ("pt", "Para desenhar")]
+)
+def test_each_language_pictures_every_gesture(language, opening):
+    urls = {name: f"/data/{name}" for name in screen.gesture_pictures()}
+    page = screen.instructions(language, "switch", urls)
+    assert page.startswith(f"<h3>{opening}")
+    assert [page.count(f'"{url}"') for url in urls.values()] == [1] * 8
 
 
 def test_a_personal_access_token(workspace, server, monkeypatch):

@@ -24,7 +24,7 @@ def upgrade() -> None:
 def _add_columns() -> None:
     for name in ("round_key", "problem"):
         op.add_column("label", sa.Column(name, sa.String()))
-    for name in ("presence_only", "in_bulk", "is_check"):
+    for name in ("presence_only", "in_bulk", "is_check", "is_review"):
         op.add_column("label", sa.Column(name, sa.Boolean(), nullable=False, server_default="0"))
     op.add_column(
         "label", sa.Column("brought_from", sa.JSON(), nullable=False, server_default="[]")
