@@ -43,7 +43,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plan", choices=PLANS)
     parser.add_argument("workspace", type=Path)
-    parser.add_argument("--recipe", choices=RECIPES, default="crops")
+    parser.add_argument("--recipe", choices=RECIPES, default="whole-chips")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", choices=["val", "test"], default="val")
     main(**vars(parser.parse_args()))

@@ -109,7 +109,7 @@ if __name__ == "__main__":
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--regions", type=comma_separated, default="france,bahia,denmark")
     parser.add_argument("--arms", type=comma_separated, default=ARMS)
-    parser.add_argument("--recipe", choices=RECIPES, default="crops")
+    parser.add_argument("--recipe", choices=RECIPES, default="whole-chips")
     parser.add_argument("--epochs", type=int, help="For shorter runs than the default.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", choices=["val", "test"], default="val")

@@ -90,7 +90,7 @@ def main(folder, arms, chips, seeds, set, release, untimed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--arms", type=comma_separated, default="crops")
+    parser.add_argument("--arms", type=comma_separated, default="whole-chips")
     parser.add_argument("--chips", type=comma_separated, default="2,8,32,128,all")
     parser.add_argument("--seeds", type=comma_separated, default="1,2,3")
     parser.add_argument("--set", choices=["val", "test"], default="val")

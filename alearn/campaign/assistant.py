@@ -35,7 +35,7 @@ AUTOSAVE_SECONDS = 7
 
 @dataclass(frozen=True)
 class Workpiece:
-    """A chip that is being traced. It has no `canvas` if it is held out, or there is no model."""
+    """A chip that is being traced. It has no `canvas` if it is held out."""
 
     grid: Grid
     offered: list[Region]
@@ -145,11 +145,13 @@ class Assistant:
             min_pixels = campaign.settings.min_field_area / grid.pixel_area
             model = campaign.store.models.in_use()
             # A held-out chip measures the model, and must not lean toward it.
-            is_helped = model and chips.split(chip_id) is Split.TRAIN
-            canvas = self._canvas(chips, model, chip_id) if model and is_helped else None
+            is_helped = chips.split(chip_id) is Split.TRAIN
+            canvas = self._canvas(chips, model, chip_id) if is_helped else None
             return Workpiece(grid, offered_regions(sent), min_pixels, canvas)
 
-    def _canvas(self, chips: Chips, model: Model, chip_id: int) -> Canvas:
+    def _canvas(self, chips: Chips, model: Model | None, chip_id: int) -> Canvas:
+        if model is None:
+            return Canvas.of(chips.read(chip_id))
         if model.digest not in self._engines:
             self._engines = {model.digest: engine_of(chips.campaign, model)}
         (prediction,) = self._engines[model.digest].predict([chips.read(chip_id)])

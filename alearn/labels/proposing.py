@@ -47,7 +47,11 @@ class Canvas:
     edges: Layers
 
     @classmethod
-    def of(cls, chip: Chip, probabilities: Layers) -> Self:
+    def of(cls, chip: Chip, probabilities: Layers | None = None) -> Self:
+        """Without a field model, all ground is taken to be likely field."""
+        if probabilities is None:
+            guess = np.array([0.125, 0.75, 0.125], np.float32)
+            probabilities = np.broadcast_to(guess[:, None, None], (3, *chip.valid.shape))
         logarithms = np.log(chip.bands.clip(0) + 500)  # so that dark and bright fields weigh alike
         slopes = [ndimage.gaussian_gradient_magnitude(band, 1) for band in logarithms]
         edges = np.linalg.norm(slopes, axis=0)

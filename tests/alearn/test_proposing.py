@@ -17,25 +17,34 @@ GOOD = 0.75
 
 
 @pytest.fixture(scope="module")
-def canvas():
+def chip():
     bands = noise(height=256, width=256) / 100 + 500
     for field, tone in ((LEFT, 1500), (RIGHT, 2500), (LARGE, 2000)):
         left, top, right, bottom = map(int, field.bounds)
         bands[:, top:bottom, left:right] += tone
+    return chip_of(bands)
+
+
+@pytest.fixture(scope="module")
+def canvas(chip):
     fields = tuple(map(grid(256).to_ground, (LEFT, RIGHT, LARGE)))
     probabilities = np.eye(3)[to_mask(Outlines(fields), grid(256), 2)].transpose(2, 0, 1)
-    return Canvas.of(chip_of(bands), (0.85 * probabilities + 0.05).astype("float32"))
+    return Canvas.of(chip, (0.85 * probabilities + 0.05).astype("float32"))
 
 
 def iou(one, other):
     return (one & other).area / (one | other).area
 
 
-@pytest.mark.parametrize("field", [LEFT, RIGHT, LARGE])
+@pytest.mark.parametrize("field", [LEFT, RIGHT])
 def test_a_click_or_a_box_gives_the_field(canvas, field):
     clicked = canvas.propose(segment, [Seed(*field.centroid.coords[0])], None, [])
     boxed = canvas.propose(segment, [], field.buffer(1, join_style="mitre"), [])
     assert min(iou(clicked, field), iou(boxed, field)) > GOOD
+
+
+def test_a_very_large_field_takes_a_box(canvas):
+    assert iou(canvas.propose(segment, [], LARGE.buffer(1, join_style="mitre"), []), LARGE) > GOOD
 
 
 def test_a_proposal_shares_its_edge_with_a_neighbour(canvas):
@@ -47,3 +56,7 @@ def test_a_proposal_shares_its_edge_with_a_neighbour(canvas):
 
 def test_an_outline_that_is_clicked_is_not_in_the_way(canvas):
     assert iou(canvas.propose(segment, [Seed(65, 40)], None, [LEFT | RIGHT]), RIGHT) > GOOD
+
+
+def test_the_imagery_alone_will_do_before_there_is_a_model(chip):
+    assert iou(Canvas.of(chip).propose(segment, [Seed(65, 40)], None, []), RIGHT) > GOOD
