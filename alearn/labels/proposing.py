@@ -77,7 +77,11 @@ class Canvas:
         neighbours = [outline for outline in outlines if not outline.contains(place)]
         taken = self._burnt(neighbours)
         mask = segment(self.layers(seeds, box, taken))
-        return _outline(mask & ~taken, place, neighbours)
+        if outline := _outline(mask & ~taken, place, neighbours):
+            return outline
+        # Where the model finds nothing, the mark itself shows, and can be added to.
+        marked = self._burnt([box or place.buffer(3)])
+        return _outline(marked & ~taken, place, neighbours)
 
     def layers(self, seeds: Sequence[Seed], box: Polygon | None, taken: Mask) -> Layers:
         """What the click model sees. `taken` is the ground of other fields."""

@@ -60,3 +60,12 @@ def test_an_outline_that_is_clicked_is_not_in_the_way(canvas):
 
 def test_the_imagery_alone_will_do_before_there_is_a_model(chip):
     assert iou(Canvas.of(chip).propose(segment, [Seed(65, 40)], None, []), RIGHT) > GOOD
+
+
+def test_a_box_in_which_the_model_finds_nothing_is_the_outline(canvas):
+    def finds_nothing(layers):
+        return np.zeros(layers.shape[1:], bool)
+
+    assert (
+        canvas.propose(finds_nothing, [], LEFT | RIGHT, [shapely.box(20, 20, 30, 60)]).area == 2000
+    )
