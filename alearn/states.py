@@ -72,6 +72,11 @@ class Standing(StrEnum):
     CHECK = "check"
     """It was asked for only to measure its annotator against a trusted label."""
 
+    @property
+    def in_force(self) -> bool:
+        """Whether the label counts, or would if no other were preferred."""
+        return self in (Standing.COUNTS, Standing.OUTRANKED)
+
 
 class Action(StrEnum):
     """What a team's lead can do to a label. To undelete is to overrule Label Studio as well."""

@@ -54,9 +54,8 @@ def sheets_of(chips: Chips, ids: Sequence[int]) -> list[list[int]]:
 
 def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
     """Three bands for each view, as Label Studio shows it, on the grid of the first chip."""
-    first = chips.surroundings(ids[0]).grid
-    margin = (first.size - chips.size) // 2
-    windows = {id: _window(chips.grid(id), first, margin) for id in ids}
+    first = chips.grid(ids[0], chips.margin)
+    windows = {id: _window(chips.grid(id, chips.margin), first) for id in ids}
     whole = rasterio.windows.union(*windows.values())
     transform = first.transform @ Affine.translation(whole.col_off, whole.row_off)
     place = {"crs": first.crs, "transform": transform}
@@ -73,12 +72,11 @@ def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
             placed = np.zeros((len(layers), window.height, window.width), np.uint8)
             source = {"src_crs": chip.grid.crs, "src_transform": chip.grid.transform}
             target = {"dst_crs": first.crs, "dst_transform": out.window_transform(window)}
-            warp(layers, placed, **source, **target)
+            warp(layers, placed, **source, **target)  # another scene may have other pixels
             there = out.read(window=window)  # a margin must not dim a neighbouring chip
             out.write(np.where(placed[-1] | (there == 0), placed[:-1], there), window=window)
 
 
-def _window(grid: Grid, on: Grid, margin: int) -> Window:
-    wide = grid.to_ground(shapely.box(-margin, -margin, grid.size + margin, grid.size + margin))
-    left, top, right, bottom = map(round, on.to_pixels(wide).bounds)
+def _window(grid: Grid, on: Grid) -> Window:
+    left, top, right, bottom = map(round, on.to_pixels(grid.footprint).bounds)
     return Window(left, top, right - left, bottom - top)

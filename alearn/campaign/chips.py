@@ -29,6 +29,7 @@ class Chips:
         self.campaign = campaign
         self.store = campaign.store
         self.size = campaign.settings.model.chip_size
+        self.margin = round(self.size * MARGIN)
         self.reader = campaign.resources.enter_context(ChipReader(self.size))
         self.landcover = ConfiguredLandCover(campaign)
         self._scenes: dict[int, Scene] = {}
@@ -50,9 +51,9 @@ class Chips:
         rows = self.store.chips.columns("id", "source_id", "row", "col", ids=ids)
         return [Place(id, self.scene(source_id), row, col) for id, source_id, row, col in rows]
 
-    def grid(self, id: int) -> Grid:
+    def grid(self, id: int, margin: int = 0) -> Grid:
         place = self.place(id)
-        return place.scene.grid(place.row, place.col, self.size)
+        return place.scene.grid(place.row - margin, place.col - margin, self.size + 2 * margin)
 
     def split(self, id: int) -> Split:
         return self.store.chips.get(id).split
@@ -75,15 +76,14 @@ class Chips:
 
     def surroundings(self, id: int) -> Chip:
         """The chip with the margin that annotators see around it."""
-        return self.reader.surroundings(*self.place(id), round(self.size * MARGIN))
+        return self.reader.surroundings(*self.place(id), self.margin)
 
     def usable(self, ids: Iterable[int], landcover: bool = False) -> Iterator[Chip]:
         """Read chips, and set aside those that cannot be read or lack too much imagery."""
         # A file that cannot even be opened is an error, so all are opened outside the `try`.
         landcover = landcover and self.landcover.map is not None
         for id in ids:
-            for part in self.place(id).scene.parts:
-                self.reader.dataset(part.location)
+            self.reader.open(self.place(id).scene)
             try:
                 chip = self.read(id, landcover)
             except RasterError as error:

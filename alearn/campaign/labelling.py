@@ -9,7 +9,7 @@ import shapely
 from alearn.digests import digest
 from alearn.labels.history import History, Ruling, decide, timestamp
 from alearn.labels.outlines import Outlines
-from alearn.states import Action, LabelStatus, Standing
+from alearn.states import Action, LabelStatus
 from alearn.store.store import Store
 from alearn.store.tables import Label, LabelDecision
 
@@ -70,8 +70,9 @@ def store_from_file(store: Store, labels: Sequence[Label], one_by_one: bool) -> 
         if _repeats(label, history, ruling):
             continue
         has_known_work = any(
-            statement.is_tracing and not statement.in_bulk and _in_force(statement.id, ruling)
+            ruling.standings[statement.id].in_force
             for statement in history.statements
+            if statement.is_tracing and not statement.in_bulk
         )
         label.in_bulk = not one_by_one and not has_known_work
         label.made_at = _after(statement.made_at for statement in history.statements)
@@ -94,7 +95,7 @@ def _repeats(label: Label, history: History, ruling: Ruling) -> bool:
     """Whether the file has said this already. To say it again overrules only another file."""
     for said in history.statements:
         same = (said.reference, said.digest) == (label.reference, label.digest)
-        if same and _in_force(said.id, ruling):
+        if same and ruling.standings[said.id].in_force:
             winner = ruling.counting or said
             lost_to_newer_file = (
                 winner != said
@@ -103,10 +104,6 @@ def _repeats(label: Label, history: History, ruling: Ruling) -> bool:
             )
             return not lost_to_newer_file
     return False
-
-
-def _in_force(id: int, ruling: Ruling) -> bool:
-    return ruling.standings[id] in (Standing.COUNTS, Standing.OUTRANKED)
 
 
 def _after(times: Iterable[str]) -> str:

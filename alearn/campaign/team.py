@@ -1,24 +1,33 @@
 """Each annotator's work, over all rounds."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import combinations, groupby
+
+import numpy as np
 
 from alearn.campaign.campaign import LABELS_FILE
 from alearn.campaign.labelling import outlines_of, rulings
 from alearn.campaign.review import agreement
 from alearn.campaign.sets import LabelledSets
 from alearn.evaluation.annotators import Work
+from alearn.settings import Settings
 from alearn.states import LabelStatus, Origin, Split, Standing
 from alearn.store.store import Store
-from alearn.store.tables import Label
-
-IN_FORCE = (Standing.COUNTS, Standing.OUTRANKED)
+from alearn.store.tables import Label, Pick
+from strategies import shuffled
 
 
 def name_of(store: Store, label: Label) -> str | None:
     """Its annotator's email if the server has told it, or else their id there, or their name."""
     emails: dict[str | None, str] = store.properties.get("annotators", {}).get(label.round_key, {})
     return emails.get(label.annotator, label.annotator)
+
+
+def doubled(settings: Settings, picks: Sequence[Pick]) -> list[Pick]:
+    """The `double_share` of some picks, which go to two annotators."""
+    order = shuffled(np.array([pick.chip_id for pick in picks], np.int64), settings.seed + 1)
+    return [picks[index] for index in order[: round(len(picks) * settings.annotation.double_share)]]
 
 
 def trusted_labels(store: Store) -> list[Label]:
@@ -52,7 +61,7 @@ def work_by_annotator(sets: LabelledSets) -> dict[str, Work]:
         newest = {
             name_of(store, label) or "": label
             for label in labels
-            if standings[label.id] in (*IN_FORCE, Standing.CHECK)
+            if standings[label.id].in_force or standings[label.id] is Standing.CHECK
         }
         for name, label in newest.items():
             _add_tracing(sets, team[name], label)

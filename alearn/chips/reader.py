@@ -74,6 +74,11 @@ class ChipReader:
             mask = self.dataset(location).read(1, window=Window(col, row, self.size, self.size))
         return np.asarray(np.minimum(mask, UNKNOWN), np.uint8)
 
+    def open(self, scene: Scene) -> None:
+        """Open a scene's files now, so that a lost file is told from a bad block of one."""
+        for part in scene.parts:
+            self.dataset(part.location)
+
     def dataset(self, location: Location) -> DatasetReader:
         dataset = self._open[location] = self._open.pop(location, None) or open_raster(location)
         if len(self._open) > MAX_OPEN_FILES:

@@ -100,8 +100,7 @@ class Scorer:
             reader = files.enter_context(ChipReader(self._job.size))
             landcover = self._job.landcover and files.enter_context(LandCover(*self._job.landcover))
             for place in block:
-                for part in place.scene.parts:
-                    reader.dataset(part.location)
+                reader.open(place.scene)
                 try:
                     chip = reader.chip(*place, landcover or None)
                 except RasterError as error:

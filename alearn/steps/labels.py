@@ -67,8 +67,7 @@ def restore(campaign: Campaign, chosen: LabelFilter) -> Decided:
     affected = [label for label in labels if standings[label.id] is Standing.WITHDRAWN]
     changed = store_decisions(store, affected, Action.RESTORE)
     standings = _standings(store, labels)
-    in_force = (Standing.COUNTS, Standing.OUTRANKED)
-    alive = {label.chip_id for label in labels if standings[label.id] in in_force}
+    alive = {label.chip_id for label in labels if standings[label.id].in_force}
     deleted = [
         label
         for label in labels

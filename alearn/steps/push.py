@@ -11,7 +11,7 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.delivery import Assignment, Delivery, create_project, own_instructions
 from alearn.campaign.offer import offered_regions, pre_annotations
 from alearn.campaign.server import connect
-from alearn.campaign.team import trusted_labels
+from alearn.campaign.team import doubled, trusted_labels
 from alearn.errors import RoundError
 from alearn.labels.editing import to_regions
 from alearn.results import Pushed
@@ -43,7 +43,7 @@ def push(campaign: Campaign) -> Pushed:
     delivery = Delivery(Chips(campaign), client, project, round.key, round.number)
     waiting = store.rounds.waiting(round.number)
     _prepare(delivery.chips, round, waiting)
-    assignments = _mixed(campaign, waiting, _unanswered_checks(store, round))
+    assignments = _mixed(campaign, waiting, store.recalls.unanswered(round.key))
     absent = delivery.absent([chip.chip_id for chip in assignments])
     delivery.send([chip for chip in assignments if chip.chip_id in absent], instructions)
     annotators = {pick.chip_id: pick.annotators for pick, _ in store.rounds.picks(round.number)}
@@ -61,18 +61,16 @@ def _round_to_push(store: Store) -> Round:
 
 def _prepare(chips: Chips, round: Round, picks: Sequence[Pick]) -> None:
     """Fix, before anything is sent, what each chip is offered with and to how many people."""
-    settings = chips.campaign.settings
     fresh = [pick for pick in picks if pick.offered is None]
     is_first_push = len(fresh) == len(picks) and not chips.store.recalls.of(round.key)
-    trusted = _checks(chips, round, len(fresh)) if is_first_push else []
+    trusted = _checks(chips, round.number, len(fresh)) if is_first_push else []
     ids = [pick.chip_id for pick in fresh] + [label.chip_id for label in trusted]
     offers = {
         id: [asdict(region) for region in to_regions(fields, chips.size)]
         for id, fields in pre_annotations(chips, ids)
     }
-    order = shuffled(np.array(ids[: len(fresh)], np.int64), settings.seed + 1)
-    for index in order[: _share(len(fresh), settings.annotation.double_share)]:
-        fresh[index].annotators = 2
+    for pick in doubled(chips.campaign.settings, fresh):
+        pick.annotators = 2
     for pick in fresh:
         pick.offered = offers.get(pick.chip_id, [])
     for label in trusted:
@@ -82,13 +80,13 @@ def _prepare(chips: Chips, round: Round, picks: Sequence[Pick]) -> None:
     chips.campaign.save()
 
 
-def _checks(chips: Chips, round: Round, picks: int) -> list[Label]:
+def _checks(chips: Chips, number: int, picks: int) -> list[Label]:
     """The trusted labels against which this round's annotators are measured."""
     settings = chips.campaign.settings
-    wanted = _share(picks, settings.annotation.check_share)
+    wanted = round(picks * settings.annotation.check_share)
     if not wanted:
         return []
-    picked = {pick.chip_id for pick, _ in chips.store.rounds.picks(round.number)}
+    picked = {pick.chip_id for pick, _ in chips.store.rounds.picks(number)}
     trusted = [label for label in trusted_labels(chips.store) if label.chip_id not in picked]
     if len(trusted) < wanted:
         log.warning(
@@ -98,14 +96,7 @@ def _checks(chips: Chips, round: Round, picks: int) -> list[Label]:
             len(trusted),
         )
     ids = np.array([label.chip_id for label in trusted], np.int64)
-    return [trusted[index] for index in shuffled(ids, settings.seed + round.number)[:wanted]]
-
-
-def _unanswered_checks(store: Store, round: Round) -> list[Recall]:
-    checks = store.recalls.of(round.key)
-    labels = store.labels.revisions(check.chip_id for check in checks)
-    answered = {label.chip_id for label in labels if label.round_key == round.key}
-    return [check for check in checks if check.chip_id not in answered]
+    return [trusted[index] for index in shuffled(ids, settings.seed + number)[:wanted]]
 
 
 def _mixed(campaign: Campaign, picks: Sequence[Pick], checks: Sequence[Recall]) -> list[Assignment]:
@@ -117,7 +108,3 @@ def _mixed(campaign: Campaign, picks: Sequence[Pick], checks: Sequence[Recall]) 
             rng.integers(len(mixed) + 1), Assignment(check.chip_id, offered_regions(check))
         )
     return mixed
-
-
-def _share(count: int, share: float) -> int:
-    return round(count * share)

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from alearn.campaign import layers
 from alearn.campaign.backdrop import sheets_of, write_imagery, write_views
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
@@ -20,6 +18,7 @@ from alearn.campaign.packages import (
     VIEWS_FILES,
     note_package,
 )
+from alearn.campaign.team import doubled
 from alearn.errors import RoundError
 from alearn.files import atomic, keep_aside
 from alearn.labels.snapping import reach
@@ -29,7 +28,6 @@ from alearn.store.tables import Pick
 from alearn.words import counted
 from connectors.qgis import Bookmark, Project
 from connectors.vectors import write_layers
-from strategies import shuffled
 
 NAME = re.compile(r"\w([\w .@'-]{0,60}\w)?")
 """It names a folder, on any system."""
@@ -60,11 +58,10 @@ def _dealt(campaign: Campaign, picks: list[Pick], names: Sequence[str]) -> dict[
             raise RoundError(f"{name} is named twice. Give each annotator a name of their own.")
     if len(names) > len(picks):
         raise RoundError(f"There is only {counted(len(picks), 'chip')} to deal. Name fewer people.")
-    order = shuffled(np.array([pick.chip_id for pick in picks]), campaign.settings.seed + 1)
-    doubled = order[: round(len(picks) * campaign.settings.annotation.double_share)]
+    twice = {pick.chip_id for pick in doubled(campaign.settings, picks)}
     shares: dict[str, list[Pick]] = {name: [] for name in names}
     for index, pick in enumerate(picks):
-        turns = [index, index + 1] if index in doubled else [index]
+        turns = [index, index + 1] if pick.chip_id in twice else [index]
         for name in {names[turn % len(names)] for turn in turns}:
             shares[name].append(pick)
     return shares
@@ -110,7 +107,7 @@ def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str
 def _project(
     chips: Chips, ids: list[int], sheets: dict[str, list[int]], layer_crs: str, annotator: str
 ) -> Project:
-    first = chips.surroundings(ids[0]).grid
+    first = chips.grid(ids[0], chips.margin)
     sheet_of = {id: name for name, sheet in sheets.items() for id in sheet}
     bookmarks = []
     for rank, id in enumerate(ids, start=1):

@@ -147,9 +147,8 @@ def _deliver(chips: Chips, client: Client, key: str) -> str | None:
     store = chips.store
     waiting = [
         recall
-        for recall in store.recalls.of(key)
+        for recall in store.recalls.unanswered(key)
         if store.chips.get(recall.chip_id).label_id == recall.label_id
-        if all(label.round_key != key for label in store.labels.revisions([recall.chip_id]))
     ]
     if not waiting:
         return None

@@ -17,6 +17,10 @@ class Recalls(Queries):
     def of(self, key: str) -> list[Recall]:
         return [recall for recall in self._all() if recall.key == key]
 
+    def unanswered(self, key: str) -> list[Recall]:
+        answered = set(self._session.exec(select(Label.chip_id).where(Label.round_key == key)))
+        return [recall for recall in self.of(key) if recall.chip_id not in answered]
+
     def answered_by(self, label: Label) -> Recall | None:
         """None also for an answer that came from another workspace."""
         return self._session.get(Recall, (label.round_key or "", label.chip_id))
