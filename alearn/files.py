@@ -26,10 +26,11 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_beside(path: Path, kind: str = "partial") -> Iterator[Path]:
+def scratch_beside(path: Path, kind: str = "partial", resumable: bool = False) -> Iterator[Path]:
     """Yield an empty, hidden folder for work on `path`.
 
-    Runs that go on at once get a folder each. What a killed run left goes with the next run.
+    Runs that go on at once get a folder each. What a killed run left goes with the next run, which
+    finds it still there if the work is `resumable`.
     """
     for number in count():
         slot = path.with_name(f".{kind}-{number}-{path.name}")
@@ -40,14 +41,18 @@ def scratch_beside(path: Path, kind: str = "partial") -> Iterator[Path]:
     scratch = slot / "files"
     try:
         with lock:
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir(parents=True)
+            if not resumable:
+                shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(parents=True, exist_ok=True)
+            is_finished = False
             try:
                 yield scratch
+                is_finished = True
             finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+                if is_finished or not resumable or not any(scratch.iterdir()):
+                    shutil.rmtree(scratch, ignore_errors=True)
     finally:
-        with suppress(OSError):  # another run has taken the slot
+        with suppress(OSError):  # another run has taken the slot, or work is kept in it
             (slot / "lock").unlink(missing_ok=True)
             slot.rmdir()
 

@@ -213,7 +213,10 @@ class Change:
 
 @dataclass(frozen=True)
 class Robustness:
-    """Translation is a share of agreeing pixels. The others are mean absolute changes by metric."""
+    """Translation is a share of agreeing pixels. The next are mean absolute changes by metric.
+
+    `offset` is the gain, with its sign, from adding Sentinel-2's +1000 to the imagery.
+    """
 
     round: int
     model: str
@@ -222,6 +225,23 @@ class Robustness:
     window_order: dict[str, float | None]
     preprocessing: dict[str, float | None]
     scale: dict[str, float | None]
+    offset: dict[str, float | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The model in use on one class of field size, or in one zone; `by` says which.
+
+    `fields` counts the true ones. `figures` and their 95% `intervals` are by metric.
+    """
+
+    by: str
+    name: str
+    set: str
+    chips: int
+    fields: int
+    figures: dict[str, float | None]
+    intervals: dict[str, tuple[float, float] | None]
 
 
 @dataclass(frozen=True)
@@ -237,6 +257,7 @@ class Evaluation:
     comparisons: list[Change] = field(default_factory=list)
     in_use: str | None = None
     notes: list[str] = field(default_factory=list)
+    breakdown: list[Group] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -340,21 +361,60 @@ class Simulation:
 
 
 @dataclass(frozen=True)
+class Farmland:
+    """On the mapped ground, corrected by test labels in so many `blocks`. At 95%."""
+
+    hectares: float
+    interval: tuple[float, float]
+    blocks: int
+
+
+@dataclass(frozen=True)
+class FilterCost:
+    """The `fields` that a filter left out, and the share of the right fields that went with them.
+
+    That share is measured on a `set` of held-out chips, or else expected from the probabilities.
+    """
+
+    filter: str
+    fields: int
+    hectares: float
+    recall_lost: float
+    set: str | None
+
+
+@dataclass(frozen=True)
 class Mapped:
-    """`fields` is None for a raster of classes."""
+    """`fields` is None for a raster of classes. `hectares` are those of the layer as it is.
+
+    Where there is no `farmland`, the `notes` say why. `view` is the map page.
+    """
 
     path: Path
     fields: int | None
+    hectares: float | None = None
+    farmland: Farmland | None = None
+    filters: list[FilterCost] = field(default_factory=list)
+    view: Path | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Changed:
-    """`layer` holds the `fields`, of either year, that the mask touches."""
+    """`layer` holds the `fields`, of either year, that have changed or that the mask touches.
+
+    `hectares` are the mask's. `changes` has those that are new, lost, split and joined, and
+    `replaced` the new ones by their earlier land cover. Ground in pieces has several `masks`.
+    """
 
     mask: Path
     layer: Path
     fields: int
     hectares: float
+    changes: dict[str, float] = field(default_factory=dict)
+    replaced: dict[str, float] = field(default_factory=dict)
+    masks: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class TrainingSettings(Section):
     loss: Annotated[list[LossName], OneOrSeveral] = Field(
         default=["cross-entropy", "tversky"], min_length=1
     )
+    forgive_shift: bool = False
     class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
@@ -52,6 +53,11 @@ class TrainingSettings(Section):
     crop: int | None = Field(default=None, ge=32, multiple_of=32)
     batch_size: int = Field(default=4, ge=2)
     replay: float = Field(default=0.5, ge=0, lt=1)
+
+    def recipe(self) -> dict[str, Any]:
+        """Later settings are named only if they are used, so that earlier work is known again."""
+        unused = {name for name in ("crop", "forgive_shift") if not getattr(self, name)}
+        return self.model_dump(exclude=unused)
 
 
 class AnnotationSettings(Section):
@@ -74,6 +80,7 @@ class ModelSettings(Section):
 class Settings(Section):
     name: str
     note: str = ""
+    zones: str | None = None
     min_field_area: float = Field(default=4000.0, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")

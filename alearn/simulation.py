@@ -22,6 +22,7 @@ from alearn.campaign.lock import held
 from alearn.campaign.measuring import Subject, counts_of
 from alearn.campaign.models import load_model, require_model
 from alearn.campaign.pool import require_pool
+from alearn.campaign.sampling import HOLDOUT, VAL_SHARE
 from alearn.campaign.sets import LabelledSets
 from alearn.campaign.sources import sample
 from alearn.chips.chip import Example
@@ -87,9 +88,8 @@ class Simulator:
         self.survey = Survey.read(experiment.fields, experiment.unknown)
         self.from_imagenet = campaign.settings.model.base.startswith(catalogue.IMAGENET)
         chips = Chips(campaign)
-        settings = campaign.settings.model_dump(include={"min_field_area", "landcover", "training"})
-        if settings["training"]["crop"] is None:  # so that one from before that setting resumes
-            del settings["training"]["crop"]
+        settings = campaign.settings.model_dump(include={"min_field_area", "landcover"})
+        settings["training"] = campaign.settings.training.recipe()
         key = digest(
             [_content(path) for path in (experiment.fields, experiment.unknown) if path],
             [experiment.rounds, experiment.n, experiment.epochs, chips.landcover.digest],
@@ -156,7 +156,7 @@ class Simulator:
         ]
         judge = Judge(Protocol.of(settings), ())
         pace = Pace.measure(start, plans[0], judge, choose_device(settings.device))
-        val = round(select.HOLDOUT * select.VAL_SHARE)
+        val = round(HOLDOUT * VAL_SHARE)
         schedules = (Schedule.plan(batches, from_trained=True) for batches in plans)
         return sum(pace.seconds(schedule, val, val * len(SCALES)) for schedule in schedules)
 

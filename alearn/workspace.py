@@ -4,22 +4,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from alearn import results
-from alearn.errors import AlearnError, RoundError, WorkspaceError
+from alearn.errors import AlearnError, ModelError, RoundError, WorkspaceError
 from connectors.errors import ConnectorError
 from connectors.locations import locate
 
 if TYPE_CHECKING:
     from alearn.campaign.campaign import Campaign
-    from alearn.chips.scenes import Imagery
+    from alearn.chips.opening import Imagery, Reading
 
 File = str | Path
 Offset = float | tuple[float, float] | None
+Scale = float | Sequence[float] | None
 
-EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
+EARTH_SEARCH = "earth-search"
 COLLECTION = "sentinel-2-l2a"
 
 
@@ -119,12 +121,18 @@ class Workspace:
         unknown: File | None = None,
         retain: bool = False,
         presence_only: bool = False,
+        year: int | None = None,
+        reflectance_scale: Scale = None,
+        nodata: float | None = None,
+        bands: Sequence[int] = (),
+        sheet: File | None = None,
     ) -> results.Added:
         """Index imagery as chips, or pool other workspaces with this one. Return what is new.
 
         Args:
             paths: 8-band stacks or their URLs, folders of them, or FTW folders; or else workspaces.
-            window_a: The earlier season of one more scene: a file, or a folder with one to a band.
+            window_a: The earlier season of one more scene: a file, a Sentinel-2 product, or a
+                folder of tiles or with a file to a band.
             window_b: Its later season, on the same grid.
             offset: What to take off the pixels: one number, or one for each window.
             splits: Polygons whose column `split` says val or test. They hold for later scenes too.
@@ -133,16 +141,23 @@ class Workspace:
             retain: The chips are of the base's own region, and are replayed against forgetting.
                 Without labels, the base's own predictions on them are.
             presence_only: `fields` is partial: other ground is unknown, and other chips unlabelled.
+            year: Of the harvest. By default, as the files' tags say. Known imagery is given it too.
+            reflectance_scale: The value of full reflectance: one, or by window, colour or band.
+            nodata: A value that stands for no data, and that no tag names.
+            bands: The numbers of R, G, B and NIR, from 1: four, or eight for both windows.
+            sheet: An HTML file to write, with a quick look at how the scenes are read.
 
         Example:
             workspace.add("2024.tif", fields="survey.gpkg", presence_only=True)
         """
         from alearn.steps.add import AddOptions, add, add_workspaces
 
-        options = AddOptions(_path(splits), _path(fields), _path(unknown), retain, presence_only)
-        imagery = _imagery(paths, window_a, window_b, offset)
+        layers = _path(splits), _path(fields), _path(unknown)
+        options = AddOptions(*layers, retain, presence_only, year, _path(sheet))
+        reading = _reading(offset, reflectance_scale, nodata, bands)
+        imagery = _imagery(paths, window_a, window_b, replace(reading, year=year))
         others = [Path(path) for path in imagery.paths if _is_workspace(Path(path))]
-        has_more = len(others) < len(paths) or window_a or window_b or offset is not None
+        has_more = len(others) < len(paths) or window_a or window_b or reading != _reading()
         if others and (has_more or options != AddOptions()):
             raise WorkspaceError(
                 f"{others[0]} is a workspace, which brings its own splits and labels. Add it "
@@ -168,10 +183,10 @@ class Workspace:
 
         Args:
             area: A vector file, or (west, south, east, north) in degrees.
-            year: The year of the harvest.
+            year: The year of the harvest. South of the equator, sowing is in the year before.
             dates_a: Window A's period, as "2023-10-01/2023-12-31". By default, by latitude.
             dates_b: Window B's.
-            stac: The URL of a STAC API.
+            stac: "earth-search", "planetary-computer", "copernicus", or the URL of a STAC API.
             collection: Its collection of Sentinel-2 L2A.
             dry_run: Only work out the dates and the size.
         """
@@ -246,7 +261,7 @@ class Workspace:
             seed: For random draws and ties. By default, the workspace's.
             diverse: Avoid chips that look alike, or like labelled ones.
             min_distance: Between the centres of the picks, in km.
-            within: Polygons to which the picks are kept.
+            within: Polygons to which the picks are kept, or points and small marks under them.
             fast: Rank in int8, and score only a shortlist exactly.
             scheduler: The address of a Dask cluster to score on.
             sheet: An HTML file to write, with a picture of each pick.
@@ -332,6 +347,7 @@ class Workspace:
         done: File | None = None,
         presence_only: bool = False,
         dry_run: bool = False,
+        year: int | None = None,
     ) -> results.Imported:
         """Label chips from a vector file. Return which were labelled, emptied and replaced.
 
@@ -342,13 +358,16 @@ class Workspace:
             done: `selection.gpkg` with `done` ticked, or polygons around the finished ground.
             presence_only: `fields` is partial: other ground is unknown, and other chips still wait.
             dry_run: Change nothing.
+            year: Label only the chips of this year. It is needed where several years wait.
 
         Example:
             print(workspace.import_("fields.gpkg", dry_run=True).emptied)
         """
         from alearn.steps.import_ import ImportOptions, import_
 
-        options = ImportOptions(Path(fields), _path(unknown), _path(done), presence_only, dry_run)
+        options = ImportOptions(
+            Path(fields), _path(unknown), _path(done), presence_only, dry_run, year
+        )
         with self._open("import") as campaign:
             return import_(campaign, options)
 
@@ -521,26 +540,35 @@ class Workspace:
         robustness: bool = False,
         model: File | Sequence[File] | None = None,
         average_views: bool = False,
+        zones: File | None = None,
     ) -> results.Evaluation:
         """Return every model's figures on the held-out chips, and the changes between them.
 
         Args:
             protocol: "default", "polygons" or "ftw".
-            robustness: Add PRUE's four measures, of the base and the model in use.
+            robustness: Add PRUE's four measures and Sentinel-2's offset, for the base and the model
+                in use.
             model: Checkpoints or published names from elsewhere, to score beside ours.
             average_views: Predict as `predict` does with this option.
+            zones: Polygons, such as municipalities, to break the figures down by.
         """
         from alearn.steps.evaluate import evaluate
 
         with self._open("evaluate", imagery=True) as campaign:
-            return evaluate(campaign, protocol, robustness, _several(model), average_views)
+            return evaluate(
+                campaign, protocol, robustness, _several(model), average_views, _path(zones)
+            )
 
-    def report(self) -> Path:
-        """Write `report.html` with `metrics.csv` beside it, and return the page's path."""
+    def report(self, *, zones: File | None = None) -> Path:
+        """Write `report.html` with `metrics.csv` beside it, and return the page's path.
+
+        Args:
+            zones: Polygons to break the figures down by. By default, those in the settings.
+        """
         from alearn.steps.report import report
 
         with self._open("report", imagery=True) as campaign:
-            page, _ = report(campaign)
+            page, _ = report(campaign, _path(zones))
             return page
 
     def simulate(
@@ -584,12 +612,23 @@ class Workspace:
         tile_size: int | None = None,
         overwrite: bool = False,
         average_views: bool = False,
+        year: int | None = None,
+        within: File | None = None,
+        min_probability: float | None = None,
+        zones: File | None = None,
+        view: bool = False,
+        scheduler: str | None = None,
+        reflectance_scale: Scale = None,
+        nodata: float | None = None,
+        bands: Sequence[int] = (),
     ) -> results.Mapped:
-        """Map scenes, or else the workspace's own. Return the file and its number of fields.
+        """Map scenes, or else the workspace's own. Return the file, its fields and hectares.
+
+        If it is stopped, it resumes.
 
         Args:
             paths: 8-band stacks or their URLs, folders of them, or FTW folders.
-            out: Fields as .parquet, .gpkg, .fgb or .geojson; or classes as .tif.
+            out: Fields as .gpkg, .parquet, .fgb, .geojson, .shp or .kml; or classes as .tif.
             window_a: The earlier season of one more scene.
             window_b: Its later season, on the same grid.
             offset: What to take off the pixels: one number, or one for each window.
@@ -597,29 +636,57 @@ class Workspace:
             tile_size: In pixels, a multiple of 32. By default, 256.
             overwrite: Replace `out` if it exists.
             average_views: Average four turned and mirrored views, in four times the time.
-        """
-        from alearn.campaign.mapper import MapOptions
-        from alearn.steps.predict import predict
+            year: The one to map, where there are several.
+            within: Polygons. Only the fields whose middle lies in one are mapped.
+            min_probability: Leave out the fields that are less likely than this to be right.
+            zones: Polygons whose names the fields get. By default, those in the settings.
+            view: Also write a map page, beside `out`.
+            scheduler: The address of a Dask cluster to map on.
+            reflectance_scale: The value of full reflectance: one, or by window, colour or band.
+            nodata: A value that stands for no data, and that no tag names.
+            bands: The numbers of R, G, B and NIR, from 1: four, or eight for both windows.
 
-        options = MapOptions(
-            Path(out), str(model) if model else None, tile_size, overwrite, average_views
+        Example:
+            print(workspace.predict(out="2024.gpkg", year=2024, view=True).farmland)
+        """
+        from alearn.steps.predict import PredictOptions, predict
+
+        options = PredictOptions(
+            Path(out),
+            str(model) if model else None,
+            tile_size,
+            overwrite,
+            average_views,
+            year=year,
+            within=_path(within),
+            min_probability=min_probability,
+            zones=_path(zones),
+            view=view,
+            scheduler=scheduler,
         )
-        imagery = _imagery(paths, window_a, window_b, offset)
+        reading = _reading(offset, reflectance_scale, nodata, bands)
+        imagery = _imagery(paths, window_a, window_b, reading)
         with self._open(None, imagery=not imagery) as campaign:
             return predict(campaign, imagery, options)
 
     def change(
         self,
-        earlier: File,
-        later: File,
+        earlier: File | None = None,
+        later: File | None = None,
         *,
         out: File,
         offset: Offset = None,
         model: File | None = None,
         tile_size: int | None = None,
         overwrite: bool = False,
+        years: Sequence[int] = (),
+        window_a: Sequence[File] = (),
+        window_b: Sequence[File] = (),
+        reflectance_scale: Scale = None,
+        nodata: float | None = None,
+        bands: Sequence[int] = (),
     ) -> results.Changed:
-        """Write the mask of change between two years, and the fields that it touches. Return both.
+        """Write the fields that changed between two years, and a mask. Return their hectares.
 
         Args:
             earlier: One year's 8-band stack, or a folder of them.
@@ -629,15 +696,29 @@ class Workspace:
             model: A checkpoint or a published name. By default, the model in use.
             tile_size: In pixels, a multiple of 32. By default, 256.
             overwrite: Replace the outputs if they exist.
+            years: Two years of the workspace, in place of imagery; or else the imagery's years.
+            window_a: The earlier season of each year, in place of stacks.
+            window_b: The later season of each.
+            reflectance_scale: The value of full reflectance: one, or by window, colour or band.
+            nodata: A value that stands for no data, and that no tag names.
+            bands: The numbers of R, G, B and NIR, from 1: four, or eight for both windows.
+
+        Example:
+            print(workspace.change(years=(2023, 2024), out="change.gpkg").changes["new"])
         """
         from alearn.campaign.mapper import MapOptions
         from alearn.steps.change import change
 
         options = MapOptions(Path(out), str(model) if model else None, tile_size, overwrite)
-        first, second = _pair(offset)
-        years = _imagery([earlier], None, None, first), _imagery([later], None, None, second)
-        with self._open(None) as campaign:
-            return change(campaign, *years, options)
+        first, second = (
+            _reading(taken, reflectance_scale, nodata, bands) for taken in _pair(offset)
+        )
+        imagery = [_imagery([stack], None, None, first) for stack in (earlier, later) if stack]
+        for a, b in zip_longest(_several(window_a), _several(window_b)):
+            imagery.append(_imagery([], a, b, first))
+        imagery[1:] = [replace(year, reading=second) for year in imagery[1:]]
+        with self._open(None, imagery=not imagery) as campaign:
+            return change(campaign, imagery, years, options)
 
     def export(self, folder: File) -> results.Exported:
         """Write the labelled chips in FTW's layout, their polygons, the model in use and its card.
@@ -722,6 +803,14 @@ def _refusals() -> Iterator[None]:
             f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Check the "
             "path, its permissions and the free space, then run the command again."
         ) from error
+    except RuntimeError as error:  # torch's class would take seconds to import, and MPS has none
+        if "out of memory" not in str(error):
+            raise
+        raise ModelError(
+            "The GPU has run out of memory. Close what else uses it; or lower batch_size under "
+            '[training] in alearn.toml, or --tile-size; or set device = "cpu". Then run the '
+            "command again: no label or finished work is lost."
+        ) from error
 
 
 def _path(file: File | None) -> Path | None:
@@ -736,8 +825,22 @@ def _pair(offset: Offset) -> tuple[float | None, float | None]:
     return offset if isinstance(offset, tuple) else (offset, offset)
 
 
-def _imagery(paths: Sequence[File], a: File | None, b: File | None, offset: Offset) -> "Imagery":
-    from alearn.chips.scenes import Imagery
+def _reading(
+    offset: Offset = None,
+    scale: Scale = None,
+    nodata: float | None = None,
+    bands: Sequence[int] = (),
+) -> "Reading":
+    from alearn.chips.opening import Reading
+
+    scales = [scale] if isinstance(scale, int | float) else scale or []
+    return Reading(_pair(offset), tuple(scales), nodata, tuple(bands))
+
+
+def _imagery(
+    paths: Sequence[File], a: File | None, b: File | None, reading: "Reading"
+) -> "Imagery":
+    from alearn.chips.opening import Imagery
 
     windows = [locate(window) if window else None for window in (a, b)]
-    return Imagery([locate(path) for path in paths], windows[0], windows[1], _pair(offset))
+    return Imagery([locate(path) for path in paths], windows[0], windows[1], reading)

@@ -38,7 +38,7 @@ def write_folder(chips, folder, labelled=True):
     """Return the folder. It holds these rows of `index`."""
     for chip in chips.itertuples():
         place = Affine(PIXEL, 0, chip.west, 0, -PIXEL, chip.north)
-        for part, bands in _rasters(chip, labelled).items():
+        for part, bands in rasters(chip, labelled).items():
             path = folder / part / f"{chip.aoi_id}.tif"
             path.parent.mkdir(parents=True, exist_ok=True)
             profile = SIZE, SIZE, len(bands), CRS, place, bands.dtype
@@ -52,14 +52,14 @@ def predicted(chips, model):
     """For each of these rows: the chip, a model's probabilities on it, and its true classes."""
     engine = TorchEngine.of(checkpoint.load(model), torch.device("cpu"))
     for row in chips.itertuples():
-        window_a, window_b, (truth,) = _rasters(row, labelled=True).values()
+        window_a, window_b, (truth,) = rasters(row, labelled=True).values()
         bands = np.concatenate([window_a, window_b], dtype="float32")
         grid = Grid(CRS, Affine(PIXEL, 0, row.west, 0, -PIXEL, row.north), SIZE)
         chip = Chip(row.indices, grid, bands, np.ones((SIZE, SIZE), bool))
         yield chip, softmax(engine.logits(bands[None])[0], axis=0), truth
 
 
-def _rasters(chip, labelled):
+def rasters(chip, labelled):
     """One date in three colours stands for both windows, with green in the place of NIR."""
 
     def picture(kind):

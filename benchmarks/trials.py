@@ -9,10 +9,11 @@ from harness import processor
 from scipy import stats
 
 SYMMETRIES = ["flips", "turns", "window-swap", "brightness"]
+CROPS = {"crop": 96, "batch_size": 8, "augment": [*SYMMETRIES, "angle", "scale"]}
 RECIPES = {
-    "whole-chips": {"crop": None, "batch_size": 4, "augment": SYMMETRIES},
-    "crops-alone": {"crop": 96, "batch_size": 8, "augment": SYMMETRIES},
-    "crops": {"crop": 96, "batch_size": 8, "augment": [*SYMMETRIES, "angle", "scale"]},
+    "whole-chips": {"crop": None, "batch_size": 4, "augment": SYMMETRIES, "forgive_shift": False},
+    "crops": CROPS | {"forgive_shift": False},
+    "forgiving": CROPS | {"forgive_shift": True},
 }
 
 

@@ -36,5 +36,9 @@ class ProjectGoneError(LabelStudioError):
     """The round's project was deleted on the server."""
 
 
+class TooLargeError(LabelStudioError):
+    """The server, or a gateway before it, takes no request of this size."""
+
+
 class CatalogueError(ConnectorError):
     """A STAC API is out of reach, or has no imagery to give."""

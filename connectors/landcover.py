@@ -24,6 +24,9 @@ NOT_OBSERVED = 27
 
 ROWS_SAMPLED = 64
 
+LandCoverTerms = tuple[tuple[Location, ...], tuple[int, ...], int | None]
+"""What `LandCover` is opened with."""
+
 
 def map_files(locations: Sequence[Location]) -> list[Location]:
     """The files of a map, each named itself or by its folder."""
@@ -39,15 +42,20 @@ def map_files(locations: Sequence[Location]) -> list[Location]:
 
 
 class LandCover:
-    """Says where agriculture is, a chip at a time. The map may be split over several files."""
+    """Says what covers the ground, a chip at a time. The map may be split over several files.
+
+    It may hold several years. Imagery of one of them is given that one, and any other `year`.
+    """
 
     def __init__(
         self, locations: Sequence[Location], agriculture: Collection[int], year: int | None = None
     ) -> None:
         self.name = ", ".join(map(str, locations))
         self.codes = sorted(agriculture)
-        datasets = [open_raster(file) for file in _of_year(map_files(locations), year)]
-        self._bands = [(dataset, _band_of_year(dataset, year)) for dataset in datasets]
+        self._files = map_files(locations)
+        self._open: dict[Location, DatasetReader] = {}
+        self._usual = self._layers_of(year)
+        self._by_year = {None: self._usual, year: self._usual}
         # In a legend of classes, 0 is outside the map whether tagged or not. In a mask of ones
         # and zeros, it is an answer.
         is_mask = set(self.codes) <= {0, 1}
@@ -57,16 +65,25 @@ class LandCover:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for dataset, _band in self._bands:
+        for dataset in self._open.values():
             dataset.close()
 
     def agriculture(
-        self, crs: str, transform: Affine, shape: tuple[int, ...]
+        self, crs: str, transform: Affine, shape: tuple[int, ...], year: int | None = None
     ) -> NDArray[np.float32]:
-        """The map on another grid, by nearest neighbour: 1, 0, or NaN where it has no data."""
-        agriculture = np.full(shape, np.nan, np.float32)
-        for dataset, band in self._bands:
-            classes = np.empty_like(agriculture)
+        """As `on_grid`, with 1 for agriculture and 0 for all else."""
+        return self.is_agriculture(self.on_grid(crs, transform, shape, year))
+
+    def is_agriculture(self, codes: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.where(np.isnan(codes), codes, np.isin(codes, self.codes))
+
+    def on_grid(
+        self, crs: str, transform: Affine, shape: tuple[int, ...], year: int | None = None
+    ) -> NDArray[np.float32]:
+        """The map's codes on another grid, by nearest neighbour; NaN where it has no data."""
+        codes = np.full(shape, np.nan, np.float32)
+        for dataset, band in self._layers(year):
+            classes = np.empty_like(codes)
             with reading(dataset.name):
                 reproject(
                     rasterio.band(dataset, band),
@@ -76,14 +93,31 @@ class LandCover:
                     dst_nodata=np.nan,
                     resampling=Resampling.nearest,
                 )
-            known = (classes >= 0) & ~np.isin(classes, self._no_data)
-            np.copyto(agriculture, np.isin(classes, self.codes), where=known)
-        return agriculture
+            np.copyto(codes, classes, where=(classes >= 0) & ~np.isin(classes, self._no_data))
+        return codes
+
+    def year_for(self, year: int | None) -> int | None:
+        """The year of what imagery of `year` is given, if the name of its band or file tells."""
+        dataset, band = self._layers(year)[0]
+        return _year_in(dataset.descriptions[band - 1] or "") or _year_in(Path(dataset.name).stem)
+
+    def _layers(self, year: int | None) -> list[tuple[DatasetReader, int]]:
+        if year not in self._by_year:
+            try:
+                self._by_year[year] = self._layers_of(year)
+            except LandCoverError:  # it has no such year
+                self._by_year[year] = self._usual
+        return self._by_year[year]
+
+    def _layers_of(self, year: int | None) -> list[tuple[DatasetReader, int]]:
+        files = _of_year(self._files, year)
+        self._open |= {file: open_raster(file) for file in files if file not in self._open}
+        return [(self._open[file], _band_of_year(self._open[file], year)) for file in files]
 
     def classes(self) -> set[int]:
         """The codes in a sample of the map's rows, no data apart."""
         found: set[int] = set()
-        for dataset, band in self._bands:
+        for dataset, band in self._usual:
             is_large = dataset.width > 20_000  # a whole country: keep to a strip down its middle
             left, width = ((dataset.width - 4096) // 2, 4096) if is_large else (0, dataset.width)
             for row in np.unique(np.linspace(0, dataset.height - 1, ROWS_SAMPLED, dtype=int)):

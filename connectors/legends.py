@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Legend:
-    """`names` has the farming classes alone. `children` are the classes that a parent holds."""
+    """`names` has the farming classes, and `others` the rest. `children` are a parent's classes."""
 
     name: str
     names: dict[int, str]
     children: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    others: dict[int, str] = field(default_factory=dict)
 
     def expand(self, codes: Collection[int]) -> list[int]:
         """The codes with all below them: most maps hold only the leaves of their legend."""
@@ -18,7 +19,8 @@ class Legend:
         return sorted(set(codes).union(*below))
 
     def describe(self, codes: Collection[int]) -> str:
-        return ", ".join(f"{code} {self.names.get(code, '')}".strip() for code in sorted(codes))
+        names = self.names | self.others
+        return ", ".join(f"{code} {names.get(code, '')}".strip() for code in sorted(codes))
 
 
 PASTURE = 15
@@ -54,11 +56,43 @@ MAPBIOMAS = Legend(
         19: (20, 39, 40, 41, 57, 58, 62),
         36: (35, 46, 47, 48, 74),
     },
+    {
+        3: "forest formation",
+        4: "savanna formation",
+        5: "mangrove",
+        6: "floodable forest",
+        11: "wetland",
+        12: "grassland",
+        23: "beach and dune",
+        24: "urban area",
+        25: "other non-vegetated area",
+        29: "rocky outcrop",
+        30: "mining",
+        31: "aquaculture",
+        32: "hypersaline tidal flat",
+        33: "river, lake and ocean",
+        49: "wooded sandbank vegetation",
+        50: "herbaceous sandbank vegetation",
+    },
 )
 
 GRASSLAND = 30
 CROPLAND = 40
-WORLDCOVER = Legend("the legend of ESA WorldCover", {GRASSLAND: "grassland", CROPLAND: "cropland"})
+WORLDCOVER = Legend(
+    "the legend of ESA WorldCover",
+    {GRASSLAND: "grassland", CROPLAND: "cropland"},
+    others={
+        10: "tree cover",
+        20: "shrubland",
+        50: "built-up",
+        60: "bare ground",
+        70: "snow and ice",
+        80: "water",
+        90: "herbaceous wetland",
+        95: "mangroves",
+        100: "moss and lichen",
+    },
+)
 OTHER = Legend("a legend of its own", {})
 TELLTALE = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}
 """Common classes of MapBiomas whose codes neither NLCD nor Copernicus' global map uses."""

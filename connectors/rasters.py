@@ -32,12 +32,12 @@ def rasters_in(folder: Path) -> list[Path]:
     return sorted(file for file in files if not file.name.startswith("."))
 
 
-def open_raster(location: Location) -> DatasetReader:
-    """Open a raster without reading its pixels. The caller closes it."""
+def open_raster(location: Location, member: str = "") -> DatasetReader:
+    """Open a raster, or a `member` of a zip, without reading its pixels. The caller closes it."""
     if isinstance(location, Path) and not location.exists():
         raise RasterError(location, "does not exist. Check the path, or put the file back.")
     with reading(location), rasterio.Env(**{} if isinstance(location, Path) else REMOTE):
-        dataset = rasterio.open(location)
+        dataset = rasterio.open(f"/vsizip/{{{location}}}/{member}" if member else location)
     if not dataset.crs or dataset.transform.is_identity:
         dataset.close()
         raise RasterError(

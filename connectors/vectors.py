@@ -1,67 +1,120 @@
-"""Vector files in any format that GDAL knows, and GeoParquet."""
+"""Vector files in any format that GDAL knows, archives of them, and GeoParquet."""
 
+import json
 import logging
 import warnings
-from pathlib import Path
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyogrio
 import shapely
-from pyarrow import ArrowException
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
 from shapely.errors import GEOSException
 
 from connectors.errors import VectorError
+from connectors.geometry import DEGREES, repaired, reproject
 
 log = logging.getLogger(__name__)
 
 PARQUET = (".parquet", ".geoparquet")
-IN_DEGREES = (".geojson", ".json")
+IN_ARCHIVES = (".shp", ".gpkg", ".geojson", ".kml", ".fgb")
+IN_DEGREES = (".geojson", ".json", ".kml")
 """Formats whose readers assume longitude and latitude."""
 
+ROWS_AT_ONCE = 20_000
 
-def read_polygons(path: Path, layer: str | None = None) -> gpd.GeoDataFrame:
-    """The file's polygons, valid and flat, with column names in lower case.
 
-    Of several layers, the one named `layer` is read.
-    """
-    frame = _read(path, layer)
-    if not isinstance(frame, gpd.GeoDataFrame):
-        raise VectorError(f"{path} is a table without shapes. Give a layer of polygons.")
-    if frame.crs is None:
-        raise VectorError(
-            f"{path} has no CRS, so its shapes cannot be placed. Assign one in your GIS and save "
-            "it again; a shapefile needs its .prj beside it."
-        )
-    frame = frame.rename(columns=lambda name: name.strip().lower())
-    frame = frame.set_geometry(frame.select_dtypes("geometry").columns[0])
-    if not np.isfinite(shapely.get_coordinates(frame.geometry.values)).all():
-        raise VectorError(f"{path} has coordinates that are not numbers. Repair it in your GIS.")
-    if (shapeless := frame.geometry.is_empty | frame.geometry.isna()).any():
-        log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
-    frame = frame[~shapeless]
-    shapes = frame.geometry.force_2d().make_valid(method="structure", keep_collapsed=False)
-    polygons = frame.set_geometry(shapes)[shapely.area(shapes.values) > 0]
+@dataclass(frozen=True)
+class Area:
+    """The ground of which features are wanted, as any number of polygons in each CRS."""
+
+    polygons: dict[str, list[shapely.Polygon]]
+
+    def to(self, crs: CRS) -> shapely.Geometry:
+        target = DEGREES if crs == DEGREES else crs.to_wkt()
+        parts = [reproject(np.array(found), own, target) for own, found in self.polygons.items()]
+        placed = np.concatenate([np.array([], object), *parts])
+        return shapely.union_all(repaired(placed[np.isfinite(shapely.area(placed))]))
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """`dataset` is as GDAL opens it. `kind` is the type of its shapes, if they have just one."""
+
+    dataset: str
+    name: str
+    kind: str
+
+    @property
+    def has_polygons(self) -> bool:
+        if "Polygon" in self.kind or "Surface" in self.kind:
+            return True
+        first = gpd.read_file(self.dataset, layer=self.name, columns=[], max_features=100)
+        return bool(shapely.area(first.geometry.values).any())
+
+
+def read_polygons(
+    path: Path, layer: str | None = None, columns: Collection[str] = (), area: Area | None = None
+) -> gpd.GeoDataFrame:
+    """As `read_shapes`, without points and lines."""
+    frame = read_shapes(path, layer, columns, area)
+    polygons = frame[shapely.area(frame.geometry.values) > 0]
     if len(frame) and not len(polygons):
         raise VectorError(
             f"{path} holds points or lines, and no polygons. Turn its outlines into polygons "
             "(QGIS: Lines to Polygons)."
         )
-    if polygons.crs.is_geographic and (abs(polygons.total_bounds) > 360).any():
-        raise VectorError(
-            f"{path} is marked as longitude and latitude, but its coordinates are not degrees. "
-            "Assign its real CRS in your GIS and save it again."
-        )
     return polygons.reset_index(drop=True)
+
+
+def read_shapes(
+    path: Path, layer: str | None = None, columns: Collection[str] = (), area: Area | None = None
+) -> gpd.GeoDataFrame:
+    """The file's shapes, valid and flat; with an `area`, only those that touch it.
+
+    Of the `columns`, which are in lower case, those that the file has in any case are read. Of
+    several layers, the one named `layer` is read, or else the only one with polygons.
+    """
+    read = _read_parquet if path.suffix.lower() in PARQUET else _read_layer
+    with _explained(path):
+        frame = read(path, layer, columns, area)
+    if not np.isfinite(shapely.get_coordinates(frame.geometry.values)).all():
+        raise VectorError(f"{path} has coordinates that are not numbers. Repair it in your GIS.")
+    if (shapeless := frame.geometry.is_empty | frame.geometry.isna()).any():
+        log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
+    frame = frame[~shapeless].rename(columns=_plain).reset_index(drop=True)
+    _require_place(path, frame.crs, frame.total_bounds)
+    shapes = repaired(frame.geometry.force_2d().to_numpy(), keep_collapsed=False)
+    return frame.set_geometry(gpd.array.from_shapely(shapes, frame.crs))
 
 
 def layer_names(path: Path) -> list[str]:
     """Those that have shapes. A file that GDAL cannot open has none."""
     try:
-        return [name for name, shapes in pyogrio.list_layers(path) if shapes is not None]
-    except DataSourceError:
+        return [layer.name for layer in _layers(path)]
+    except (DataSourceError, zipfile.BadZipFile, FileNotFoundError):
         return []
+
+
+def text_columns(path: Path, layer: str | None = None) -> list[str]:
+    """In lower case, as `read_shapes` takes them."""
+    with _explained(path):
+        if path.suffix.lower() in PARQUET:
+            is_text = {field.name: "string" in str(field.type) for field in pq.read_schema(path)}
+        else:
+            chosen = _choose(path, layer)
+            about = pyogrio.read_info(chosen.dataset, chosen.name)
+            is_text = dict(zip(about["fields"], about["dtypes"] == "object", strict=True))
+    return [_plain(name) for name in is_text if is_text[name]]
 
 
 def words(frame: gpd.GeoDataFrame, column: str) -> list[str]:
@@ -76,39 +129,148 @@ def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame], multi: bool = 
         if suffix in PARQUET:
             frame.to_parquet(path)
             continue
-        placed = frame.to_crs(4326) if suffix in IN_DEGREES else frame
+        placed = in_crs(frame, DEGREES) if suffix in IN_DEGREES else frame
         try:
             # Shapefiles warn of each column name that they shorten.
             with warnings.catch_warnings(action="ignore"):
-                kind = "MultiPolygon" if multi or frame.empty else None
                 pyogrio.write_dataframe(
-                    placed, path, layer=name, geometry_type=kind, promote_to_multi=multi or None
+                    placed,
+                    path,
+                    layer=name,
+                    driver="KML" if suffix == ".kml" else None,
+                    geometry_type="MultiPolygon" if multi or frame.empty else None,
+                    promote_to_multi=multi or None,
                 )
         except (DataSourceError, DataLayerError, ValueError) as error:
             raise VectorError(
                 f"{path.name} cannot be written ({error}). Check the free space, and that its "
-                "name ends in .gpkg, .geojson, .fgb, .shp or .parquet."
+                "name ends in .gpkg, .geojson, .fgb, .shp, .kml or .parquet."
             ) from error
 
 
-def _read(path: Path, layer: str | None) -> gpd.GeoDataFrame:
+def in_crs(frame: gpd.GeoDataFrame, crs: str) -> gpd.GeoDataFrame:
+    """As `to_crs`, which would wrap a shape on the antimeridian around the world."""
+    if frame.crs == crs:
+        return frame
+    shapes = reproject(frame.geometry.to_numpy(), frame.crs.to_wkt(), crs)
+    return frame.set_geometry(gpd.array.from_shapely(shapes, crs), crs=crs)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     if not path.exists():
         raise VectorError(f"{path} does not exist. Check the path.")
+    failures = DataSourceError, DataLayerError, pa.ArrowException, GEOSException, zipfile.BadZipFile
     try:
-        if path.suffix.lower() in PARQUET:
-            return gpd.read_parquet(path)
-        names = layer_names(path)
-        if len(names) > 1 and layer not in names:
-            rename = f"name it {layer!r}, or " if layer else ""
-            raise VectorError(
-                f"{path} has several layers ({', '.join(names)}). To say which one you mean, "
-                f"{rename}export it to a file of its own."
-            )
-        chosen = layer if layer in names else next(iter(names), None)
         with warnings.catch_warnings(action="ignore"):  # GDAL's, at each ring that is then closed
-            return gpd.read_file(path, layer=chosen, on_invalid="fix")
-    except (DataSourceError, DataLayerError, ArrowException, GEOSException, ValueError) as error:
+            yield
+    except UnicodeDecodeError as error:
+        raise VectorError(
+            f"{path} holds text that is not in the encoding that it declares. For a shapefile, "
+            "write the right one in its .cpg, such as ISO-8859-1; or save it as a GeoPackage."
+        ) from error
+    except (*failures, ValueError) as error:
         raise VectorError(
             f"{path} cannot be read as a vector layer ({error}). Save it as a GeoPackage from "
             "your GIS."
         ) from error
+
+
+def _layers(path: Path) -> list[_Layer]:
+    datasets = [str(path)]
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            members = map(PurePosixPath, archive.namelist())
+        datasets = [
+            f"/vsizip/{path}/{member}"
+            for member in members
+            if member.suffix.lower() in IN_ARCHIVES and not member.name.startswith(".")
+        ] or datasets
+    return [
+        _Layer(dataset, name, kind)
+        for dataset in datasets
+        for name, kind in pyogrio.list_layers(dataset)
+        if kind is not None
+    ]
+
+
+def _choose(path: Path, wanted: str | None) -> _Layer:
+    layers = _layers(path)
+    if not layers:
+        raise VectorError(f"{path} is a table without shapes. Give a layer of polygons.")
+    layers = [layer for layer in layers if layer.name.lower() == wanted] or layers
+    if len(layers) > 1:
+        layers = [layer for layer in layers if layer.has_polygons] or layers
+    if len(layers) > 1:
+        rename = f"name it {wanted!r}, or " if wanted else ""
+        raise VectorError(
+            f"{path} has several layers ({', '.join(layer.name for layer in layers)}). To say "
+            f"which one you mean, {rename}export it to a file of its own."
+        )
+    return layers[0]
+
+
+def _read_layer(
+    path: Path, layer: str | None, columns: Collection[str], area: Area | None
+) -> gpd.GeoDataFrame:
+    chosen = _choose(path, layer)
+    about = pyogrio.read_info(chosen.dataset, chosen.name)
+    crs = CRS(about["crs"]) if about["crs"] else None
+    crs = _require_place(path, crs, about["total_bounds"] or ())
+    return pyogrio.read_dataframe(
+        chosen.dataset,
+        chosen.name,
+        columns=_present(columns, about["fields"]),
+        mask=area.to(crs) if area else None,
+        on_invalid="fix",
+    )
+
+
+def _read_parquet(
+    path: Path, _layer: str | None, columns: Collection[str], area: Area | None
+) -> gpd.GeoDataFrame:
+    with pq.ParquetFile(path) as file:
+        about = json.loads((file.schema_arrow.metadata or {}).get(b"geo", "{}"))
+        if "primary_column" not in about:
+            raise VectorError(f"{path} is a table without shapes. Give a layer of polygons.")
+        primary = about["primary_column"]
+        geometry = about["columns"][primary]
+        names = [*_present(columns, file.schema_arrow.names), primary]
+        if area is None or geometry["encoding"] != "WKB":
+            frame = gpd.read_parquet(path, names)
+            return frame if primary == "geometry" else frame.rename_geometry("geometry")
+        stated = geometry.get("crs", "OGC:CRS84")
+        crs = CRS.from_user_input(stated) if stated else None
+        crs = _require_place(path, crs, geometry.get("bbox", ()))
+        wanted = area.to(crs)
+        shapely.prepare(wanted)
+        tables = [pd.DataFrame(columns=[*names[:-1], "geometry"])] * (not file.metadata.num_rows)
+        for batch in file.iter_batches(ROWS_AT_ONCE, columns=names):
+            table = batch.to_pandas(ignore_metadata=True)
+            shapes = shapely.from_wkb(table.pop(primary), on_invalid="fix")
+            tables.append(table.assign(geometry=shapes)[shapely.intersects(wanted, shapes)])
+    return gpd.GeoDataFrame(pd.concat(tables), geometry="geometry", crs=crs)
+
+
+def _present(columns: Collection[str], names: Sequence[str]) -> list[str]:
+    """The file's own name for each column that it has. Of Split and split, it is the latter."""
+    by_plain_name = {_plain(name): name for name in sorted(names)}
+    return [by_plain_name[column] for column in columns if column in by_plain_name]
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower()
+
+
+def _require_place(path: Path, crs: CRS | None, bounds: Sequence[float]) -> CRS:
+    if crs is None:
+        raise VectorError(
+            f"{path} has no CRS, so its shapes cannot be placed. Assign one in your GIS and save "
+            "it again; a shapefile needs its .prj beside it."
+        )
+    if crs.is_geographic and any(360 < abs(edge) < np.inf for edge in bounds):
+        raise VectorError(
+            f"{path} is marked as longitude and latitude, but its coordinates are not degrees. "
+            "Assign its real CRS in your GIS and save it again."
+        )
+    return crs

@@ -13,6 +13,7 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.opening import open_campaign
 from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import Chip, Grid
+from alearn.chips.opening import Reading, open_scenes
 
 CRS = "EPSG:32721"
 WEST, NORTH = 500_000, 8_600_000
@@ -53,6 +54,11 @@ def write_raster(path, bands, transform=TRANSFORM, crs=CRS, names=None, **profil
         if names:
             raster.descriptions = names
     return path
+
+
+def open_scene(*paths, **reading):
+    (scene,) = open_scenes(*paths, reading=Reading(**reading))
+    return scene
 
 
 def write_layer(path, shapes, crs=CRS, **columns):

@@ -1,6 +1,5 @@
 """HTTP servers on loopback."""
 
-import json
 import multiprocessing
 import socket
 import threading
@@ -42,44 +41,19 @@ class Files(Quiet):
             206, part, Content_Range=f"bytes {first}-{first + len(part) - 1}/{len(body)}"
         )
 
-    do_HEAD = do_GET
+    def do_HEAD(self):
+        self.do_GET()
 
 
-class Catalogue(Files):
-    """A STAC API over the folder's items.json, two to a page. Its first search gets a 503."""
-
-    def do_GET(self):
-        if self.path != "/":
-            return super().do_GET()
-        specs = ["https://api.stacspec.org/v1.0.0/" + part for part in ("core", "item-search")]
-        root = {"type": "Catalog", "id": "test", "description": "", "stac_version": "1.0.0"}
-        return self._json(root | {"conformsTo": specs, "links": [self._link("search", {})]})
-
-    def do_POST(self):
-        query = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if not getattr(self.server, "is_awake", False):
-            self.server.is_awake = True
-            return self.answer(503)
-        start, end = query["datetime"].split("/")
-        items = json.loads((self.server.folder / "items.json").read_bytes())
-        found = [item for item in items if start <= item["properties"]["datetime"] <= end]
-        skip = query.get("skip", 0)
-        links = [self._link("next", query | {"skip": skip + 2})] if found[skip + 2 :] else []
-        return self._json(
-            {"type": "FeatureCollection", "features": found[skip:][:2], "links": links}
-        )
-
-    def _link(self, relation, body):
-        about = {"type": "application/geo+json", "method": "POST", "body": body}
-        return {"rel": relation, "href": f"{self.server.url}/search", **about}
-
-    def _json(self, content):
-        self.answer(200, json.dumps(content).encode(), Content_Type="application/json")
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
 
 
 @contextmanager
-def serving(handler, **state):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+def serving(handler, tls=None, **state):
+    with Server(("127.0.0.1", 0), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         vars(server).update(state, url=f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server

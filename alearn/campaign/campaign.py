@@ -42,6 +42,10 @@ class Campaign:
     def round_folder(self, number: int) -> Path:
         return self.root / "rounds" / f"{number:03}"
 
+    def zones_file(self, given: Path | None) -> Path | None:
+        """The layer that was given, or else the one in the settings, if any."""
+        return given or (self.root / self.settings.zones if self.settings.zones else None)
+
     def save(self) -> None:
         """Commit work that could not be computed again, and back it up.
 

@@ -12,8 +12,8 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.models import checked_path, engine_of, require_model
 from alearn.campaign.pool import PoolScorer, require_pool
 from alearn.campaign.sets import LabelledSets
+from alearn.campaign.within import chips_within
 from alearn.chips import splits
-from alearn.errors import RoundError
 from alearn.progress import track
 from alearn.states import Split
 from alearn.store.tables import Scoring
@@ -44,7 +44,7 @@ def gather(
         checked_path(chips.campaign, model)  # stored scores would hide that it is another
     ids = require_pool(chips)
     if within:
-        ids = _within(chips, ids, within)
+        ids = chips_within(chips, ids, within)
     needing = [name for name in plan.names if strategies.STRATEGIES[name].needs_landcover]
     if needing:
         require_agriculture(chips, ids, needing[0])
@@ -57,16 +57,6 @@ def gather(
     return replace(found, pool=pool)
 
 
-def _within(chips: Chips, ids: Ids, layer: Path) -> Ids:
-    inside = splits.inside(layer, chips.centres(ids))
-    if not inside.any():
-        raise RoundError(
-            f"None of the pool's {len(ids)} chips has its centre in {layer}. Check the layer's "
-            "CRS and area, or add imagery there."
-        )
-    return ids[inside]
-
-
 def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
     """Refuse a useless map before the model's time is spent. A good one passes in a few reads."""
     landcover = chips.landcover.map
@@ -76,9 +66,11 @@ def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
             "alearn.toml, or use --strategy auto, confidence or random."
         )
     covered = False
+    shape = chips.size, chips.size
     for id in track(ids[shuffled(ids, 0)], "Checking land cover"):
         grid = chips.grid(int(id))
-        agriculture = landcover.agriculture(grid.crs, grid.transform, (grid.size, grid.size))
+        year = chips.year(int(id))
+        agriculture = landcover.agriculture(grid.crs, grid.transform, shape, year)
         if (agriculture == 1).any():
             return
         covered |= not np.isnan(agriculture).all()

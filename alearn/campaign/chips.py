@@ -1,6 +1,7 @@
 """From chip ids to their places and pixels."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -13,10 +14,12 @@ from alearn.campaign.sources import scene_of
 from alearn.chips.chip import Chip, Grid
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
+from alearn.labels import surveys
 from alearn.labels.views import MARGIN
 from alearn.scoring.blocks import Place
 from alearn.states import Aside, Split
 from connectors.errors import RasterError
+from connectors.vectors import Area
 from strategies import Ids
 
 log = logging.getLogger(__name__)
@@ -54,6 +57,16 @@ class Chips:
     def grid(self, id: int, margin: int = 0) -> Grid:
         place = self.place(id)
         return place.scene.grid(place.row - margin, place.col - margin, self.size + 2 * margin)
+
+    def year(self, id: int) -> int | None:
+        return self.place(id).scene.year
+
+    def area(self, ids: Iterable[int]) -> Area:
+        """The ground of some chips with their margins, for reading no more of a file than that."""
+        polygons = defaultdict(list)
+        for grid in (self.grid(id, max(self.margin, surveys.MARGIN)) for id in ids):
+            polygons[grid.crs].append(grid.footprint)
+        return Area(polygons)
 
     def split(self, id: int) -> Split:
         return self.store.chips.get(id).split

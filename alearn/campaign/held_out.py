@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,17 +11,47 @@ import shapely
 from numpy.typing import NDArray
 
 from alearn.campaign.chips import Chips
-from alearn.chips.chip import EQUAL_AREA, reproject
 from alearn.chips.splits import footprints
 from alearn.states import Aside, Split
+from connectors.geometry import EQUAL_AREA, reproject
 
 log = logging.getLogger(__name__)
 
 INSET = 0.1
 """Pixels taken off every outline, so that chips that only touch do not overlap."""
 
-Footprints = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.object_]]
-"""Some chips' ids, the strictness of their splits, and their footprints."""
+
+@dataclass(frozen=True)
+class Footprints:
+    """Some chips' ids, the strictness of their splits, and their outlines."""
+
+    ids: NDArray[np.int64]
+    strictness: NDArray[np.int64]
+    shapes: NDArray[np.object_]
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "Footprints":
+        return Footprints(self.ids[rows], self.strictness[rows], self.shapes[rows])
+
+    def among(self, ids: Collection[int], invert: bool = False) -> "Footprints":
+        return self[np.isin(self.ids, list(ids), invert=invert)]
+
+    def overlapping(self, others: "Footprints") -> set[int]:
+        """The others are dissolved first, so that ground which many scenes hold is met once."""
+        ground = shapely.get_parts(shapely.union_all(others.shapes))
+        _, rows = shapely.STRtree(self.shapes).query(ground, "intersects")
+        return set(self.ids[rows].tolist())
+
+    def on_stricter(self, others: "Footprints") -> set[int]:
+        found = set[int]()
+        for level in np.unique(others.strictness):
+            found |= self[self.strictness < level].overlapping(others[others.strictness == level])
+        return found
+
+    def on_looser(self, others: "Footprints") -> set[int]:
+        found = set[int]()
+        for level in np.unique(self.strictness):
+            found |= self[self.strictness == level].overlapping(others[others.strictness < level])
+        return found
 
 
 class HeldOutGround:
@@ -28,67 +59,54 @@ class HeldOutGround:
 
     def __init__(self, chips: Chips) -> None:
         self._chips = chips
-        self._held_out: dict[int, Footprints] = {}
 
     def trespassers(self, ids: Iterable[int]) -> set[int]:
         """Those of some chips that overlap held-out ground of a stricter split than their own."""
-        by_source = defaultdict(list)
-        for id, source_id in self._chips.store.chips.columns("id", "source_id", ids=ids):
-            by_source[source_id].append(id)
-        return {
-            loose
-            for source_id, chosen in by_source.items()
-            for loose, _ in self.overlaps(source_id, chosen)
-        }
-
-    def overlaps(self, source_id: int, ids: list[int] | None = None) -> Iterator[tuple[int, int]]:
-        """Pairs of a scene's chip and a stricter one of another scene, on the same ground."""
-        neighbours = self.neighbours(source_id)
-        if not neighbours:
-            return
-        loose, looseness, shapes = self._footprints(source_id, ids, held_out=False)
-        tree = shapely.STRtree(shapes)
-        for neighbour in neighbours:
-            if neighbour not in self._held_out:
-                self._held_out[neighbour] = self._footprints(neighbour, None, held_out=True)
-            strict, strictness, held_out = self._held_out[neighbour]
-            theirs, ours = tree.query(held_out, "intersects")
-            counts = looseness[ours] < strictness[theirs]
-            yield from zip(
-                loose[ours[counts]].tolist(), strict[theirs[counts]].tolist(), strict=True
-            )
-
-    def neighbours(self, source_id: int) -> list[int]:
-        """The other scenes that overlap one."""
-        return self._neighbours[source_id]
+        footprints = self.footprints(ids)
+        return footprints.on_stricter(self.held_out) if len(footprints.ids) else set()
 
     @cached_property
-    def _neighbours(self) -> dict[int, list[int]]:
-        ids = [source.id for source in self._chips.store.sources.all()]
-        extents = shapely.STRtree([self._extent(id) for id in ids])
-        neighbours = defaultdict(list)
-        for first, second in extents.query(extents.geometries, "intersects").T:
-            if first != second:
-                neighbours[ids[first]].append(ids[second])
-        return neighbours
+    def held_out(self) -> Footprints:
+        rows = (
+            row
+            for split in (Split.VAL, Split.TEST)
+            for row in self._chips.store.chips.columns("id", "aside", split=split)
+        )
+        return self.footprints(id for id, aside in rows if aside is not Aside.OVERLAPS_TRAINING)
+
+    @cached_property
+    def crowded(self) -> set[int]:
+        """The scenes that overlap another."""
+        ids = np.array([source.id for source in self._chips.store.sources.all()], np.int64)
+        extents = [self._extent(int(id)) for id in ids]
+        pieces = shapely.get_parts(shapely.union_all(extents))
+        piece, scene = shapely.STRtree(extents).query(pieces, "intersects")
+        return set(ids[scene[np.bincount(piece)[piece] > 1]].tolist())
+
+    def footprints(self, ids: Iterable[int] | None = None) -> Footprints:
+        """Of those among the chips that lie in crowded scenes."""
+        by_source = defaultdict(list)
+        names = "source_id", "id", "split", "row", "col"
+        strictness = {split: split.strictness for split in Split}
+        for source_id, id, split, row, col in self._chips.store.chips.columns(*names, ids=ids):
+            if source_id in self.crowded:
+                by_source[source_id].append((id, strictness[split], row, col))
+        columns = [np.zeros((2, 0), np.int64)]
+        shapes = [np.zeros(0, object)]
+        for source_id, values in by_source.items():
+            table = np.array(values).T
+            scene = self._chips.scene(source_id)
+            columns.append(table[:2])
+            shapes.append(
+                footprints(scene, table[2], table[3], self._chips.size, EQUAL_AREA, INSET)
+            )
+        chosen, levels = np.concatenate(columns, axis=1)
+        return Footprints(chosen, levels, np.concatenate(shapes))
 
     def _extent(self, source_id: int) -> shapely.Polygon:
         scene = self._chips.scene(source_id)
         frame = shapely.box(INSET, INSET, scene.width - INSET, scene.height - INSET).segmentize(256)
         return reproject(scene.grid(0, 0, 1).to_ground(frame), scene.crs, EQUAL_AREA)
-
-    def _footprints(self, source_id: int, ids: list[int] | None, held_out: bool) -> Footprints:
-        names = "id", "row", "col", "split", "aside"
-        strictness = {split: split.strictness for split in Split}
-        found = self._chips.store.chips.columns(*names, ids=ids, source_id=source_id)
-        values = [
-            (id, row, col, strictness[split])
-            for id, row, col, split, aside in found
-            if not held_out or (split is not Split.TRAIN and aside is not Aside.OVERLAPS_TRAINING)
-        ]
-        chosen, rows, cols, levels = np.array(values, np.int64).reshape(-1, 4).T
-        scene = self._chips.scene(source_id)
-        return chosen, levels, footprints(scene, rows, cols, self._chips.size, EQUAL_AREA, INSET)
 
 
 def set_aside_overlaps(
@@ -103,16 +121,17 @@ def set_aside_overlaps(
     and is set aside with the reason `spoiled_as`. That reason says whether training there goes on.
     """
     ground = HeldOutGround(chips)
-    touched = {other for id in source_ids for other in ground.neighbours(id)}
-    if not touched:
+    if ground.crowded.isdisjoint(source_ids):
         return
-    pairs = [pair for id in {*source_ids, *touched} for pair in ground.overlaps(id)]
+    everything = ground.footprints()
+    held_out = ground.held_out
     arriving = {id for source_id in source_ids for id in chips.store.chips.of_source(source_id)}
-    spoiled = {strict for loose, strict in pairs if loose in learned and strict in arriving}
+    spoiled = held_out.among(arriving).on_looser(everything.among(learned))
     if spoiled_as is Aside.OVERLAPS_TRAINING:
-        pairs = [(loose, strict) for loose, strict in pairs if strict not in spoiled]
-    trespassers = {loose for loose, _ in pairs}
-    trespassers -= _aside_as(chips, Aside.OVERLAPS_TRAINING) | _aside_as(chips, Aside.LEARNED)
+        held_out = held_out.among(spoiled, invert=True)
+    trespassers = everything.on_stricter(held_out)
+    for reason in (Aside.OVERLAPS_TRAINING, Aside.LEARNED, Aside.OVERLAPS_HELD_OUT):
+        trespassers -= _aside_as(chips, reason)
     chips.store.chips.set_aside(trespassers, Aside.OVERLAPS_HELD_OUT)
     chips.store.chips.set_aside(spoiled, spoiled_as)
     log.info(

@@ -1,18 +1,18 @@
 """Notices imagery that has moved or changed since it was added."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from alearn.campaign import scores
 from alearn.campaign.campaign import Campaign
-from alearn.campaign.sources import file_of, files_of, sample, scene_of, stamp
-from alearn.chips.scenes import Scene, grid_difference
+from alearn.campaign.sources import file_of, files_of, part_of, sample, scene_of, stamp
+from alearn.chips.scenes import Part, Scene, grid_difference
 from alearn.errors import ImageryError
 from alearn.states import Aside
 from alearn.store.store import Store
 from alearn.store.tables import File, Source
 from connectors.locations import Location, locate
-from connectors.rasters import open_raster
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def check_imagery(campaign: Campaign) -> None:
             if campaign.is_writer:
                 adopt(campaign, source, {file["path"]: location})
             else:
-                _require_same_layout(location, scene_of(source, campaign.root), file)
+                _require_same_layout(part_of(file, campaign.root), scene_of(source, campaign.root))
     campaign.store.commit()
 
 
@@ -54,28 +54,32 @@ def has_labels(store: Store, source: Source) -> bool:
 
 def adopt(campaign: Campaign, source: Source, found: dict[str, Location]) -> None:
     """Point a source at files on its own grid. Unless they only moved, drop what was measured."""
-    renewed = {}
-    only_moved = True
-    for file in files_of(source):
-        if location := found.get(file["path"]):
-            _require_same_layout(location, scene_of(source, campaign.root), file)
-            new = file_of(location, file["bands"], campaign.root)
-            renewed[file["path"]] = new
-            only_moved &= (new["stamp"], new["sample"]) == (file["stamp"], file["sample"])
-    source.files = [renewed.get(file["path"], file) for file in source.files]
-    source.mask = renewed.get(source.mask["path"], source.mask) if source.mask else None
-    if not only_moved:
-        store = campaign.store
-        scores.forget(store, store.chips.of_source(source.id))
-        store.metrics.forget(source.id)
-        store.chips.bring_back(Aside.MISSING_IMAGERY, source.id)
+
+    def renewed(file: File) -> File:
+        if file["path"] not in found:
+            return file
+        part = replace(part_of(file, campaign.root), location=found[file["path"]])
+        _require_same_layout(part, scene_of(source, campaign.root))
+        return file_of(part, campaign.root)
+
+    before = [(file["stamp"], file["sample"]) for file in files_of(source)]
+    source.files = [renewed(file) for file in source.files]
+    source.mask = renewed(source.mask) if source.mask else None
+    if before != [(file["stamp"], file["sample"]) for file in files_of(source)]:
+        forget_measurements(campaign.store, source)
+        campaign.store.chips.bring_back(Aside.MISSING_IMAGERY, source.id)
 
 
-def _require_same_layout(location: Location, scene: Scene, file: File) -> None:
-    with open_raster(location) as dataset:
-        same = not grid_difference(dataset, scene) and dataset.count >= max(file["bands"])
+def forget_measurements(store: Store, source: Source) -> None:
+    scores.forget(store, store.chips.of_source(source.id))
+    store.metrics.forget(source.id)
+
+
+def _require_same_layout(part: Part, scene: Scene) -> None:
+    with part.open() as dataset:
+        same = not grid_difference(dataset, scene) and dataset.count >= max(part.bands)
     if not same:
         raise ImageryError(
-            f"{location} no longer has the grid and bands that were added, so its chips do not "
-            "fit it. Put the original back, and `alearn add` this one under another name."
+            f"{part.location} no longer has the grid and bands that were added, so its chips do "
+            "not fit it. Put the original back, and `alearn add` this one under another name."
         )

@@ -1,13 +1,17 @@
 """The land-cover map that a workspace's settings name."""
 
+import logging
+from collections.abc import Iterable
 from functools import cached_property
 
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.sources import sample
 from alearn.digests import digest
-from alearn.scoring.blocks import LandCoverTerms
-from connectors.landcover import LandCover, map_files, meant_codes
+from connectors import legends
+from connectors.landcover import LandCover, LandCoverTerms, map_files, meant_codes
 from connectors.locations import locate
+
+log = logging.getLogger(__name__)
 
 
 class ConfiguredLandCover:
@@ -29,6 +33,22 @@ class ConfiguredLandCover:
         if self.terms is None:
             return None
         return self._campaign.resources.enter_context(LandCover(*self.terms))
+
+    @cached_property
+    def legend(self) -> legends.Legend | None:
+        return legends.recognise(self.map.classes()) if self.map else None
+
+    def warn_of_other_years(self, years: Iterable[int | None]) -> None:
+        """Say so where imagery of one of these years gets the land cover of another."""
+        for year in sorted(set(filter(None, years))):
+            if self.map and (other := self.map.year_for(year)) not in (None, year):
+                log.warning(
+                    "The land cover %s is of %d, by its name, and is used for %d. If there is a "
+                    "map of that year, add it to `path` under [landcover] in alearn.toml.",
+                    self.map.name,
+                    other,
+                    year,
+                )
 
     @cached_property
     def digest(self) -> str:

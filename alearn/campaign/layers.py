@@ -11,11 +11,11 @@ from alearn.campaign import outputs
 from alearn.campaign.campaign import LABELS_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import outlines_of
-from alearn.chips.chip import DEGREES, reproject
 from alearn.digests import digest
 from alearn.labels.outlines import polygons_of
 from alearn.states import LabelStatus
 from alearn.store.tables import Label, Pick, Round
+from connectors.geometry import DEGREES, reproject
 from connectors.vectors import write_layers
 
 Feature = tuple[int, Geometry, dict[str, Any]]
@@ -64,7 +64,12 @@ def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "
             continue
         frame = chips.grid(label.chip_id).footprint
         outlines = outlines_of(label)
-        columns = {"split": chips.split(label.chip_id).value, "origin": label.origin.value}
+        columns: dict[str, Any] = {
+            "split": chips.split(label.chip_id).value,
+            "origin": label.origin.value,
+        }
+        if year := chips.year(label.chip_id):
+            columns["year"] = year
         for name, shapes in (("fields", outlines.fields), ("unknown", outlines.unknown)):
             parts = polygons_of(shape & frame for shape in shapes)
             layers[name] += [(label.chip_id, part, columns) for part in parts]
@@ -96,7 +101,7 @@ def update_label_files(
             campaign.store.commit()
         else:
             crs = common_crs(chips, (pick.chip_id for pick, _ in picks))
-            with outputs.output(campaign, path, content) as scratch:
+            with outputs.derived_output(campaign, path, content) as scratch:
                 write_labels(chips, labels, scratch, crs)
 
 

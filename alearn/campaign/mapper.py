@@ -1,32 +1,44 @@
 """A model that is ready to map, with the workspace's rules for what is a field."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
-from affine import Affine
+import pandas as pd
 
-from alearn.campaign.campaign import Campaign
-from alearn.campaign.landcover import ConfiguredLandCover
-from alearn.campaign.models import inference_spec
-from alearn.campaign.sources import files_of
-from alearn.chips.chip import INTERIOR, UNKNOWN, Classes
+from alearn.campaign.chips import Chips
+from alearn.campaign.models import exact_engine, inference_spec
+from alearn.campaign.sets import LabelledSets
+from alearn.campaign.sources import files_of, stamp
+from alearn.chips.zones import Zones
+from alearn.digests import code_digest, digest
 from alearn.errors import ImageryError, ModelError
-from alearn.evaluation.protocol import Protocol
-from alearn.mapping import blending, outputs
-from alearn.mapping.blending import Strip
-from alearn.mapping.fields import SHARE, fields_of
+from alearn.evaluation.reliability import Outcomes, Reliability
+from alearn.files import atomic
+from alearn.mapping import blending, blocks, drafts
+from alearn.mapping.blocks import Block, Job
+from alearn.mapping.drafts import Draft
+from alearn.mapping.fields import fields_of
 from alearn.mapping.mosaic import Mosaic
 from alearn.model.engine import STRIDE, InferenceSpec
-from alearn.model.fastest import fastest_engine
-from alearn.model.prediction import classify
-from connectors.landcover import map_files
-from connectors.locations import Location, locate
+from alearn.progress import track
+from alearn.states import Split
+from connectors.errors import ConnectorError
+from connectors.geometry import EQUAL_AREA
+from connectors.landcover import LandCoverTerms, map_files
+from connectors.locations import Location, locate, public_name
+from connectors.vectors import in_crs
+
+log = logging.getLogger(__name__)
 
 TILE = 256
 LARGEST_TILE = 2048
+REACH = 4000
+"""Metres that are mapped beyond an area, so that the fields on its border are whole."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +50,9 @@ class MapOptions:
     averaged: bool = False
 
 
-def input_rasters(campaign: Campaign, mosaics: Sequence[Mosaic]) -> set[Location]:
+def input_files(chips: Chips, mosaics: Sequence[Mosaic]) -> set[Location]:
     """Those of the mosaics, and the workspace's own imagery, masks and land cover."""
+    campaign = chips.campaign
     scenes = [scene for mosaic in mosaics for scene, _ in mosaic.members]
     files = [file for source in campaign.store.sources.all() for file in files_of(source)]
     landcover = [locate(path, campaign.root) for path in campaign.settings.landcover.path]
@@ -51,75 +64,148 @@ def input_rasters(campaign: Campaign, mosaics: Sequence[Mosaic]) -> set[Location
 
 
 class Mapper:
+    """`model` names the model to a reader of the map, and `job` is all that mapping rests on."""
+
     def __init__(
-        self, campaign: Campaign, mosaics: Sequence[Mosaic], options: MapOptions, scratch: Path
+        self, chips: Chips, mosaics: Sequence[Mosaic], options: MapOptions, scratch: Path
     ) -> None:
-        self._protocol = Protocol.of(campaign.settings)
-        self._landcover = ConfiguredLandCover(campaign).map if self._protocol.masked else None
-        self._averaged = options.averaged
-        self._tile = options.tile_size or max(TILE, campaign.settings.model.chip_size)
-        if self._tile % STRIDE or not 0 < self._tile <= LARGEST_TILE:
+        self.sets = LabelledSets(chips, options.averaged)
+        self._mosaics = mosaics
+        self._scratch = scratch
+        tile = options.tile_size or max(TILE, chips.size)
+        if tile % STRIDE or not 0 < tile <= LARGEST_TILE:
             raise ModelError(
-                f"The model cannot take tiles of {self._tile} px. Choose a multiple of {STRIDE} up "
+                f"The model cannot take tiles of {tile} px. Choose a multiple of {STRIDE} up "
                 f"to {LARGEST_TILE}, such as --tile-size {TILE}."
             )
-        tiles = sum(blending.count_tiles(mosaic, self._tile) for mosaic in mosaics)
-        self._spec = _spec(campaign, options.model, scratch, self._tile, tiles)
-        self._engine = fastest_engine(self._spec)
+        tiles = sum(blending.count_tiles(mosaic, tile) for mosaic in mosaics)
+        name, spec = self._model(options.model, tile, tiles)
+        self.model = f"{name} ({spec.digest})"
+        self.job = Job(spec, options.averaged, self._landcover(), self.sets.protocol.masked)
 
-    def strips(self, mosaic: Mosaic, progress: bool = True) -> Iterator[Strip]:
-        return blending.strips(mosaic, self._engine, self._tile, progress, self._averaged)
-
-    def write_draft(self, mosaic: Mosaic, path: Path, confidence: bool) -> bool:
-        """Write a draft of the classes, and say whether there was any data."""
-        has_data = False
-        with outputs.draft(path, mosaic, ["class", "confidence"][: 1 + confidence]) as draft:
-            for strip in self.strips(mosaic):
-                has_data |= bool(strip.valid.any())
-                draft.write(self.classes(mosaic, strip), 1, window=strip.window)
-                if confidence:
-                    draft.write(self.confidence(strip), 2, window=strip.window)
-        return has_data
-
-    def classes(self, mosaic: Mosaic, strip: Strip) -> Classes:
-        agriculture = None
-        if self._landcover:
-            transform = mosaic.transform @ Affine.translation(0, strip.window.row_off)
-            agriculture = self._landcover.agriculture(mosaic.crs, transform, strip.valid.shape)
-        classes = classify(strip.logits, strip.valid, agriculture)
-        classes[classes == UNKNOWN] = outputs.NO_DATA
-        return classes
-
-    @staticmethod
-    def confidence(strip: Strip) -> Classes:
-        return np.asarray(np.rint(strip.probabilities[INTERIOR] * SHARE), np.uint8)
-
-    def fields(self, mosaic: Mosaic, draft: Path) -> gpd.GeoDataFrame:
-        return fields_of(draft, mosaic.pixel_area, self._protocol.min_field_area)
-
-    def write(self, fields: gpd.GeoDataFrame, path: Path) -> int:
-        return outputs.write_fields(fields, path, self._protocol.min_field_area, self._spec.digest)
-
-    @staticmethod
-    def require_data(has_data: bool, mosaics: Sequence[Mosaic]) -> None:
-        if not has_data:
-            raise ImageryError(
-                f"{mosaics[0].members[0][0].name} has no data to map: every pixel is missing in "
-                "one window or the other. Check the export and its no-data value."
+    def drafts(
+        self, kept: Path, scheduler: str | None, within: Zones | None, only_classes: bool = False
+    ) -> list[Draft]:
+        """Map each mosaic that has data. The blocks that lie in `kept` are not mapped again."""
+        plans = dict(self._plans(within))
+        needed = [block for blocks in plans.values() for block in blocks]
+        missing = [block for block in needed if not (kept / block.name).exists()]
+        if len(missing) < len(needed):
+            log.info(
+                "Resuming, with %d of %d blocks done.", len(needed) - len(missing), len(needed)
             )
+        for name, content in self._run(missing, scheduler) if missing else ():
+            if content:
+                with atomic(kept / name) as path:
+                    path.write_bytes(content)
+        names, dtype = (blocks.BANDS[:1], "uint8") if only_classes else (blocks.BANDS, "uint16")
+        made = []
+        for draft, planned in plans.items():
+            if files := [kept / block.name for block in planned if (kept / block.name).exists()]:
+                drafts.assemble(draft, names, files, dtype)
+                made.append(draft)
+        if not made:
+            raise self.no_data()
+        return made
 
+    def fields(self, draft: Draft) -> gpd.GeoDataFrame:
+        fields = fields_of(draft.path, draft.mosaic.pixel_area, self.sets.protocol.min_field_area)
+        return fields.assign(year=pd.array([draft.mosaic.year] * len(fields), "Int32"))
 
-def _spec(
-    campaign: Campaign, name: str | None, scratch: Path, size: int, count: int
-) -> InferenceSpec:
-    """Of the named model, or else of the one in use."""
-    if name:
-        from alearn.model.catalogue import load_base
+    def described(self, fields: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+        """The fields that are large enough, with their `area` and all that a client is told."""
+        area = in_crs(fields[["geometry"]], EQUAL_AREA).area.to_numpy()
+        fields = fields.assign(area=area)[area >= self.sets.protocol.min_field_area]
+        probability = np.full(len(fields), np.nan)
+        if self.reliability:
+            probability = self.reliability(*fields[["confidence", "area"]].to_numpy().T)
+        covers = {name: self._named(fields[name]) for name in drafts.CODES if name in fields}
+        return fields.assign(
+            hectares=(fields["area"] / 10_000).round(3),
+            probability=probability,
+            model=pd.array([self.model] * len(fields), "string"),
+            **covers,
+        ).reset_index(drop=True)
 
-        named = load_base(name)
-        path = scratch / "model.ckpt"
-        named.save(path)  # a published name brings its own preprocessing
-        return InferenceSpec(path, named.digest, size, count, campaign.settings.device)
-    if model := campaign.store.models.in_use():
-        return inference_spec(campaign, model, size, count)
-    raise ModelError("There is no model yet. Finish a first round, or name one with --model.")
+    @cached_property
+    def reliability(self) -> Reliability | None:
+        """None if val has too few fields to calibrate on."""
+        outcomes = self.outcomes(Split.VAL)
+        return Reliability(outcomes) if outcomes.are_enough else None
+
+    def outcomes(self, split: Split) -> Outcomes:
+        """Of the fields that the model predicts on a split's completely labelled chips."""
+        labels = [label for label in self.sets.of(split).labels if not label.presence_only]
+        if not labels:
+            return Outcomes.of([], self.sets.protocol)
+        from alearn.model import checkpoint
+
+        engine = exact_engine(self.sets.chips.campaign, checkpoint.load(self.job.model.checkpoint))
+        examples = map(self.sets.example, track(labels, f"Checking fields on {split}"))
+        return Outcomes.of(self.sets.protocol.outputs(engine, examples), self.sets.protocol)
+
+    def no_data(self) -> ImageryError:
+        return ImageryError(
+            f"{self._mosaics[0].members[0][0].name} has no data to map: every pixel is missing in "
+            "one window or the other. Check the export and its no-data value."
+        )
+
+    def _named(self, codes: pd.Series) -> pd.Series:
+        legend = self.sets.chips.landcover.legend if self.job.landcover else None
+        names = {code: legend.describe([code]) for code in set(codes) if code and legend}
+        return codes.map(names).astype("string")
+
+    def _plans(self, within: Zones | None) -> Iterator[tuple[Draft, list[Block]]]:
+        """The draft that each mosaic is to have, and its blocks."""
+        job = replace(self.job, model=replace(self.job.model, checkpoint=Path(), count=0))
+        terms = repr(job), job.landcover and self.sets.chips.landcover.digest
+        grounds = (
+            {crs: within.ground(crs) for crs in {m.crs for m in self._mosaics}} if within else {}
+        )
+        for index, mosaic in enumerate(self._mosaics):
+            frame = mosaic.window_over(grounds[mosaic.crs], REACH) if within else mosaic.window
+            if frame is None:
+                continue
+            stamps = [stamp(part.location) for scene, _ in mosaic.members for part in scene.parts]
+            name = digest(terms, repr(mosaic), stamps, code_digest(blending, blocks, drafts))
+            draft = Draft(mosaic.cropped(frame), self._scratch / f"draft-{index}.tif")
+            yield draft, list(blocks.blocks_of(mosaic, frame, name, job.model.size))
+
+    def _run(
+        self, missing: list[Block], scheduler: str | None
+    ) -> Iterator[tuple[str, bytes | None]]:
+        if scheduler:
+            from alearn.cluster import on_cluster
+
+            return track(on_cluster(scheduler, self.job, missing), "Mapping, block", len(missing))
+        drafter = self.job.start()
+        if len(missing) == 1:
+            return iter([drafter(missing[0], progress=True)])
+        return map(drafter, track(missing, "Mapping, block"))
+
+    def _landcover(self) -> LandCoverTerms | None:
+        """Unless it masks the fields, a map can do without it."""
+        landcover = self.sets.chips.landcover
+        try:
+            landcover.warn_of_other_years(mosaic.year for mosaic in self._mosaics)
+            return landcover.terms
+        except ConnectorError as error:
+            if self.sets.protocol.masked:
+                raise
+            log.warning("The fields get no land cover. %s", error)
+            return None
+
+    def _model(self, name: str | None, size: int, count: int) -> tuple[str, InferenceSpec]:
+        """The named model, or else the one in use."""
+        campaign = self.sets.chips.campaign
+        if name:
+            from alearn.model.catalogue import load_base
+
+            named = load_base(name)
+            path = self._scratch / "model.ckpt"
+            named.save(path)  # a published name brings its own preprocessing
+            spec = InferenceSpec(path, named.digest, size, count, campaign.settings.device)
+            return public_name(name), spec
+        if model := campaign.store.models.in_use():
+            return model.name, inference_spec(campaign, model, size, count)
+        raise ModelError("There is no model yet. Finish a first round, or name one with --model.")

@@ -12,6 +12,7 @@ from rasterio.features import shapes
 import alearn.chips.regions
 import alearn.evaluation.counts
 import alearn.evaluation.protocol
+import alearn.evaluation.sizes
 import alearn.labels.masks
 import alearn.model.prediction
 from alearn.campaign.campaign import Campaign
@@ -23,6 +24,7 @@ from alearn.digests import code_digest, digest
 from alearn.evaluation.counts import Counts, count_as_ftw
 from alearn.evaluation.metrics import Estimate, estimate
 from alearn.evaluation.polygons import PolygonScore, score_polygons, summarise
+from alearn.evaluation.sizes import count_by_size
 from alearn.labels.tracing import trace
 from alearn.progress import track
 from alearn.store.tables import Label, Metric, Model
@@ -35,6 +37,7 @@ COUNTING_CODE = (
     alearn.chips.regions,
     alearn.evaluation.counts,
     alearn.evaluation.protocol,
+    alearn.evaluation.sizes,
     alearn.labels.masks,
     alearn.model.prediction,
 )
@@ -67,8 +70,24 @@ class Measured:
     details: dict[str, float | None] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Tally:
+    """A chip's counts, with its matched, false and missed objects by size."""
+
+    counts: Counts
+    by_size: list[list[int]]
+
+    def of_size(self, index: int) -> Counts:
+        matched, false, missed = self.by_size[index]
+        return self.counts._replace(object_tp=matched, object_fp=false, object_fn=missed)
+
+
 def counts_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list[Counts]:
-    """The counts of each example, in order. They are stored, until anything under them changes."""
+    return [tally.counts for tally in tallies_of(sets, subject, examples)]
+
+
+def tallies_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list[Tally]:
+    """Of each example, in order. They are stored, until anything under them changes."""
     store = sets.chips.store
     protocol = sets.protocol
     landcover = protocol.masked and sets.chips.landcover.digest
@@ -77,27 +96,37 @@ def counts_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list[
         label.chip_id: digest(label.digest, content, terms)
         for label, content in zip(examples.labels, examples.contents, strict=True)
     }
-    counts = {
-        metric.chip_id: Counts(*metric.counts)
+    tallies = {
+        metric.chip_id: Tally(Counts(*metric.counts), metric.by_size)
         for metric in store.metrics.of_model(subject.digest)
         if metric.basis == basis.get(metric.chip_id)
     }
-    if stale := [index for index, id in enumerate(basis) if id not in counts]:
-        work = (examples[index] for index in track(stale, f"Evaluating {subject.name}"))
-        fresh = {
-            example.chip.id: protocol.count(example, classes)
-            for example, classes in protocol.predictions(subject.engine, work)
-        }
-        counts |= fresh
-        if sets.chips.campaign.is_writer and not protocol.averaged:
-            for id, found in fresh.items():
-                store.metrics.put(
-                    Metric(
-                        model_digest=subject.digest, chip_id=id, basis=basis[id], counts=list(found)
-                    )
-                )
-            store.commit()
-    return [counts[id] for id in basis]
+    stale = [index for index, id in enumerate(basis) if id not in tallies]
+    if not stale:
+        return [tallies[id] for id in basis]
+    is_stored = sets.chips.campaign.is_writer and not protocol.averaged
+    work = (examples[index] for index in track(stale, f"Evaluating {subject.name}"))
+    fresh = []
+    for example, classes in protocol.predictions(subject.engine, work):
+        id = example.chip.id
+        counts = protocol.count(example, classes)
+        by_size = count_by_size(
+            example.truth, classes, protocol.min_field_area, example.chip.grid.pixel_area
+        )
+        tallies[id] = Tally(counts, by_size)
+        fresh.append(
+            Metric(
+                model_digest=subject.digest,
+                chip_id=id,
+                basis=basis[id],
+                counts=list(counts),
+                by_size=by_size,
+            )
+        )
+    if is_stored:
+        store.metrics.put(fresh)
+        store.commit()
+    return [tallies[id] for id in basis]
 
 
 def _by_default(sets: LabelledSets, subject: Subject, examples: Examples) -> Measured:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from alearn.campaign.campaign import Campaign
 from alearn.digests import file_digest
+from alearn.errors import OutputError
 from alearn.files import atomic, keep_aside
 from alearn.store.tables import Output
 from connectors.locations import portable
@@ -28,6 +29,32 @@ def output(campaign: Campaign, path: Path, content: str = "") -> Iterator[Path]:
             log.warning("%s may hold someone's work, so it is kept as %s.", path, kept.name)
         note(campaign, path, file_digest(scratch), content)
         campaign.store.commit()
+
+
+@contextmanager
+def derived_output(campaign: Campaign, path: Path, content: str = "") -> Iterator[Path]:
+    """As `output`, for a file that only shows what the database holds, and can wait.
+
+    Windows lets nobody replace a file that another program has open.
+    """
+    is_written = False
+    try:
+        with output(campaign, path, content) as scratch:
+            yield scratch
+            is_written = True
+    except PermissionError:
+        if not is_written:
+            raise
+        log.warning(
+            "%s cannot be replaced, as if another program had it open, so it is out of date. "
+            "Nothing is lost: close it, and the next command that writes it will.",
+            path,
+        )
+
+
+def require_page(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"The contact sheet is a web page. Name it {path.stem}.html.")
 
 
 def write_output(campaign: Campaign, path: Path, text: str) -> Path:

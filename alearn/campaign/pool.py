@@ -81,7 +81,7 @@ class PoolScorer:
         calibration = () if self.exact else self._sample(ids)
         job = Job(chips.size, spec, chips.landcover.terms, calibration)
         if self.scheduler:
-            from alearn.scoring.cluster import on_cluster
+            from alearn.cluster import on_cluster
 
             return on_cluster(self.scheduler, job, blocks)
         return Scorer(job).all(blocks)

@@ -115,6 +115,8 @@ def _examine(
     labels = {region.label for region in relabelled(annotation.regions, offered)}
     for stray in sorted(labels - {"unsure"}):
         doubts.append(f"an offered field was relabelled {stray}, perhaps by a stray key")
+    for region in sorted(annotation.ignored):
+        doubts.append(f"a region is left out, for its tool or its label: {region}")
     if annotation.has_prompts:
         doubts.append("a proposed outline was neither accepted nor refused, and is not saved")
     others = [

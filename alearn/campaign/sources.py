@@ -16,8 +16,8 @@ PIECE_BYTES = 4096
 
 def source_of(scene: Scene, root: Path, retain: bool) -> Source:
     return Source(
-        files=[file_of(part.location, list(part.bands), root) for part in scene.parts],
-        mask=file_of(scene.mask, [1], root) if scene.mask else None,
+        files=[file_of(part, root) for part in scene.parts],
+        mask=file_of(Part(scene.mask, (1,)), root) if scene.mask else None,
         gains=list(scene.gains),
         offsets=list(scene.offsets),
         reflectance=scene.reflectance,
@@ -26,12 +26,14 @@ def source_of(scene: Scene, root: Path, retain: bool) -> Source:
         width=scene.width,
         height=scene.height,
         retain=retain or scene.retain,
+        nodata=scene.nodata,
+        year=scene.year,
     )
 
 
 def scene_of(source: Source, root: Path) -> Scene:
     return Scene(
-        tuple(Part(locate(file["path"], root), tuple(file["bands"])) for file in source.files),
+        tuple(part_of(file, root) for file in source.files),
         source.crs,
         Affine(*source.transform),
         source.width,
@@ -40,13 +42,25 @@ def scene_of(source: Source, root: Path) -> Scene:
         tuple(source.offsets),
         source.reflectance,
         locate(source.mask["path"], root) if source.mask else None,
+        nodata=source.nodata,
+        year=source.year,
     )
 
 
-def file_of(location: Location, bands: list[int], root: Path) -> File:
-    return File(
-        path=portable(location, root), bands=bands, stamp=stamp(location), sample=sample(location)
+def file_of(part: Part, root: Path) -> File:
+    file = File(
+        path=portable(part.location, root),
+        bands=list(part.bands),
+        stamp=stamp(part.location),
+        sample=sample(part.location),
     )
+    if part.member:
+        file["member"] = part.member
+    return file
+
+
+def part_of(file: File, root: Path) -> Part:
+    return Part(locate(file["path"], root), tuple(file["bands"]), file.get("member", ""))
 
 
 def stamp(location: Location) -> str:

@@ -7,13 +7,14 @@ import numpy as np
 
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import outlines_of, store_decisions
-from alearn.chips.chip import reproject
+from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Layer, Survey
 from alearn.progress import track
 from alearn.states import Action, LabelStatus
 from alearn.store.tables import Label
 from alearn.words import chip_list
+from connectors.geometry import reproject
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,16 @@ def cut_out(
     return outlines
 
 
+def require_one_year(chips: Chips, survey: Survey, ids: Iterable[int], advice: str) -> None:
+    """A file from elsewhere shows the fields of one year, and does not say which."""
+    years = sorted(set(filter(None, map(chips.year, ids))))
+    if len(years) > 1:
+        raise LabelError(
+            f"{survey.fields.path} would label chips of {' and '.join(map(str, years))}, and "
+            f"labels belong to one year. {advice}"
+        )
+
+
 def named_by(chips: Chips, layer: Layer) -> set[int]:
     """The chips that a layer's features name and lie on. Another workspace's ids lie elsewhere."""
     ids = layer.chip_ids()
@@ -45,7 +56,7 @@ def named_by(chips: Chips, layer: Layer) -> set[int]:
 def spoken_of(chips: Chips, survey: Survey, among: Iterable[int]) -> tuple[list[int], set[int]]:
     """Those of some chips that a `labels.gpkg` is about, and those of them that it names by id.
 
-    The others it knows by their ground alone, as in another workspace.
+    The others it knows by their ground and year, as in another workspace.
     """
     candidates = list(among)
     layer = survey.chips or survey.fields
@@ -55,6 +66,7 @@ def spoken_of(chips: Chips, survey: Survey, among: Iterable[int]) -> tuple[list[
     for id in candidates:
         grid = chips.grid(id)
         rows = layer.covering(grid) if survey.chips else layer.lying_on(grid)
+        rows = layer.of_year(rows, chips.year(id))
         if id in named or any(ids[row] not in named for row in rows):
             spoken.append(id)
     return spoken, named

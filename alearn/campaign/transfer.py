@@ -21,7 +21,7 @@ from connectors.locations import locate, portable
 
 log = logging.getLogger(__name__)
 
-CHIP_COLUMNS = ("id", "row", "col", "x", "y", "split", "aside")
+CHIP_COLUMNS = ("id", "row", "col", "x", "y", "split", "aside", "chance")
 
 
 def bring(campaign: Campaign, other: Campaign) -> Added:
@@ -78,6 +78,7 @@ def _bring_scenes(
             _require_same_role(ours, theirs, other)
             if theirs.mask and not ours.mask:
                 ours.mask = _our_file(campaign, other, theirs.mask)
+            ours.year = ours.year or theirs.year
             our_ids = store.chips.of_source(ours.id)
             _take_stricter_splits(store, dict(zip(our_ids, their_chips, strict=True)), learned)
         else:

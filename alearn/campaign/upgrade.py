@@ -8,6 +8,7 @@ from alearn.campaign import backups
 from alearn.campaign.campaign import DATABASE_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.held_out import set_aside_overlaps
+from alearn.campaign.imagery import forget_measurements
 from alearn.campaign.labelling import settle
 from alearn.campaign.layers import note_existing_label_files, update_label_files
 from alearn.campaign.outputs import note
@@ -49,6 +50,9 @@ def upgrade_database(root: Path, settings: Settings, path: Path) -> list[int]:
         note_existing_label_files(campaign)
         if (report := root / "report.html").exists():  # a page that nobody edits
             note(campaign, report, file_digest(report), "")
+        for source in store.sources.all():
+            if source.year and settings.landcover.year not in (None, source.year):
+                forget_measurements(store, source)  # they rest on another year's land cover
         changed = settle(store, store.labels.chips())
         set_aside_overlaps(Chips(campaign), [source.id for source in store.sources.all()])
         store.commit()

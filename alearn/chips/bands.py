@@ -10,11 +10,14 @@ from alearn.errors import ImageryError
 from alearn.words import counted
 
 COLOURS = {
-    "red": {"b04", "b4", "red"},
-    "green": {"b03", "b3", "green"},
-    "blue": {"b02", "b2", "blue"},
-    "NIR": {"b08", "b8", "nir"},
+    "red": {"b4", "red", "vermelho", "rojo"},
+    "green": {"b3", "green", "verde"},
+    "blue": {"b2", "blue", "azul"},
+    "NIR": {"b8", "nir", "ivp", "irc"},
 }
+NEIGHBOURS = {"edge", "narrow", "swir", "shortwave", "wave", "8a", "b8a"}
+"""Words of the bands beside red and NIR."""
+
 INITIALS = {"r": "red", "g": "green", "b": "blue", "n": "NIR"}
 
 Named = tuple[str | None, bool]
@@ -24,7 +27,7 @@ Named = tuple[str | None, bool]
 def colour_of(name: str) -> str | None:
     """The colour that the name of a band or a file stands for."""
     words = _words(name)
-    if {"edge", "narrow"} & set(words):
+    if NEIGHBOURS & set(words):
         return None
     found = [colour for colour, spellings in COLOURS.items() if spellings & set(words)]
     return found[0] if len(found) == 1 else INITIALS.get(name.strip().lower())
@@ -32,20 +35,30 @@ def colour_of(name: str) -> str | None:
 
 def holds_reflectance(dataset: DatasetReader) -> bool:
     """False if the bands are named, and as something else, such as NDVI."""
-    names = _names(dataset)
-    return not any(names) or _has_colours(names)
+    names = names_of(dataset)
+    return not any(names) or has_colours(names)
 
 
 def find_bands(dataset: DatasetReader, windows: int) -> list[int]:
     """The indexes of red, green, blue and NIR, for each of one or two windows."""
-    names = _names(dataset)
-    if _has_colours(names):
+    names = names_of(dataset)
+    if has_colours(names):
         return by_name(names, windows, dataset.name)
     has_alpha = dataset.count == 4 * windows + 1 and dataset.colorinterp[-1] == ColorInterp.alpha
     if dataset.count - has_alpha != 4 * windows:
         bands = counted(dataset.count, "band")
         raise ImageryError(f"{dataset.name} has {bands}. {_advice(windows)}")
     return list(range(1, 4 * windows + 1))
+
+
+def checked(chosen: Sequence[int], count: int, windows: int, where: object) -> list[int]:
+    """The numbers that a user gave, once they are known to fit a raster of `count` bands."""
+    if len(chosen) != 4 * windows or not all(1 <= number <= count for number in chosen):
+        raise ImageryError(
+            f"{where} has {counted(count, 'band')}, and --bands must name {4 * windows} of them, "
+            f"counted from 1: R, G, B and NIR{' of window A, then of window B' * (windows - 1)}."
+        )
+    return list(chosen)
 
 
 def by_name(names: Sequence[str], windows: int, where: object) -> list[int]:
@@ -81,31 +94,35 @@ def _complete(named: list[Named], windows: int) -> bool:
     return all(colours.count(colour) == windows for colour in COLOURS)
 
 
-def _has_colours(names: Sequence[str]) -> bool:
+def has_colours(names: Sequence[str]) -> bool:
     return any(colour_of(name) or _by_its_mark(name)[0] for name in names)
 
 
-def _names(dataset: DatasetReader) -> list[str]:
+def names_of(dataset: DatasetReader) -> list[str]:
     """Empty where a band has none, or only the number that software gives: "Band 1", "b1"."""
     names = [name or "" for name in dataset.descriptions]
     numbered = (
-        re.fullmatch(rf"(b|band|layer)?[ _.]?0*{n}", name, re.IGNORECASE)
+        re.fullmatch(rf"(b|banda?|layer)?[ _.]?0*{n}", name, re.IGNORECASE)
         for n, name in enumerate(names, start=1)
     )
     return [""] * len(names) if all(numbered) else names
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", name.lower())
+    """In one spelling: "Band 04" is b4, and "Near-Infrared" is nir."""
+    text = re.sub(r"(?<![a-z0-9])(?:banda?[ _.-]?|b)0?(\d)", r"b\1", name.lower())
+    text = re.sub(r"near.?infra.?red|infra(?:vermelho|rrojo)", "nir", text)
+    return re.findall(r"[a-z0-9]+", text)
 
 
 def _advice(windows: int) -> str:
     if windows == 2:
         return (
             "A stack needs 8: R, G, B and NIR of window A, then of window B, or bands named B04, "
-            "B03, B02 and B08 twice over. Give separate windows as --window-a and --window-b."
+            "B03, B02 and B08 twice over. Say which they are with --bands, or give separate "
+            "windows as --window-a and --window-b."
         )
     return (
-        "A window needs 4: R, G, B and NIR, or bands named B04, B03, B02 and B08. Give a folder "
-        "if each band is a file, and an 8-band stack as a plain path."
+        "A window needs 4: R, G, B and NIR, or bands named B04, B03, B02 and B08. Say which they "
+        "are with --bands. Give a folder if each band is a file, and a stack as a plain path."
     )

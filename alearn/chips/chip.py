@@ -2,41 +2,28 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
-from pyproj import CRS, Transformer
+from pyproj import CRS
 from shapely import Geometry, Polygon
 from shapely.affinity import affine_transform
+
+from connectors.geometry import EQUAL_AREA, reproject
 
 BACKGROUND = 0
 INTERIOR = 1
 BOUNDARY = 2
 UNKNOWN = 3
 
-EQUAL_AREA = "EPSG:6933"
-DEGREES = "EPSG:4326"
-
 MAX_MISSING = 0.15
 """A chip with more of its imagery missing than this is set aside."""
 
 Classes = NDArray[np.uint8]
 """A class for each pixel: a truth mask, or a prediction."""
-
-
-@lru_cache(maxsize=64)
-def transformer(source: str, target: str) -> Transformer:
-    return Transformer.from_crs(source, target, always_xy=True)
-
-
-def reproject(shapes: Geometry, source: str, target: str) -> Geometry:
-    """A geometry, or an array of them, in another CRS."""
-    if source == target:
-        return shapes
-    return shapely.transform(shapes, transformer(source, target).transform, interleaved=False)
 
 
 @dataclass(frozen=True)
@@ -62,6 +49,11 @@ class Grid:
     def to_ground(self, shape: Geometry) -> Geometry:
         """From pixels, counted from the top left corner, to the CRS."""
         return affine_transform(shape, self.transform.to_shapely())
+
+    def centres(self, rows: NDArray[np.intp], cols: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Of some pixels, as rows of x and y in the CRS."""
+        matrix = np.array(self.transform).reshape(3, 3)
+        return np.asarray((np.column_stack([cols, rows]) + 0.5) @ matrix[:2, :2].T + matrix[:2, 2])
 
     def to_pixels(self, shape: Geometry) -> Geometry:
         return affine_transform(shape, (~self.transform).to_shapely())

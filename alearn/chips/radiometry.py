@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -9,39 +10,86 @@ from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from alearn.errors import ImageryError
 from connectors.rasters import reading
 
 log = logging.getLogger(__name__)
 
 FULL = 10_000
+POSSIBLE = (-9000, 30_000)
+"""No sensor gives a value outside this range. One that lies there is a fill, tagged or not."""
+
 LOOKS = ((5, 48), (40, 8))
 """Patches across a raster, and their size. The closer look is for a mostly empty scene."""
 
-OFFSET_FLOOR = (950, 2000)
-"""Where the darkest ground lies if Sentinel-2's +1000 was left in. Without it, it is near 200."""
+Values = NDArray[np.float64]
+"""Bands by pixels."""
 
 
-def sample(parts: Sequence[tuple[DatasetReader, Sequence[int]]]) -> NDArray[np.float64]:
-    """Patches from all over a scene's eight bands, as bands by pixels, with NaN for no data."""
+@dataclass(frozen=True)
+class Calibration:
+    """A band's values times its gain, plus its offset, are reflectance x 10000."""
+
+    gains: Values
+    offsets: Values
+
+    @classmethod
+    def of(
+        cls, values: Values, tags: Values, scales: Sequence[float], offset: float | None
+    ) -> "Calibration":
+        """For a window, from a sample of it, and each band's tags of scale and offset.
+
+        Given `scales` or an `offset` overrule the tags. Values that end at 2 are plain reflectance.
+        """
+        tagged = cls(*tags.T)
+        ground = tagged(without_fills(values))
+        if scales:
+            found = cls(FULL / np.array(scales, np.float64), np.zeros(4))
+        elif ground.size and np.percentile(ground, 99) <= 2:
+            found = cls(tagged.gains * FULL, tagged.offsets * FULL)
+        else:
+            found = tagged
+        offsets = found.offsets if offset is None else np.full(4, -float(offset))
+        return cls(found.gains.round(9), offsets.round(6))
+
+    def __call__(self, values: Values) -> Values:
+        return values * self.gains[:, None] + self.offsets[:, None]
+
+
+def sample(
+    parts: Sequence[tuple[DatasetReader, Sequence[int]]], nodata: float | None
+) -> list[Values]:
+    """For each window of a scene, the pixels with data in patches from all over it."""
     for look in LOOKS:
-        values = np.concatenate([_patches(dataset, bands, *look) for dataset, bands in parts])
-        if all(_with_data(window).size for window in np.split(values, 2)):
-            return values
-    log.warning(
-        "A sample of %s finds no data in a window, so its values are taken as reflectance x 10000.",
-        parts[0][0].name,
-    )
-    return values
+        patches = [_patches(dataset, bands, nodata, *look) for dataset, bands in parts]
+        windows = [_with_data(window) for window in np.split(np.concatenate(patches), 2)]
+        if not any(is_flat(window).all() for window in windows):
+            return windows
+    if not all(window.size for window in windows):
+        log.warning(
+            "A sample of %s finds no data in a window, so its values are taken as reflectance x "
+            "10000.",
+            parts[0][0].name,
+        )
+    return windows
 
 
-def _with_data(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(values[:, np.isfinite(values).all(axis=0) & values.any(axis=0)])
+def is_flat(values: Values) -> NDArray[np.bool_]:
+    """Which pixels have one value in all bands, as a fill has and ground has not."""
+    return np.asarray((values == values[0]).all(axis=0))
+
+
+def without_fills(values: Values) -> Values:
+    flat = is_flat(values)
+    return values if flat.all() else values[:, ~flat]
+
+
+def _with_data(values: Values) -> Values:
+    return np.asarray(values[:, (abs(values) < 1e30).all(axis=0) & values.any(axis=0)])
 
 
 def _patches(
-    dataset: DatasetReader, bands: Sequence[int], across: int, size: int
-) -> NDArray[np.float64]:
+    dataset: DatasetReader, bands: Sequence[int], nodata: float | None, across: int, size: int
+) -> Values:
     rows, cols = (
         np.linspace(0, max(length - size, 0), min(across, length // size + 1), dtype=int)
         for length in dataset.shape
@@ -50,53 +98,7 @@ def _patches(
     with reading(dataset.name):
         for row, col in product(rows, cols):
             patch = dataset.read(bands, window=Window(col, row, size, size), masked=True)
+            if nodata is not None:
+                patch[patch.data == nodata] = np.ma.masked
             patches.append(patch.astype(np.float64).filled(np.nan).reshape(len(bands), -1))
     return np.concatenate(patches, axis=1)
-
-
-def calibrate(
-    values: NDArray[np.float64],
-    tags: NDArray[np.float64],
-    offset: float | None,
-    checked: bool,
-    name: str,
-) -> tuple[list[float], list[float]]:
-    """The gain and the offset of a window's four bands, from a sample of them.
-
-    `tags` holds the file's own scale and offset for each band. A given `offset` overrules them.
-    Values are `checked` for the ways in which an export spoils reflectance.
-    """
-    values = _with_data(values)
-    gains, offsets = tags.T
-    brightest = np.percentile(values.T * gains + offsets, 99) if values.size else FULL
-    if brightest <= 2:
-        gains = gains * FULL
-        offsets = offsets * FULL
-    elif brightest <= 255 and checked:
-        raise not_reflectance(name)
-    if offset is not None:
-        offsets = np.full(4, -offset)
-    elif checked and values.size and np.ptp(values, axis=1).any():
-        _check_offset(np.percentile(values.T * gains + offsets, 1, axis=0).min(), offsets, name)
-    return gains.round(9).tolist(), offsets.round(6).tolist()
-
-
-def not_reflectance(name: str) -> ImageryError:
-    return ImageryError(
-        f"{name} is an 8-bit picture: its values end at 255, and the reflectance that the model "
-        "needs is lost. Export the bands again as 16-bit or floating-point reflectance."
-    )
-
-
-def _check_offset(darkest: float, offsets: NDArray[np.float64], name: str) -> None:
-    if OFFSET_FLOOR[0] <= darkest < OFFSET_FLOOR[1]:
-        raise ImageryError(
-            f"{name} has nothing darker than {darkest:.0f}, as if Sentinel-2's +1000 offset were "
-            "left in. Add --offset 1000 to take it off, or --offset 0 if the ground is really "
-            "that bright. Windows that differ take two values: --offset 0,1000."
-        )
-    if darkest < -500 and offsets.any():
-        raise ImageryError(
-            f"{name} is tagged with an offset that makes its reflectance negative, as if it had "
-            "been taken off already. Add --offset 0 to ignore the tag."
-        )

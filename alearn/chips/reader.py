@@ -9,6 +9,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from alearn.chips.chip import UNKNOWN, Chip, Classes
+from alearn.chips.radiometry import POSSIBLE
 from alearn.chips.scenes import Part, Scene
 from connectors.landcover import LandCover
 from connectors.locations import Location
@@ -25,7 +26,7 @@ class ChipReader:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._open: dict[Location, DatasetReader] = {}
+        self._open: dict[tuple[Location, str], DatasetReader] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -41,7 +42,7 @@ class ChipReader:
         grid = scene.grid(row, col, self.size)
         agriculture = None
         if landcover:
-            agriculture = landcover.agriculture(grid.crs, grid.transform, valid.shape)
+            agriculture = landcover.agriculture(grid.crs, grid.transform, valid.shape, scene.year)
         return Chip(id, grid, pixels, valid, agriculture)
 
     def surroundings(self, id: int, scene: Scene, row: int, col: int, margin: int) -> Chip:
@@ -57,7 +58,7 @@ class ChipReader:
         return Chip(id, grid, np.pad(pixels, ((0, 0), *padding)), np.pad(valid, padding))
 
     def pixels(self, scene: Scene, window: Window) -> Pixels:
-        parts = [self._part(part, window) for part in scene.parts]
+        parts = [self._part(part, window, scene.nodata) for part in scene.parts]
         pixels = np.concatenate([bands for bands, _ in parts], dtype=np.float32)
         valid = np.logical_and.reduce([present for _, present in parts])
         # Zero in one band is a dark pixel; in all four of a window it is a gap.
@@ -66,6 +67,9 @@ class ChipReader:
         if any(scene.offsets) or set(scene.gains) != {1}:
             pixels *= np.array(scene.gains, np.float32)[:, None, None]
             pixels += np.array(scene.offsets, np.float32)[:, None, None] * valid
+        if scene.reflectance and not POSSIBLE[0] < pixels.min() <= pixels.max() < POSSIBLE[1]:
+            valid &= ((pixels > POSSIBLE[0]) & (pixels < POSSIBLE[1])).all(axis=0)
+            pixels *= valid
         return pixels, valid
 
     def mask(self, location: Location, row: int, col: int) -> Classes:
@@ -77,23 +81,24 @@ class ChipReader:
     def open(self, scene: Scene) -> None:
         """Open a scene's files now, so that a lost file is told from a bad block of one."""
         for part in scene.parts:
-            self.dataset(part.location)
+            self.dataset(part.location, part.member)
 
-    def dataset(self, location: Location) -> DatasetReader:
-        dataset = self._open[location] = self._open.pop(location, None) or open_raster(location)
+    def dataset(self, location: Location, member: str = "") -> DatasetReader:
+        key = location, member
+        dataset = self._open[key] = self._open.pop(key, None) or open_raster(location, member)
         if len(self._open) > MAX_OPEN_FILES:
             self._open.pop(next(iter(self._open))).close()
         return dataset
 
-    def _part(self, part: Part, window: Window) -> Pixels:
-        dataset = self.dataset(part.location)
+    def _part(self, part: Part, window: Window, nodata: float | None) -> Pixels:
+        dataset = self.dataset(part.location, part.member)
         with reading(part.location):
             bands = dataset.read(part.bands, window=window)
             present = np.ones(bands.shape[1:], bool)
             if MaskFlags.per_dataset in dataset.mask_flag_enums[part.bands[0] - 1]:
                 present = dataset.read_masks(part.bands[0], window=window) > 0
-        if dataset.nodata:
-            present &= (bands != dataset.nodata).all(axis=0)
+        for fill in filter(None, {dataset.nodata, nodata}):
+            present &= (bands != fill).all(axis=0)
         if bands.dtype.kind == "f":
             present &= (abs(bands) < 1e30).all(axis=0)  # neither NaN nor an untagged -3.4e38
         return bands, present

@@ -1,9 +1,6 @@
 """A scene is one piece of two-window imagery, whatever files it lies in."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -12,16 +9,10 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 
-from alearn.chips import bands, radiometry
 from alearn.chips.chip import Grid
 from alearn.errors import ImageryError
-from alearn.progress import track
-from connectors import ftw
 from connectors.locations import Location
-from connectors.rasters import open_raster, rasters_in
-
-Offsets = tuple[float | None, float | None]
-"""What to take off each window's values. None leaves it to the file."""
+from connectors.rasters import open_raster
 
 
 class Gridded(Protocol):
@@ -39,10 +30,14 @@ class Gridded(Protocol):
 
 @dataclass(frozen=True)
 class Part:
-    """Some bands of one file."""
+    """Some bands of one file, or of one `member` of a zip file."""
 
     location: Location
     bands: tuple[int, ...]
+    member: str = ""
+
+    def open(self) -> DatasetReader:
+        return open_raster(self.location, self.member)
 
 
 @dataclass(frozen=True)
@@ -51,6 +46,7 @@ class Scene:
 
     A band's values times its gain, plus its offset, are reflectance x 10000, unless the bands are
     no `reflectance` at all. Only a chip of an FTW folder has a `mask`, a `split` or `retain`.
+    `nodata` is a fill value that no tag names, and `year` is that of the harvest, if it is known.
     """
 
     parts: tuple[Part, ...]
@@ -64,10 +60,35 @@ class Scene:
     mask: Location | None = None
     split: str | None = None
     retain: bool = False
+    nodata: float | None = None
+    year: int | None = None
 
     @property
     def name(self) -> str:
         return str(self.parts[0].location)
+
+    @property
+    def description(self) -> str:
+        """How it is read, in words."""
+        bands = [str(band) for part in self.parts for band in part.bands]
+        facts = [
+            f"window A in bands {', '.join(bands[:4])} and window B in bands {', '.join(bands[4:])}"
+        ]
+        if len(self.parts) > 2:
+            facts = ["a file for each band"]
+        facts.append(
+            "R, G, B and NIR" if self.reflectance else "not reflectance, by the bands' names"
+        )
+        if set(self.gains) != {1}:
+            gains = dict.fromkeys(f"{gain:g}" for gain in self.gains)
+            facts.append(f"multiplied by {' and '.join(gains)}")
+        if any(self.offsets):
+            facts.append(f"{0 - self.offsets[0]:g} taken off A and {0 - self.offsets[4]:g} off B")
+        if self.nodata:
+            facts.append(f"{self.nodata:g} for no data")
+        facts.append(f"{self.grid(0, 0, 1).pixel_area ** 0.5:.2g} m pixels")
+        facts.append(f"of {self.year}" if self.year else "of no stated year")
+        return "; ".join(facts)
 
     @property
     def extent(self) -> shapely.Polygon:
@@ -88,91 +109,6 @@ class Scene:
         """From (column, row) in the last axis to (x, y)."""
         matrix = np.array(self.transform).reshape(3, 3)
         return np.asarray(pixels @ matrix[:2, :2].T + matrix[:2, 2])
-
-
-@dataclass(frozen=True)
-class Imagery:
-    """Imagery as a user names it: stacks, folders of them, FTW folders, and a pair of windows."""
-
-    paths: Sequence[Location] = ()
-    window_a: Location | None = None
-    window_b: Location | None = None
-    offsets: Offsets = (None, None)
-
-    def __bool__(self) -> bool:
-        return bool(self.paths or self.window_a or self.window_b)
-
-    def scenes(self) -> list[Scene]:
-        if (self.window_a is None) != (self.window_b is None) or not self:
-            raise ImageryError("Give 8-band stacks or folders, or both --window-a and --window-b.")
-        scenes = [scene for path in self.paths for scene in self._scenes_at(path)]
-        if self.window_a:
-            scenes.append(open_scene(self.window_a, self.window_b, self.offsets))
-        return scenes
-
-    def _scenes_at(self, path: Location) -> list[Scene]:
-        if not (isinstance(path, Path) and path.is_dir()):
-            return [open_scene(path, None, self.offsets)]
-        if indexes := ftw.find_indexes(path):
-            chips = [chip for index in indexes for chip in ftw.read_index(index)]
-            scenes = [self._ftw_scene(chip) for chip in track(chips, "Opening")]
-        else:
-            files = track(rasters_in(path), "Opening")
-            scenes = [open_scene(file, None, self.offsets) for file in files]
-        if not scenes:
-            raise ImageryError(
-                f"{path} holds no imagery. Give a folder of 8-band GeoTIFFs, or an FTW folder with "
-                "chips_<country>.parquet and s2_images in it."
-            )
-        return scenes
-
-    def _ftw_scene(self, chip: ftw.FtwChip) -> Scene:
-        scene = open_scene(chip.window_a, chip.window_b, self.offsets, trusted=True)
-        if chip.mask:
-            with open_raster(chip.window_a) as imagery, open_raster(chip.mask) as mask:
-                check_same_grid(imagery, mask)
-        return replace(scene, mask=chip.mask, split=chip.split, retain=chip.retain)
-
-
-def open_scene(
-    first: Location,
-    second: Location | None = None,
-    offsets: Offsets = (None, None),
-    trusted: bool = False,
-) -> Scene:
-    """A stack, or two windows, each a file or a folder with a file for each band.
-
-    A `trusted` scene is known to be reflectance, however dark or bright its little ground is.
-    """
-    with ExitStack() as files:
-        if second is None:
-            parts = list(_open(first, 2, files))
-        else:
-            parts = [*_open(first, 1, files), *_open(second, 1, files)]
-        lead = parts[0][0]
-        for dataset, part in parts:
-            check_same_grid(lead, dataset)
-            if dataset.dtypes[part.bands[0] - 1] == "uint8":
-                raise radiometry.not_reflectance(dataset.name)
-        reflectance = all(bands.holds_reflectance(dataset) for dataset, _ in parts)
-        values = radiometry.sample([(dataset, part.bands) for dataset, part in parts])
-        checked = reflectance and not trusted
-        tags = np.array([(d.scales[n - 1], d.offsets[n - 1]) for d, p in parts for n in p.bands])
-        names = (first, second) if second else (f"Window {name} of {first}" for name in "AB")
-        a, b = (
-            radiometry.calibrate(values[n : n + 4], tags[n : n + 4], offset, checked, str(name))
-            for n, offset, name in zip((0, 4), offsets, names, strict=True)
-        )
-        return Scene(
-            tuple(part for _, part in parts),
-            crs_of(lead),
-            lead.transform,
-            lead.width,
-            lead.height,
-            gains=(*a[0], *b[0]),
-            offsets=(*a[1], *b[1]),
-            reflectance=reflectance,
-        )
 
 
 def crs_of(dataset: DatasetReader) -> str:
@@ -199,16 +135,3 @@ def check_same_grid(first: DatasetReader, second: DatasetReader) -> None:
             f"{first.name} and {second.name} are on different grids: {difference}. Warp one onto "
             "the other (QGIS: Raster > Align Rasters)."
         )
-
-
-def _open(
-    location: Location, windows: int, files: ExitStack
-) -> Iterator[tuple[DatasetReader, Part]]:
-    if isinstance(location, Path) and location.is_dir():
-        paths = rasters_in(location)
-        for number in bands.by_name([path.stem for path in paths], windows, location):
-            path = paths[number - 1]
-            yield files.enter_context(open_raster(path)), Part(path, (1,))
-    else:
-        dataset = files.enter_context(open_raster(location))
-        yield dataset, Part(location, tuple(bands.find_bands(dataset, windows)))

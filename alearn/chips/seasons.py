@@ -17,6 +17,11 @@ SEASONS = {
 }
 
 
+def check_year(year: int, first: int = 1980) -> None:
+    if not first <= year < 2100:
+        raise ImageryError(f"There is no imagery of the year {year}. Give one from {first} on.")
+
+
 def windows(latitude: float, year: int) -> list[Period]:
     def day(month: int, number: int) -> date:
         return date(year + (month - 1) // 12, (month - 1) % 12 + 1, number)

@@ -11,14 +11,15 @@ import shapely
 from numpy.typing import NDArray
 from shapely import Geometry
 
-from alearn.chips.chip import EQUAL_AREA, reproject, transformer
 from alearn.chips.scenes import Scene
 from alearn.errors import ImageryError
 from alearn.states import Split
+from connectors.geometry import EQUAL_AREA, reproject, transformer
 from connectors.vectors import read_polygons, words
 
 CHIPS_PER_BLOCK = 3
 SPLIT_BY_TENTH = (Split.VAL, Split.TEST, *[Split.TRAIN] * 8)
+TEST_SHARE = SPLIT_BY_TENTH.count(Split.TEST) / len(SPLIT_BY_TENTH)
 
 Points = NDArray[np.float64]
 """Positions in the equal-area CRS, one (x, y) to a row."""
@@ -59,7 +60,7 @@ class SplitLayer:
     @classmethod
     def read(cls, path: Path, scenes: Sequence[Scene]) -> Self:
         """From polygons whose `split` column says `val` or `test`."""
-        frame = read_polygons(path, layer="splits")
+        frame = read_polygons(path, "splits", ["split"])
         if "split" not in frame:
             raise ImageryError(
                 f"{path} has no column `split`. Add one that says val or test for each polygon."
@@ -113,11 +114,6 @@ def held_out_by(
     for split in (Split.VAL, Split.TEST):
         splits[(found == split.value).any(axis=0)] = split.value
     return splits
-
-
-def inside(layer: Path, points: Points) -> NDArray[np.bool_]:
-    polygons = read_polygons(layer)
-    return _covered(polygons.union_all(), polygons.crs.to_wkt(), points)
 
 
 def in_space(points: Points) -> NDArray[np.float64]:

@@ -46,7 +46,7 @@ def select(
         float, Option(min=0, metavar="KM", help="Between the centres of the picks.")
     ] = 0,
     within: Annotated[
-        Path | None, Option(metavar="LAYER", help="Pick only within these polygons.")
+        Path | None, Option(metavar="LAYER", help="Pick only in these areas, or at these points.")
     ] = None,
     holdout: Annotated[
         int | None,

@@ -126,11 +126,12 @@ def import_(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what would be labelled, emptied and replaced.")
     ] = False,
+    year: Annotated[int | None, Option(help="Label only chips of this year.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Label chips from a vector file. Without --done, it must be complete for all that wait."""
     result = Workspace(context.obj).import_(
-        fields, unknown=unknown, done=done, presence_only=presence_only, dry_run=dry_run
+        fields, unknown=unknown, done=done, presence_only=presence_only, dry_run=dry_run, year=year
     )
     if dry_run:
         conclude(result, as_json, _would(result), "the same command without --dry-run")

@@ -6,8 +6,23 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import AsJson, AverageViews, Offset, Stacks, WindowA, WindowB, offsets
+from alearn.cli.options import (
+    AsJson,
+    AverageViews,
+    Bands,
+    Nodata,
+    Offset,
+    ReflectanceScale,
+    Scheduler,
+    Stacks,
+    WindowA,
+    WindowB,
+    Zones,
+    integers,
+    reading,
+)
 from alearn.cli.output import conclude
+from alearn.results import Changed, Mapped
 from alearn.words import counted
 from alearn.workspace import Workspace
 
@@ -21,16 +36,30 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that e
 def predict(
     context: Context,
     out: Annotated[
-        Path, Option(help="Fields as .parquet, .gpkg, .fgb or .geojson; or classes as .tif.")
+        Path,
+        Option(help="Fields as .gpkg, .parquet, .fgb, .geojson, .shp or .kml; classes as .tif."),
     ],
     paths: Stacks = None,
+    year: Annotated[int | None, Option(help="The one to map, where there are several.")] = None,
+    within: Annotated[
+        Path | None, Option(metavar="LAYER", help="Only the fields in these polygons.")
+    ] = None,
+    min_probability: Annotated[
+        float | None, Option(metavar="0.5", help="Only the fields this likely to be right.")
+    ] = None,
+    zones: Zones = None,
+    view: Annotated[bool, Option("--view", help="Also write a map page to open offline.")] = False,
     window_a: WindowA = None,
     window_b: WindowB = None,
     offset: Offset = None,
+    reflectance_scale: ReflectanceScale = None,
+    nodata: Nodata = None,
+    bands: Bands = None,
     model: Model = None,
     tile_size: TileSize = None,
     overwrite: Overwrite = False,
     average_views: AverageViews = False,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Map whole scenes: those named, or else all the workspace's imagery."""
@@ -39,50 +68,72 @@ def predict(
         out=out,
         window_a=window_a,
         window_b=window_b,
-        offset=offsets(offset),
+        **reading(offset, reflectance_scale, nodata, bands),
         model=model,
         tile_size=tile_size,
         overwrite=overwrite,
         average_views=average_views,
+        year=year,
+        within=within,
+        min_probability=min_probability,
+        zones=zones,
+        view=view,
+        scheduler=scheduler,
     )
-    classes = "the classes (0 background, 1 interior, 2 boundary, 255 no data)"
-    what = classes if mapped.fields is None else counted(mapped.fields, "field")
     step = "open it in your GIS; where it is weak, alearn select --within AREA"
-    conclude(mapped, as_json, [f"Wrote {what} to {mapped.path}"], step)
+    if mapped.view:
+        step = (
+            f"open {mapped.view}; mark where it is weak, and alearn select --within marks.geojson"
+        )
+    conclude(mapped, as_json, _describe_map(mapped), step)
 
 
 def change(
     context: Context,
-    earlier: Annotated[str, Argument(help="One year's 8-band stack, or a folder of them.")],
-    later: Annotated[str, Argument(help="Another year's, on the same grid.")],
     out: Annotated[
         Path,
         Option(help="The mask as .tif, or the fields as in predict. The other goes beside it."),
     ],
+    earlier: Annotated[
+        str | None, Argument(help="One year's 8-band stack, or a folder of them.")
+    ] = None,
+    later: Annotated[str | None, Argument(help="Another year's, on the same grid.")] = None,
+    years: Annotated[
+        str | None,
+        Option(metavar="2023,2024", help="Two of the workspace's, or the imagery's own."),
+    ] = None,
+    window_a: Annotated[
+        list[str] | None, Option(help="The earlier season. Give it twice, the earlier year first.")
+    ] = None,
+    window_b: Annotated[list[str] | None, Option(help="The later season, twice too.")] = None,
     offset: Annotated[
         str | None,
         Option(metavar="0,1000", help="To take off the pixels of both years, or of each."),
     ] = None,
+    reflectance_scale: ReflectanceScale = None,
+    nodata: Nodata = None,
+    bands: Bands = None,
     model: Model = None,
     tile_size: TileSize = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find where fields came or went between two years."""
+    """Find the farmland that is new, lost, split or joined between two years."""
     changed = Workspace(context.obj).change(
         earlier,
         later,
+        years=integers(years or "", "--years", "2023,2024"),
+        window_a=window_a or (),
+        window_b=window_b or (),
         out=out,
-        offset=offsets(offset),
+        **reading(offset, reflectance_scale, nodata, bands),
         model=model,
         tile_size=tile_size,
         overwrite=overwrite,
     )
-    lines = [
-        f"{changed.hectares:,.1f} ha changed: {changed.mask}",
-        f"That touches {counted(changed.fields, 'field')} of the two years: {changed.layer}",
-    ]
-    conclude(changed, as_json, lines, "check both against the imagery in your GIS")
+    conclude(
+        changed, as_json, _describe_change(changed), "check both against the imagery in your GIS"
+    )
 
 
 def export(
@@ -96,3 +147,49 @@ def export(
     line = f"Wrote {counted(exported.chips, 'chip')}{model} to {exported.folder}"
     step = f"share it; alearn add {shlex.quote(str(folder))} reads it into another workspace"
     conclude(exported, as_json, [line], step)
+
+
+def _describe_map(mapped: Mapped) -> list[str]:
+    if mapped.fields is None:
+        classes = "0 background, 1 interior, 2 boundary, 255 no data"
+        return [f"Wrote the classes ({classes}) to {mapped.path}"]
+    lines = [
+        f"Wrote {counted(mapped.fields, 'field')} of {mapped.hectares:,.1f} ha to {mapped.path}"
+    ]
+    for cost in mapped.filters:
+        dropped = (
+            f"--{cost.filter} left out {counted(cost.fields, 'field')} of {cost.hectares:,.1f} ha"
+        )
+        if cost.set:
+            lines.append(
+                f"{dropped}. On {cost.set}, that loses {cost.recall_lost:.0%} of the right fields."
+            )
+        else:
+            lines.append(
+                f"{dropped} that cross its border with their middle outside. That loses about "
+                f"{cost.recall_lost:.0%} of the right fields that touch it."
+            )
+    if farmland := mapped.farmland:
+        low, high = farmland.interval
+        lines.append(
+            f"Corrected by the test labels of {farmland.blocks} blocks, this ground has "
+            f"{farmland.hectares:,.0f} ha of farmland (95%: {low:,.0f} to {high:,.0f})."
+        )
+    return lines + mapped.notes
+
+
+def _describe_change(changed: Changed) -> list[str]:
+    kinds = ", ".join(f"{hectares:,.1f} ha {kind}" for kind, hectares in changed.changes.items())
+    lines = [f"Farmland: {kinds}."]
+    if changed.replaced:
+        covers = "; ".join(
+            f"{name}: {hectares:,.1f} ha" for name, hectares in changed.replaced.items()
+        )
+        lines.append(f"The new farmland, by the land cover that it replaced: {covers}.")
+    masks = ", ".join(map(str, changed.masks))
+    return [
+        *lines,
+        f"{counted(changed.fields, 'field')} of the two years: {changed.layer}",
+        f"The mask of the strongest change has {changed.hectares:,.1f} ha: {masks}",
+        *changed.notes,
+    ]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import AsJson, AverageViews, Epochs, NoPull
+from alearn.cli.options import AsJson, AverageViews, Epochs, NoPull, Zones
 from alearn.cli.output import conclude, next_step, say, show_evaluation, show_json, show_table
-from alearn.results import Finetuned, ModelInfo, ModelList
+from alearn.results import Evaluation, Finetuned, ModelInfo, ModelList
 from alearn.workspace import Workspace
 
 
@@ -72,25 +72,41 @@ def evaluate(
     protocol: Annotated[
         str, Option(help="default; polygons, for how lines go wrong; or ftw, as `ftw model test`.")
     ] = "default",
-    robustness: Annotated[bool, Option("--robustness", help="Add PRUE's four measures.")] = False,
+    robustness: Annotated[
+        bool, Option("--robustness", help="Add PRUE's measures, and the offset.")
+    ] = False,
     model: Annotated[
         list[str] | None,
         Option(metavar="CKPT", help="A checkpoint or published name to score too. May repeat."),
     ] = None,
     average_views: AverageViews = False,
+    zones: Zones = None,
     as_json: AsJson = False,
 ) -> None:
     """Score every model on the held-out chips."""
     evaluation = Workspace(context.obj).evaluate(
-        protocol, robustness=robustness, model=model, average_views=average_views
+        protocol, robustness=robustness, model=model, average_views=average_views, zones=zones
     )
-    (show_json if as_json else show_evaluation)(evaluation)
+    if as_json:
+        show_json(evaluation)
+    else:
+        show_evaluation(evaluation)
+        _show_breakdown(evaluation)
     next_step("alearn report", as_json)
 
 
-def report(context: Context) -> None:
+def report(context: Context, zones: Zones = None) -> None:
     """Write report.html and metrics.csv."""
-    next_step(f"open {Workspace(context.obj).report()}; alearn status says what follows")
+    next_step(f"open {Workspace(context.obj).report(zones=zones)}; alearn status says what follows")
+
+
+def _show_breakdown(evaluation: Evaluation) -> None:
+    for by in dict.fromkeys(group.by for group in evaluation.breakdown):
+        groups = [group for group in evaluation.breakdown if group.by == by]
+        say(f"\nThe model in use on {groups[0].set}, by {by}:")
+        metrics = [metric.replace("_", "\n") for metric in groups[0].figures]
+        rows = [[group.name, group.fields, *group.figures.values()] for group in groups]
+        show_table([by, "true\nfields", *metrics], rows)
 
 
 def _show_round(result: Finetuned) -> None:

@@ -87,6 +87,7 @@ def show_evaluation(evaluation: Evaluation, since: int = 0) -> None:
         for name in ("window_order", "preprocessing", "scale"):
             figures = _listed(getattr(measures, name))
             say(f"  change under another {name.replace('_', ' ')}: {figures}")
+        say(f"  gain with Sentinel-2's +1000 added: {_listed(measures.offset)}")
     for note in evaluation.notes:
         say(note)
 

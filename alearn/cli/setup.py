@@ -8,13 +8,16 @@ from typer import Argument, Context, Option
 
 from alearn.cli.options import (
     AsJson,
+    Bands,
+    Nodata,
     Offset,
     PresenceOnly,
+    ReflectanceScale,
     Unknown,
     WindowA,
     WindowB,
     integers,
-    offsets,
+    reading,
 )
 from alearn.cli.output import (
     conclude,
@@ -97,7 +100,14 @@ def add(
     ] = None,
     window_a: WindowA = None,
     window_b: WindowB = None,
+    year: Annotated[int | None, Option(help="Of the harvest. Default: as the tags say.")] = None,
     offset: Offset = None,
+    reflectance_scale: ReflectanceScale = None,
+    nodata: Nodata = None,
+    bands: Bands = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a quick look at how it is read.")
+    ] = None,
     splits: Annotated[
         Path | None, Option(help="Polygons whose column `split` says val or test.")
     ] = None,
@@ -115,7 +125,9 @@ def add(
         *paths or [],
         window_a=window_a,
         window_b=window_b,
-        offset=offsets(offset),
+        year=year,
+        sheet=sheet,
+        **reading(offset, reflectance_scale, nodata, bands),
         splits=splits,
         fields=fields,
         unknown=unknown,
@@ -123,18 +135,21 @@ def add(
         presence_only=presence_only,
     )
     step = "alearn finetune" if added.labelled and not retain else _advice(workspace.status())
-    conclude(added, as_json, [_describe_added(added)], step)
+    look = f"look at {sheet}, then " if sheet else ""
+    conclude(added, as_json, [_describe_added(added)], look + step)
 
 
 def fetch(
     context: Context,
     area: Annotated[str, Argument(help="A vector file, or WEST,SOUTH,EAST,NORTH in degrees.")],
-    year: Annotated[int, Option(help="The year of the harvest.")],
+    year: Annotated[int, Option(help="Of the harvest. In the south, sowing is the year before.")],
     dates_a: Annotated[
         str | None, Option(metavar="START/END", help="Of window A. Default: by latitude.")
     ] = None,
     dates_b: Annotated[str | None, Option(metavar="START/END", help="Of window B.")] = None,
-    stac: Annotated[str, Option(metavar="URL", help="Any STAC API.")] = EARTH_SEARCH,
+    stac: Annotated[
+        str, Option(metavar="URL", help="Any STAC API; or planetary-computer, or copernicus.")
+    ] = EARTH_SEARCH,
     collection: Annotated[str, Option(help="Its Sentinel-2 L2A.")] = COLLECTION,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show the dates and size.")] = False,
     as_json: AsJson = False,

@@ -1,5 +1,6 @@
 """Hits and misses on one chip. Counts add up over chips; ratios are taken only of the sums."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +31,33 @@ class Counts(NamedTuple):
     unknown: int
 
 
+@dataclass(frozen=True)
+class Matching:
+    """Numbered objects, with which true ones are `found`, and which predicted ones `right`."""
+
+    truth: NDArray[np.intp]
+    predicted: NDArray[np.intp]
+    found: NDArray[np.bool_]
+    right: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, truth: Classes, predicted: Classes, min_pixels: float) -> "Matching":
+        """Unknown ground counts for nothing, and both sides have one floor."""
+        interior = (predicted == INTERIOR) & (truth != UNKNOWN)
+        return _match(regions(truth == INTERIOR, min_pixels), regions(interior, min_pixels))
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return int(self.found.sum()), int(np.sum(~self.right)), int(np.sum(~self.found))
+
+
 def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
-    """The published protocol: unknown ground counts for nothing, and both sides have one floor."""
+    """By the published protocol."""
     known = truth != UNKNOWN
-    true_interior = truth == INTERIOR
-    interior = (predicted == INTERIOR) & known
     return Counts(
-        *_pixels(true_interior, interior),
+        *_pixels(truth == INTERIOR, (predicted == INTERIOR) & known),
         *_pixels(truth == BOUNDARY, (predicted == BOUNDARY) & known),
-        *_objects(regions(true_interior, min_pixels), regions(interior, min_pixels)),
+        *Matching.of(truth, predicted, min_pixels).counts,
         background=int(np.sum(truth == BACKGROUND)),
         unknown=int(np.sum(~known)),
     )
@@ -46,7 +65,7 @@ def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
 
 def count_as_ftw(truth: Classes, predicted: Classes) -> Counts:
     """As `ftw model test` counts: no area floor, and an object on unknown ground is a false one."""
-    tp, fp, fn = _objects(regions(truth == INTERIOR, 0), regions(predicted == INTERIOR, 0))
+    tp, fp, fn = _match(regions(truth == INTERIOR, 0), regions(predicted == INTERIOR, 0)).counts
     # It also gives a precision on presence-only labels, so they must not be recognised as such.
     return count(truth, predicted, 0)._replace(object_tp=tp, object_fp=fp, object_fn=fn, unknown=0)
 
@@ -56,7 +75,7 @@ def _pixels(truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> tuple[int
     return hits, int(predicted.sum()) - hits, int(truth.sum()) - hits
 
 
-def _objects(truth: NDArray[np.intp], predicted: NDArray[np.intp]) -> tuple[int, int, int]:
+def _match(truth: NDArray[np.intp], predicted: NDArray[np.intp]) -> Matching:
     both = (truth > 0) & (predicted > 0)
     true_sizes = np.bincount(truth.ravel())
     sizes = np.bincount(predicted.ravel())
@@ -65,5 +84,7 @@ def _objects(truth: NDArray[np.intp], predicted: NDArray[np.intp]) -> tuple[int,
     )
     overlaps.sum_duplicates()
     unions = true_sizes[overlaps.row] + sizes[overlaps.col] - overlaps.data
-    hits = int(np.sum(overlaps.data > MATCH_IOU * unions))
-    return hits, int(predicted.max()) - hits, int(truth.max()) - hits
+    hits = overlaps.data > MATCH_IOU * unions
+    found = np.isin(np.arange(1, len(true_sizes)), overlaps.row[hits])
+    right = np.isin(np.arange(1, len(sizes)), overlaps.col[hits])
+    return Matching(truth, predicted, found, right)

@@ -111,33 +111,35 @@ def estimate(
 
     `blocks` names each chip's block. A chip without one is a block of its own.
     """
-    sums = _sums_by_block(chips, blocks or [None] * len(chips))
+    table = np.array(chips, np.float64).reshape(-1, len(Counts._fields))
+    sums = sums_by_block(table, blocks or [None] * len(chips))
     totals = sums.sum(axis=0)
     whole_then_each_left_out = np.vstack([totals, totals - sums])
     columns = dict(zip(Counts._fields, whole_then_each_left_out.T, strict=True))
     interior = sums[:, Counts._fields.index("pixel_tp")] + sums[:, Counts._fields.index("pixel_fn")]
     with_fields = int(np.count_nonzero(interior))
     return {
-        name: Estimate(float(values[0]), _deviations(values[1:]), with_fields, _freedom(interior))
+        name: Estimate(float(values[0]), deviations(values[1:]), with_fields, freedom(interior))
         for name, values in _ratios(columns).items()
     }
 
 
-def _sums_by_block(chips: Sequence[Counts], blocks: Sequence[Hashable]) -> Values:
+def sums_by_block(chips: Values, blocks: Sequence[Hashable]) -> Values:
     sums: dict[Hashable, Values] = {}
     for counts, block in zip(chips, blocks, strict=True):
         key = object() if block is None else block
-        sums[key] = sums.get(key, 0) + np.array(counts, np.float64)
-    return np.array(list(sums.values())).reshape(len(sums), len(Counts._fields))
+        sums[key] = sums.get(key, 0) + counts
+    return np.array(list(sums.values())).reshape(len(sums), chips.shape[1])
 
 
-def _freedom(interior: Values) -> float:
+def freedom(sizes: Values) -> float:
     """One less than Kish's effective number of blocks: a few large ones outweigh many small."""
-    effective = interior.sum() ** 2 / max(np.sum(interior**2), 1)
+    effective = sizes.sum() ** 2 / max(np.sum(sizes**2), 1)
     return max(float(effective) - 1, 1)
 
 
-def _deviations(left_out: Values) -> Values:
+def deviations(left_out: Values) -> Values:
+    """For `Estimate`, from the figure with each block left out."""
     count = len(left_out)
     if not count:
         return left_out

@@ -11,8 +11,9 @@ from scipy import ndimage
 from shapely import Geometry
 from skimage.filters import sobel
 
-from alearn.chips.chip import BOUNDARY, EQUAL_AREA, INTERIOR, Classes, Example, reproject
+from alearn.chips.chip import BOUNDARY, INTERIOR, Classes, Example
 from alearn.evaluation.counts import MATCH_IOU
+from connectors.geometry import EQUAL_AREA, reproject
 
 PART = 0.5
 """A polygon is part of another if more than this share of it lies there."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from alearn.chips.chip import Classes, Example
 from alearn.evaluation.counts import Counts, count
 from alearn.evaluation.metrics import Estimate, estimate
+from alearn.model.prediction import Prediction
 from alearn.settings import Settings
 
 if TYPE_CHECKING:  # torch takes seconds to import, and commands that only handle labels need none
@@ -33,12 +34,17 @@ class Protocol:
     def predictions(
         self, engine: "TorchEngine", examples: Iterable[Example]
     ) -> Iterator[tuple[Example, Classes]]:
+        for example, prediction in self.outputs(engine, examples):
+            yield example, prediction.classes(self.masked)
+
+    def outputs(
+        self, engine: "TorchEngine", examples: Iterable[Example]
+    ) -> Iterator[tuple[Example, Prediction]]:
         for upsample, alike in groupby(examples, lambda example: example.upsample):
             suited = engine.fed(engine.model.zoom, upsample=upsample) if upsample else engine
             behind, ahead = tee(alike)
             predictions = suited.predict((example.chip for example in ahead), self.averaged)
-            for example, prediction in zip(behind, predictions, strict=True):
-                yield example, prediction.classes(self.masked)
+            yield from zip(behind, predictions, strict=True)
 
     def count(self, example: Example, predicted: Classes) -> Counts:
         return count(example.truth, predicted, self.min_field_area / example.chip.grid.pixel_area)

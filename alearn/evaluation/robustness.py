@@ -11,6 +11,7 @@ from alearn.chips.chip import Chip, Example
 from alearn.evaluation.metrics import Estimate
 from alearn.evaluation.protocol import Protocol
 from alearn.model.torch_engine import TorchEngine
+from connectors.safe import OFFSET
 
 REPORTED = ("pixel_iou", "object_f1")
 DIVISOR_FACTORS = (0.5, 1.5)
@@ -63,6 +64,28 @@ def sensitivities(
     }
 
 
+def gains_with_offset(
+    engine: TorchEngine, examples: Sequence[Example], protocol: Protocol
+) -> dict[str, Estimate]:
+    """How much better each metric is with Sentinel-2's offset in the imagery, chip for chip."""
+    brighter = (replace(example, chip=_with_offset(example.chip)) for example in examples)
+    usual = protocol.metrics(engine, examples)
+    return {name: found - usual[name] for name, found in protocol.metrics(engine, brighter).items()}
+
+
+def offset_advice(gain: Estimate) -> str:
+    """Not every published model says whether its imagery had the offset."""
+    figure = f"{gain.value:+.3f} in quality"
+    if gain.sign > 0:
+        return (
+            f"The base is clearly better with +{OFFSET} added ({figure}), as if it had learned "
+            "with Sentinel-2's offset left in. To give it that, add the imagery to a new "
+            f"workspace with --offset 0 if it has the offset, or --offset -{OFFSET} if it has not."
+        )
+    verdict = "is clearly worse" if gain.sign else "is not clearly better"
+    return f"The base {verdict} with +{OFFSET} added ({figure}). Keep the imagery as it is."
+
+
 def _mean_change(
     usual: dict[str, Estimate], others: list[dict[str, Estimate]]
 ) -> dict[str, float | None]:
@@ -71,6 +94,10 @@ def _mean_change(
         for metric in REPORTED
     }
     return {metric: None if np.isnan(change) else change for metric, change in changes.items()}
+
+
+def _with_offset(chip: Chip) -> Chip:
+    return replace(chip, bands=chip.bands + np.float32(OFFSET) * chip.valid)
 
 
 def _crop(chip: Chip, row: int, col: int, size: int) -> Chip:

@@ -8,6 +8,7 @@ import shapely
 from shapely import Geometry, LineString, Polygon
 
 from alearn.labels.editing import Handling, handling
+from connectors.geometry import repaired
 from connectors.label_studio.tasks import Region
 
 SAME = 0.95
@@ -73,7 +74,7 @@ def _is_hollow_remainder(field: Polygon, outline: Geometry, drawn: list[Geometry
 
 def _shape(region: Region, size: int) -> Geometry:
     ring = np.array(region.points) / 100 * size if len(region.points) >= 3 else None
-    return shapely.make_valid(Polygon(ring), method="structure")
+    return repaired(Polygon(ring))
 
 
 def _iou(one: Geometry, other: Geometry) -> float:

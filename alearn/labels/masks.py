@@ -26,18 +26,18 @@ def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
     frame = shapely.box(0, 0, grid.size, grid.size).boundary.buffer(ON_FRAME, join_style="mitre")
     edges = [field.boundary - frame for field in fields]
     if boundary_width > 1:
-        band = _burn([edge.buffer(boundary_width / 2) for edge in edges], grid.size)
+        band = burn([edge.buffer(boundary_width / 2) for edge in edges], grid.size)
     else:
-        band = _burn(edges, grid.size, all_touched=True)
+        band = burn(edges, grid.size, all_touched=True)
     elsewhere = UNKNOWN if outlines.presence_only else BACKGROUND
     mask = np.full((grid.size, grid.size), elsewhere, np.uint8)
-    mask[_burn(fields, grid.size)] = INTERIOR
+    mask[burn(fields, grid.size)] = INTERIOR
     mask[band] = BOUNDARY
-    mask[_burn([grid.to_pixels(area) for area in outlines.unknown], grid.size)] = UNKNOWN
+    mask[burn([grid.to_pixels(area) for area in outlines.unknown], grid.size)] = UNKNOWN
     return mask
 
 
-def _burn(shapes: Sequence[Geometry], size: int, all_touched: bool = False) -> NDArray[np.bool_]:
+def burn(shapes: Sequence[Geometry], size: int, all_touched: bool = False) -> NDArray[np.bool_]:
     drawn = [shape for shape in shapes if not shape.is_empty]
     if not drawn:
         return np.zeros((size, size), bool)

@@ -8,6 +8,7 @@ import shapely
 from shapely import Geometry, Polygon
 
 from alearn.chips.chip import Grid
+from connectors.geometry import repaired
 
 TOLERANCE = 0.15
 """In pixels: what a trip through another CRS, kept to five decimals, may move an outline."""
@@ -39,7 +40,7 @@ class Outlines:
 
 def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
     """The valid polygons in any shapes: bow-ties repaired, parts separated, lines dropped."""
-    valid = shapely.make_valid(np.array(list(shapes), dtype=object), method="structure")
+    valid = repaired(np.array(list(shapes), dtype=object))
     parts = shapely.get_parts(shapely.get_parts(valid))
     return [part for part in parts if isinstance(part, Polygon) and part.area > 0]
 

@@ -6,6 +6,7 @@ import shapely
 from shapely import Geometry, Polygon
 
 from alearn.labels.outlines import polygons_of
+from connectors.geometry import repaired
 
 PRECISION = 2**-12
 """Shapes are rounded to this share of a pixel."""
@@ -15,8 +16,7 @@ SLIVER = 1.5
 
 
 def rounded(shape: Geometry) -> Geometry:
-    valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
-    return shapely.set_precision(valid, PRECISION)
+    return shapely.set_precision(repaired(shape, keep_collapsed=False), PRECISION)
 
 
 def grown(shape: Geometry, *distances: float) -> Geometry:

@@ -10,14 +10,24 @@ import shapely
 from numpy.typing import NDArray
 from shapely import Polygon
 
-from alearn.chips.chip import Grid, reproject
+from alearn.chips.chip import Grid
 from alearn.labels.outlines import Outlines, polygons_of
-from connectors.vectors import layer_names, read_polygons
+from connectors.geometry import reproject
+from connectors.vectors import Area, layer_names, read_polygons
 
 MARGIN = 4
 """Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
 
 ASSIGNED = "alearn_assignment"
+
+COLUMNS = {
+    "fields": ("split", "origin", "year"),
+    "unknown": (),
+    "chips": ("presence_only", "year"),
+    "selection": ("done", "round_key", "strategy", "score"),
+    ASSIGNED: ("annotator",),
+}
+"""Those of alearn's own layers. No other is read, so none can get in the way."""
 
 COVERED = 0.99
 """A shape covers a chip if it holds this share of it."""
@@ -26,9 +36,11 @@ COVERED = 0.99
 class Layer:
     """A vector file's polygons. Those that alearn wrote name their chip, in the column `key`."""
 
-    def __init__(self, path: Path, name: str, key: str = "chip_id") -> None:
+    def __init__(
+        self, path: Path, name: str, key: str = "chip_id", area: Area | None = None
+    ) -> None:
         self.path = path
-        self.table = read_polygons(path, layer=name)
+        self.table = read_polygons(path, name, (key, *COLUMNS[name]), area)
         self._key = key
         self._crs = self.table.crs.to_wkt()
 
@@ -44,6 +56,13 @@ class Layer:
         if not self.names_chips:
             return np.full(len(self.table), np.nan)
         return np.asarray(pd.to_numeric(self.table[self._key], errors="coerce"), np.float64)
+
+    def of_year(self, rows: list[int], year: int | None) -> list[int]:
+        """The rows of one of alearn's own layers, less those that it says are of another year."""
+        if year is None or "year" not in self.table:
+            return rows
+        years = pd.to_numeric(self.table["year"].iloc[rows], errors="coerce").fillna(year)
+        return [row for row, stated in zip(rows, years, strict=True) if stated == year]
 
     def near(self, grid: Grid) -> dict[int, shapely.Geometry]:
         """The features on and near a chip, whole and in its CRS, by their row."""
@@ -99,17 +118,23 @@ class Survey:
     assigned: Layer | None = None
 
     @classmethod
-    def read(cls, fields: Path, unknown: Path | None, presence_only: bool = False) -> "Survey":
+    def read(
+        cls,
+        fields: Path,
+        unknown: Path | None,
+        presence_only: bool = False,
+        area: Area | None = None,
+    ) -> "Survey":
         """A file with both layers, as labels.gpkg is, brings its own unknown ground."""
         names = set(layer_names(fields))
         has_both = {"fields", "unknown"} <= names
         unknown = unknown or (fields if has_both else None)
-        layer = Layer(fields, "fields")
+        layer = Layer(fields, "fields", area=area)
         is_ours = {"chip_id", "split", "origin"} <= set(layer.table.columns)
         chips = Layer(fields, "chips") if has_both and "chips" in names else None
         if chips and not chips.names_chips:
             chips = None
-        gaps = Layer(unknown, "unknown") if unknown else None
+        gaps = Layer(unknown, "unknown", area=area) if unknown else None
         assigned = Layer(fields, ASSIGNED) if ASSIGNED in names else None
         return cls(layer, gaps, presence_only, is_ours or chips is not None, chips, assigned)
 

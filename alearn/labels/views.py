@@ -22,6 +22,7 @@ MARGIN = 1 / 8
 """Of a chip's width, shown on each side of it, so that a field at its edge can be judged."""
 
 DIMMED = 0.55
+WHITE = 3000
 
 MISSING = np.array([(255, 0, 255), (40, 0, 40)], np.uint8)
 NIR_RED_GREEN = [3, 0, 1]
@@ -46,6 +47,12 @@ def render_with_margin(surroundings: Chip, view: str) -> Picture:
     picture[~inside] = picture[~inside] * DIMMED
     picture[~inside & ~surroundings.valid] = 0
     return picture
+
+
+def true_colour(window: NDArray[np.float32], valid: NDArray[np.bool_]) -> Picture:
+    """On one scale for all imagery, so that a wrong scale, offset or order of bands shows."""
+    tones = np.moveaxis(window[:3] / WHITE, 0, -1).clip(0, 1) ** 0.7
+    return np.asarray(np.where(valid[..., None], np.rint(tones * 255), MISSING[0]), np.uint8)
 
 
 def without_margin(surroundings: Chip) -> NDArray[np.bool_]:

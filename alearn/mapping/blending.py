@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -27,13 +28,13 @@ Run = tuple[int, list[int]]
 
 @dataclass(frozen=True)
 class Strip:
-    """Finished rows, across the whole scene."""
+    """Finished rows, across the whole of what is mapped."""
 
     window: Window
     logits: NDArray[np.float32]
     valid: NDArray[np.bool_]
 
-    @property
+    @cached_property
     def probabilities(self) -> NDArray[np.float32]:
         return np.asarray(softmax(self.logits, axis=0))
 
@@ -49,15 +50,22 @@ def count_tiles(mosaic: Mosaic, tile: int) -> int:
 
 
 def strips(
-    mosaic: Mosaic, engine: Engine, tile: int, progress: bool = True, averaged: bool = False
+    mosaic: Mosaic,
+    window: Window,
+    engine: Engine,
+    tile: int,
+    progress: bool = False,
+    averaged: bool = False,
 ) -> Iterator[Strip]:
-    tops = starts(mosaic.height, tile)
-    lefts = starts(mosaic.width, tile)
+    """Of a window, from the mosaic's own tiles, so that windows fit together without a seam."""
+    (first_row, end_row), (first_col, end_col) = window.toranges()
+    tops = [top for top in starts(mosaic.height, tile) if first_row - tile < top < end_row]
+    lefts = [left for left in starts(mosaic.width, tile) if first_col - tile < left < end_col]
     size = max(PIXELS_PER_READ // tile**2, engine.batch(tile))
     groups = [lefts[start : start + size] for start in range(0, len(lefts), size)]
     bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, tile, dtype=np.float32) / SIGMA) ** 2)
     weight = np.outer(bell, bell)
-    sums = np.zeros((4, tile, max(mosaic.width, tile)), np.float32)  # three logits, and the weights
+    sums = np.zeros((4, tile, lefts[-1] - lefts[0] + tile), np.float32)  # three logits, and weights
     valid = np.zeros(sums.shape[1:], bool)
     with ThreadPoolExecutor(engine.threads) as pool:
         runs = ((top, group) for top in tops for group in groups)
@@ -67,16 +75,22 @@ def strips(
             runs,
             engine.threads + 1,
         )
-        spans = list(zip(tops, [*tops[1:], mosaic.height], strict=True))
+        spans = list(zip(tops, [*tops[1:], end_row], strict=True))
         for top, bottom in track(spans, "Mapping, row of tiles") if progress else spans:
             valid[:] = False
             for left, logits, present in (t for run in islice(results, len(groups)) for t in run):
-                sums[:3, :, left : left + tile] += logits * weight
-                sums[3, :, left : left + tile] += weight
-                valid[:, left : left + tile] = present
-            done = np.s_[..., : bottom - top, : mosaic.width]
-            blended = sums[:3][done] / np.maximum(sums[3][done], 1e-30)
-            yield Strip(Window(0, top, mosaic.width, bottom - top), blended, valid[done].copy())
+                cols = np.s_[left - lefts[0] : left - lefts[0] + tile]
+                sums[:3, :, cols] += logits * weight
+                sums[3, :, cols] += weight
+                valid[:, cols] = present
+            if bottom > first_row:
+                start = max(top, first_row)
+                done = np.s_[
+                    ..., start - top : bottom - top, first_col - lefts[0] : end_col - lefts[0]
+                ]
+                blended = sums[:3][done] / np.maximum(sums[3][done], 1e-30)
+                finished = Window(first_col, start, window.width, bottom - start)
+                yield Strip(finished, blended, valid[done].copy())
             sums = np.roll(sums, top - bottom, axis=1)
             sums[:, top - bottom :] = 0
 

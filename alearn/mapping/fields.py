@@ -8,6 +8,7 @@ simplified, so the pieces fit, and neighbours neither overlap nor part.
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -23,27 +24,30 @@ from shapely.affinity import affine_transform, translate
 from alearn.chips.chip import INTERIOR
 from alearn.labels import tracing
 from alearn.labels.outlines import polygons_of
+from alearn.mapping.drafts import CODES, LAYOUT, NO_DATA, SHARE
 from alearn.parallel import in_order
 from alearn.progress import track
 
 BLOCK = 1024
-HALO = 16
+HALO = 32
 TRACERS = 3
-NUMBERS = {"count": 1, "dtype": "int32", "tiled": True, "compress": "lzw", "bigtiff": "if_safer"}
+NUMBERS = {"count": 1, "dtype": "int32", "nodata": 0} | LAYOUT
 
 TOLERANCE = 12.0
 """In metres. Coarser pixels get more, since their staircase is no detail."""
 
-SHARE = 250
-"""The bands after the first hold shares, in steps of one in this many."""
-
 
 def fields_of(raster: Path, pixel_area: float, min_area: float) -> gpd.GeoDataFrame:
-    """The fields in band 1, with a column for the mean of each further band over their interior."""
+    """The fields in band 1 of a draft, with a column for each further band.
+
+    That is the mean of a share over a field's interior, or its commonest code. `margin` is the
+    distance in pixels to missing imagery, up to `HALO`.
+    """
     min_pixels = min_area / pixel_area
     tolerance = max(TOLERANCE / pixel_area**0.5, tracing.TOLERANCE)
     numbers = raster.with_name("numbers.tif")
-    field_of, means = _number(raster, numbers, min_pixels)
+    field_of, columns = _number(raster, numbers, min_pixels)
+    margins = columns["margin"] = np.full(field_of.max() + 1, HALO)
     pieces = defaultdict(list)
     with rasterio.open(raster) as source, ThreadPoolExecutor(TRACERS) as pool:
         blocks = _blocks(source)
@@ -51,13 +55,16 @@ def fields_of(raster: Path, pixel_area: float, min_area: float) -> gpd.GeoDataFr
             pool, lambda block: _trace(raster, numbers, field_of, block, tolerance), blocks, TRACERS
         )
         for block in track(traced, "Tracing fields, block", len(blocks)):
-            for field, piece in block:
+            for field, piece, margin in block:
                 pieces[field].append(piece)
-        whole = {field: _whole(pieces[field], min_pixels) for field in sorted(pieces)}
-        kept = [field for field, shape in whole.items() if shape.area >= min_pixels]
-        shapes = [affine_transform(whole[field], source.transform.to_shapely()) for field in kept]
-        columns = dict(zip(source.descriptions[1:], means[:, kept].round(6), strict=True))
-        return gpd.GeoDataFrame(columns, geometry=shapes, crs=source.crs)
+                margins[field] = min(margins[field], margin)
+        shapes = {}
+        for field in sorted(pieces):
+            whole = _whole(pieces.pop(field), min_pixels)
+            if whole.area >= min_pixels:
+                shapes[field] = affine_transform(whole, source.transform.to_shapely())
+        kept = {name: values[list(shapes)] for name, values in columns.items()}
+        return gpd.GeoDataFrame(kept, geometry=list(shapes.values()), crs=source.crs)
 
 
 def _blocks(raster: rasterio.DatasetReader) -> list[Window]:
@@ -66,22 +73,28 @@ def _blocks(raster: rasterio.DatasetReader) -> list[Window]:
 
 def _number(
     raster: Path, numbers: Path, min_pixels: float
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
-    """Write each block's numbered interiors. Return each number's field, or 0, and their means."""
+) -> tuple[NDArray[np.int32], dict[str, NDArray[Any]]]:
+    """Write each block's numbered interiors. Return each number's field or 0, and the columns."""
     count = 0
     seams = [np.zeros((2, 1), np.int32)]
     with rasterio.open(raster) as source:
-        totals = [np.zeros((source.count, 1))]
+        names = source.descriptions[1:]
+        shares = [name for name in names if name not in CODES]
+        totals = [np.zeros((1 + len(shares), 1))]
+        tallies: dict[str, list[NDArray[np.int64]]] = {name: [] for name in names if name in CODES}
         above = np.zeros(source.width, np.int32)
         beside = np.zeros(BLOCK, np.int32)
         with rasterio.open(numbers, "w", **source.meta | NUMBERS) as target:
             for block in _blocks(source):
-                classes, *shares = source.read(window=block)
+                classes, *others = source.read(window=block)
+                bands = dict(zip(names, others, strict=True))
                 local, found = ndimage.label(classes == INTERIOR)
-                weights = [None, *(share.ravel() / SHARE for share in shares)]
+                weights = [None, *(bands[name].ravel() / SHARE for name in shares)]
                 totals.append(np.array([np.bincount(local.ravel(), w)[1:] for w in weights]))
                 numbered = np.where(local, local + count, 0).astype(np.int32)
                 target.write(numbered, 1, window=block)
+                for name, tally in tallies.items():
+                    tally.append(_tally(numbered, bands[name]))
                 cols = block.toslices()[1]
                 seams.append(np.stack([above[cols], numbered[0]]))
                 if block.col_off:
@@ -95,21 +108,43 @@ def _number(
     _, field_of = connected_components(graph, directed=False)
     sizes, *sums = (np.bincount(field_of, total) for total in np.concatenate(totals, axis=1))
     field_of[sizes[field_of] < min_pixels] = 0
-    return field_of, np.array(sums) / np.maximum(sizes, 1)
+    means = {
+        name: (total / np.maximum(sizes, 1)).round(6)
+        for name, total in zip(shares, sums, strict=True)
+    }
+    return field_of, means | {name: _commonest(tally, field_of) for name, tally in tallies.items()}
+
+
+def _tally(numbered: NDArray[np.int32], codes: NDArray[np.uint16]) -> NDArray[np.int64]:
+    """Three rows: numbers, codes, and the pixels that have both."""
+    known = (numbered > 0) & (codes > 0)
+    table = coo_array(
+        (np.ones(known.sum(), np.int64), (codes[known], numbered[known])), shape=(2**16, 2**31 - 1)
+    )
+    table = table.tocsr().tocoo()
+    return np.array([table.col, table.row, table.data], np.int64)
+
+
+def _commonest(tallies: list[NDArray[np.int64]], field_of: NDArray[np.int32]) -> NDArray[np.intp]:
+    """The code that most of each field has, or 0."""
+    numbers, codes, pixels = np.concatenate(tallies, axis=1)
+    table = coo_array((pixels, (field_of[numbers], codes)), shape=(field_of.max() + 1, 2**16))
+    return np.asarray(table.tocsr().argmax(axis=1))
 
 
 def _trace(
     raster: Path, numbers: Path, field_of: NDArray[np.int32], block: Window, tolerance: float
-) -> list[tuple[int, shapely.Polygon]]:
-    """The pieces of fields in a block. A halo lets fields beyond it grow into it."""
+) -> list[tuple[int, shapely.Polygon, int]]:
+    """The pieces of fields in a block, with their margins. A halo lets fields beyond it grow in."""
     with rasterio.open(raster) as source, rasterio.open(numbers) as numbered:
         side = BLOCK + 2 * HALO
-        around = Window(block.col_off - HALO, block.row_off - HALO, side, side)
-        around = around.intersection(Window(0, 0, source.width, source.height))
+        wanted = Window(block.col_off - HALO, block.row_off - HALO, side, side)
+        around = wanted.intersection(Window(0, 0, source.width, source.height))
         classes = source.read(1, window=around)
         fields = field_of[numbered.read(1, window=around)]
     if not fields.any():
         return []
+    margins = _margins(classes, fields, around, wanted)
     top = 2 * (block.row_off - around.row_off)
     left = 2 * (block.col_off - around.col_off)
     grown = tracing.grow(classes, fields)[
@@ -118,10 +153,25 @@ def _trace(
     faces, owners = tracing.faces_of(grown)
     faces = tracing.simplify(faces, tolerance)
     return [
-        (int(owner), translate(face, block.col_off, block.row_off))
+        (int(owner), translate(face, block.col_off, block.row_off), margins.get(owner, HALO))
         for owner, face in zip(owners, faces, strict=True)
         if owner
     ]
+
+
+def _margins(
+    classes: NDArray[np.uint16], fields: NDArray[np.int32], held: Window, wanted: Window
+) -> dict[int, int]:
+    """Of the fields near missing imagery, or near a side on which the raster `held` ends early."""
+    short = np.not_equal(held.toranges(), wanted.toranges()).astype(int)
+    missing = np.pad(classes == NO_DATA, short, constant_values=True)
+    if not missing.any():
+        return {}
+    distances = ndimage.distance_transform_cdt(~missing)
+    fields = np.pad(fields, short)
+    near = (distances < HALO) & (fields > 0)
+    furthest_first = np.argsort(-distances[near])
+    return dict(zip(fields[near][furthest_first], distances[near][furthest_first], strict=True))
 
 
 def _whole(pieces: list[shapely.Polygon], min_pixels: float) -> shapely.Polygon:

@@ -1,7 +1,7 @@
 """Scenes that touch on one pixel grid, read as one, so that no field is cut where they meet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from alearn.chips.chip import Grid
 from alearn.chips.reader import ChipReader, Pixels
 from alearn.chips.scenes import Scene
+from connectors.geometry import EQUAL_AREA, reproject
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,52 @@ class Mosaic:
         centre = self.transform @ Affine.translation(self.width // 2, self.height // 2)
         return Grid(self.crs, centre, 1).pixel_area
 
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.width, self.height)
+
+    @property
+    def year(self) -> int | None:
+        return self.members[0][0].year
+
+    @property
+    def footprint(self) -> shapely.Geometry:
+        """In the equal-area CRS."""
+        frame = shapely.box(0, 0, self.width, self.height).segmentize(256)
+        return reproject(Grid(self.crs, self.transform, 1).to_ground(frame), self.crs, EQUAL_AREA)
+
+    def window_over(self, ground: shapely.Geometry, reach: float) -> Window | None:
+        """The part that holds some ground in its CRS, and `reach` metres more, if any does."""
+        pixels = Grid(self.crs, self.transform, 1).to_pixels(ground)
+        held = pixels & shapely.box(0, 0, self.width, self.height)
+        if not held.area:
+            return None
+        left, top, right, bottom = map(int, held.bounds)
+        more = int(reach / self.pixel_area**0.5) + 1
+        wanted = Window(left - more, top - more, right - left + 2 * more, bottom - top + 2 * more)
+        return wanted.intersection(self.window)
+
+    def near(self, window: Window, pixels: int) -> "Mosaic":
+        """With only the scenes that come within so many pixels of a window."""
+        (top, bottom), (left, right) = window.toranges()
+        members = tuple(
+            (scene, place)
+            for scene, place in self.members
+            if left - pixels - place.width < place.col_off < right + pixels
+            if top - pixels - place.height < place.row_off < bottom + pixels
+        )
+        return replace(self, members=members)
+
+    def cropped(self, window: Window) -> "Mosaic":
+        transform = self.transform @ Affine.translation(window.col_off, window.row_off)
+        members = tuple((s, _from_corner_of(window, p)) for s, p in self.near(window, 0).members)
+        return Mosaic(self.crs, transform, int(window.height), int(window.width), members)
+
     def read(self, window: Window) -> Pixels:
         bands = np.zeros((8, window.height, window.width), np.float32)
         valid = np.zeros(bands.shape[1:], bool)
         with ChipReader(0) as reader:
-            for scene, place in self.members:
-                if not windows.intersect(window, place):
-                    continue
+            for scene, place in self.near(window, 0).members:
                 shared = window.intersection(place)
                 pixels, present = reader.pixels(scene, _from_corner_of(place, shared))
                 rows, cols = _from_corner_of(window, shared).toslices()
@@ -48,6 +88,29 @@ class Mosaic:
 
 
 def mosaics(scenes: Sequence[Scene]) -> list[Mosaic]:
+    """None holds more than one year."""
+    years = dict.fromkeys(scene.year for scene in scenes)
+    return [mosaic for year in years for mosaic in _joined([s for s in scenes if s.year == year])]
+
+
+def on_shared_grids(
+    earlier: Sequence[Scene], later: Sequence[Scene]
+) -> list[tuple[Mosaic, Mosaic]]:
+    """For each piece of ground that two years show on one grid, both years' mosaics of it."""
+    is_later = {id(scene) for scene in later}
+    pairs = []
+    for both in _joined([*earlier, *later]):
+        old = tuple(member for member in both.members if id(member[0]) not in is_later)
+        new = tuple(member for member in both.members if id(member[0]) in is_later)
+        frames = [windows.union(*(place for _, place in year)) for year in (old, new) if year]
+        if len(frames) == 2 and windows.intersect(*frames):
+            shared = windows.intersection(*frames)
+            first, second = (replace(both, members=year).cropped(shared) for year in (old, new))
+            pairs += [(first, second)] * bool(first.members and second.members)
+    return pairs
+
+
+def _joined(scenes: Sequence[Scene]) -> list[Mosaic]:
     grids: list[list[tuple[Scene, Window]]] = []
     for scene in scenes:
         for members in grids:

@@ -19,6 +19,7 @@ from alearn.errors import ModelError
 from alearn.files import atomic
 from alearn.model.network import CLASSES, IN_CHANNELS, Architecture
 from alearn.model.preprocessing import Preprocessing
+from alearn.model.unpickling import load_inertly
 from merging import MergeError, check_compatible
 
 FTW_CLASS_WEIGHTS = [0.05, 0.2, 0.75]
@@ -106,7 +107,8 @@ def load(path: Path) -> Checkpoint:
     """Read a checkpoint of FTW's, Trazo's or ours."""
     content = _unpickle(path)
     weights = _weights(content, path)
-    architecture = _architecture(content.get("hyper_parameters") or {}, weights, path)
+    stated = content.get("hyper_parameters")
+    architecture = _architecture(stated if isinstance(stated, Mapping) else {}, weights, path)
     ours = content.get("alearn", {})
     try:
         preprocessing = Preprocessing(**ours.get("preprocessing", {}))
@@ -121,7 +123,7 @@ def _unpickle(path: Path) -> Mapping[str, Any]:
     if not path.is_file():
         raise ModelError(f"The checkpoint {path} does not exist. Check the path.")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = load_inertly(path)
     except Exception as error:  # what unpickling raises depends on the bytes that it is given
         wanted = re.search(r"GLOBAL ([\w.]+)", str(error))
         if isinstance(error, pickle.UnpicklingError) and wanted:
@@ -166,7 +168,7 @@ def _architecture(
     """What the file says it is, or else the published architecture that its weights fit."""
     _require_our_kind(weights, path)
     candidates = PUBLISHED_ARCHITECTURES
-    if "backbone" in stated:
+    if isinstance(stated.get("backbone"), str):
         candidates = [Architecture(str(stated["backbone"]), str(stated.get("model", "unet")))]
         if not candidates[0].is_known:
             raise ModelError(

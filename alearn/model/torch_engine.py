@@ -13,6 +13,7 @@ from torch import Tensor
 from alearn.errors import ModelError
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.deployed import Deployed
+from alearn.model.devices import memory_format
 from alearn.model.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,8 @@ class TorchEngine(Engine):
     """In full precision, as all that is measured must be, unless it is `half`."""
 
     def __init__(self, model: Deployed, device: torch.device, half: bool = False) -> None:
-        self.model: Deployed = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layout = memory_format(device)
+        self.model: Deployed = model.to(device, memory_format=self.layout)  # type: ignore[call-overload]
         self._device = device
         self._half = half
         self._pixels = PIXELS_PER_BATCH[device.type]
@@ -63,7 +65,9 @@ class TorchEngine(Engine):
                 try:
                     results.append(self._forward(batch))
                     stacks = stacks[len(batch) :]
-                except torch.OutOfMemoryError:
+                except RuntimeError as error:  # MPS has no class of its own for this
+                    if "out of memory" not in str(error):
+                        raise
                     self._halve(batch)
         logits, features = zip(*results, strict=True)
         return torch.cat(logits), torch.cat(features)
@@ -71,7 +75,7 @@ class TorchEngine(Engine):
     @torch.no_grad()
     def _forward(self, stacks: Tensor) -> tuple[Tensor, Tensor]:
         with torch.autocast(self._device.type) if self._half else nullcontext():
-            logits, features = self.model(stacks.contiguous(memory_format=torch.channels_last))
+            logits, features = self.model(stacks.contiguous(memory_format=self.layout))
         return logits.float().contiguous(), features.float()
 
     def _pixels_of(self, size: int) -> int:

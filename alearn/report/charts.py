@@ -26,6 +26,9 @@ LIGHT = "#d4d4d4"
 SERIES = tuple(zip((BLUE, ORANGE, GREEN, PINK, RED, SKY), "os^Dvp", strict=True))
 MODELS = {"base": (GREY, "D"), "finetuned": (ORANGE, "s"), "merged": (BLUE, "o")}
 
+LEGEND_WIDTH = 52
+"""In letters. The mark before each caption takes the room of five."""
+
 Points = NDArray[np.float64]
 
 
@@ -136,7 +139,8 @@ def _axes(x: str, y: str, height: float = 3.2) -> Axes:
 
 
 def _finish(axes: Axes) -> str:
-    return data_uri(_png(axes, columns=4))
+    labels = axes.get_legend_handles_labels()[1]
+    return data_uri(_png(axes, columns=LEGEND_WIDTH // (max(map(len, labels), default=0) + 5)))
 
 
 def _png(axes: Axes, columns: int) -> bytes:

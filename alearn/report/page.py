@@ -25,7 +25,7 @@ def render_report(
         settings,
         summary=summary,
         answer=answer(summary),
-        metrics=METRICS,
+        metrics=[*HEADLINE_METRICS, *(name for name in METRICS if name not in HEADLINE_METRICS)],
         charts=_charts(summary),
         map=pool_map.chart() if pool_map else None,
         scored=scored,

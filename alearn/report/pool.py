@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from alearn.chips.chip import DEGREES, EQUAL_AREA, transformer
 from alearn.report import charts
+from connectors.geometry import DEGREES, EQUAL_AREA, transformer
 from strategies import Pool
 
 MEASURES = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from alearn.chips.chip import UNKNOWN, Chip, Classes
-from alearn.labels.views import render, to_png
+from alearn.labels.views import render, to_png, true_colour
 from alearn.report.charts import data_uri
 from alearn.report.gallery import LEGEND, PALETTE
 from alearn.report.rendering import render_page
@@ -31,3 +31,20 @@ def render_sheet(
         reason = HELD_OUT if choice.strategy == "holdout" else STRATEGIES[choice.strategy].reason
         exhibits.append((choice, reason, uris))
     return render_page("sheet.html", settings, exhibits=exhibits, total=total, legend=LEGEND)
+
+
+def render_quick_look(
+    settings: Settings, shown: Iterable[tuple[str, str, Chip]], total: int
+) -> str:
+    """`shown` holds the name of some of the `total` scenes, how each is read, and a chip of it."""
+    exhibits = []
+    for name, description, chip in shown:
+        pictures = {
+            "window A": true_colour(chip.window_a, chip.valid),
+            "window B": true_colour(chip.window_b, chip.valid),
+            "false colour": render(chip, "nir"),
+        }
+        uris = {caption: data_uri(to_png(picture)) for caption, picture in pictures.items()}
+        medians = np.ma.median(np.ma.masked_equal(chip.bands, 0), axis=(1, 2)).filled(0).tolist()
+        exhibits.append((name, description, chip.id, medians, uris))
+    return render_page("quick_look.html", settings, exhibits=exhibits, total=total)

@@ -1,1 +1,1 @@
-"""Scores chips in blocks: in threads on this machine, or on the workers of a Dask cluster."""
+"""Scores chips in blocks, which any thread or machine can take."""

@@ -1,6 +1,6 @@
 """From a block of chips on disk to their scores. This knows nothing of the database."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -17,8 +17,7 @@ from alearn.chips.scenes import Scene
 from alearn.model.engine import FEATURES, Engine, InferenceSpec
 from alearn.parallel import in_order
 from connectors.errors import RasterError
-from connectors.landcover import LandCover
-from connectors.locations import Location
+from connectors.landcover import LandCover, LandCoverTerms
 from connectors.rasters import small_cache
 
 HAZE = list(strategies.MEASURES).index("haze")
@@ -32,8 +31,6 @@ class Place(NamedTuple):
 
 
 Block = Sequence[Place]
-LandCoverTerms = tuple[tuple[Location, ...], tuple[int, ...], int | None]
-"""What `LandCover` is opened with."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,9 @@ class Job:
     model: InferenceSpec | None
     landcover: LandCoverTerms | None
     calibration: tuple[Place, ...] = ()
+
+    def start(self) -> Callable[[Block], "Scores"]:
+        return Scorer(self).score
 
 
 @dataclass

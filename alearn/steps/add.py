@@ -1,7 +1,8 @@
 """Indexes imagery as chips, or pools another workspace's with this one's."""
 
 import logging
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,29 +13,42 @@ from numpy.typing import NDArray
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.held_out import learned_chips, set_aside_overlaps
+from alearn.campaign.imagery import forget_measurements
 from alearn.campaign.labelling import new_label, store_from_file
 from alearn.campaign.layers import update_label_files
 from alearn.campaign.opening import open_other
+from alearn.campaign.outputs import require_page, write_output
+from alearn.campaign.sampling import record_census
 from alearn.campaign.sets import LabelledSets
 from alearn.campaign.sources import identities, source_of
-from alearn.campaign.surveying import cut_out, edits_only, spoken_of, withdraw_empty_labels
+from alearn.campaign.surveying import (
+    cut_out,
+    edits_only,
+    require_one_year,
+    spoken_of,
+    withdraw_empty_labels,
+)
 from alearn.campaign.transfer import bring
 from alearn.chips import splits
 from alearn.chips.scenes import Scene
 from alearn.chips.splits import SplitLayer
 from alearn.errors import ImageryError, LabelError, WorkspaceError
-from alearn.labels.surveys import Survey
+from alearn.labels.surveys import MARGIN, Survey
 from alearn.progress import track
 from alearn.results import Added
 from alearn.states import Origin, Split
 from alearn.store.tables import Label, Source
 from alearn.words import counted
-from connectors.locations import portable
+from connectors.locations import portable, public_name
+from connectors.vectors import Area
+from strategies import shuffled
 
 log = logging.getLogger(__name__)
 
 MAX_CHIPS = 10_000_000
 """Eight times Brazil, in chips of 256 px."""
+
+ON_SHEET = 24
 
 USUAL_PIXEL = (5, 20)
 """Metres. The published models learned from pixels of 6 to 10."""
@@ -47,23 +61,29 @@ class AddOptions:
     unknown: Path | None = None
     retain: bool = False
     presence_only: bool = False
+    year: int | None = None
+    sheet: Path | None = None
 
 
 def add(campaign: Campaign, scenes: Sequence[Scene], options: AddOptions) -> Added:
     _check(options)
     _require_a_base_for_bare_imagery(campaign, scenes, options)
     chips = Chips(campaign)
-    store = campaign.store
     learned = learned_chips(chips)
     layer = SplitLayer.read(options.splits, scenes) if options.splits else None
     old, new, tally = _index_scenes(chips, scenes, layer, options.retain)
+    if options.year:
+        _give_year(chips, old, options.year)
+    chips.landcover.warn_of_other_years(source.year for source in old + new if not source.retain)
     if layer:
         _remember(chips, layer)
         if new and not tally[Split.VAL] + tally[Split.TEST]:
             log.warning("No chip's centre lies in a val or test polygon of %s.", options.splits)
     if options.fields:
-        survey = Survey.read(options.fields, options.unknown, options.presence_only)
+        survey = Survey.read(options.fields, options.unknown, options.presence_only, _area(scenes))
         labelled = _label_from_survey(chips, old + new, survey)
+        if not survey.presence_only and not survey.is_ours:
+            record_census(chips, old + new)
     else:
         labelled = _label_from_masks(chips, new)
     set_aside_overlaps(chips, [source.id for source in new], learned)
@@ -71,9 +91,9 @@ def add(campaign: Campaign, scenes: Sequence[Scene], options: AddOptions) -> Add
     if any(source.retain for source in new) and not labelled:
         log.info("Unless retained chips have labels, the base's predictions on these are replayed.")
     if not all(source.retain for source in new):
-        advice = "Add more imagery, or hold more out with --splits in a new workspace."
-        for split in (Split.VAL, Split.TEST):
-            LabelledSets(chips).warn_of_few_blocks(split, store.chips.of_region(split), advice)
+        _warn_of_small_splits(chips)
+    if options.sheet:
+        _write_sheet(chips, old + new, options.sheet)
     return Added(len(new), {split.value: tally[split] for split in Split}, labelled)
 
 
@@ -94,7 +114,47 @@ def add_workspaces(campaign: Campaign, folders: Sequence[Path]) -> Added:
     )
 
 
+def _warn_of_small_splits(chips: Chips) -> None:
+    if not chips.store.chips.count(Split.TRAIN):
+        log.warning("Every chip is held out, so none can be trained on. Add more imagery.")
+    advice = "Add more imagery, or hold more out with --splits in a new workspace."
+    for split in (Split.VAL, Split.TEST):
+        LabelledSets(chips).warn_of_few_blocks(split, chips.store.chips.of_region(split), advice)
+
+
+def _write_sheet(chips: Chips, sources: Sequence[Source], path: Path) -> None:
+    from alearn.report.sheet import render_quick_look
+
+    shown = []
+    for source in sources[:: math.ceil(len(sources) / ON_SHEET)]:
+        scene = chips.scene(source.id)
+        ids = np.array(chips.store.chips.of_source(source.id))
+        looked_at = (chips.read(int(id)) for id in ids[shuffled(ids, 0)][:ON_SHEET])
+        chip = max(looked_at, key=lambda chip: chip.valid.sum())
+        shown.append((public_name(scene.name), scene.description, chip))
+    write_output(
+        chips.campaign, path, render_quick_look(chips.campaign.settings, shown, len(sources))
+    )
+
+
+def _give_year(chips: Chips, sources: Sequence[Source], year: int) -> None:
+    for source in sources:
+        if source.year != year:
+            log.info("%s is now of %d.", source.files[0]["path"], year)
+            source.year = year
+            forget_measurements(chips.store, source)  # they rest on another year's land cover
+
+
+def _area(scenes: Sequence[Scene]) -> Area:
+    polygons = defaultdict(list)
+    for scene in scenes:
+        polygons[scene.crs].append(scene.extent.buffer(MARGIN * abs(scene.transform.a)))
+    return Area(polygons)
+
+
 def _check(options: AddOptions) -> None:
+    if options.sheet:
+        require_page(options.sheet)
     if options.unknown and not options.fields:
         raise LabelError("--unknown marks gaps in --fields. Give both, or neither.")
     if options.presence_only and not options.fields:
@@ -135,7 +195,7 @@ def _index_scenes(
         known |= dict.fromkeys(keys, source)
         _require_room(scene, chips.size, room - tally.total())
         tally.update(_index(chips, scene, source, layer, remembered))
-        understood[_describe(scene)] += 1
+        understood[scene.description] += 1
         new.append(source)
     for description, count in understood.items():
         log.info("Read %s as %s.", counted(count, "scene"), description)
@@ -165,12 +225,18 @@ def _same_role(earlier: Source, again: Source) -> Source:
             f"{again.files[0]['path']} was added {'with' if earlier.retain else 'without'} "
             "--retain, and cannot be both the new region and the old. Give other imagery."
         )
-    if earlier.offsets != again.offsets:
+    if any(
+        getattr(earlier, how) != getattr(again, how) for how in ("offsets", "gains", "nodata")
+    ) or _bands(earlier) != _bands(again):
         raise ImageryError(
-            f"{again.files[0]['path']} was added with another offset, and its scores and labels "
-            "rest on that. To change it, `alearn init` a new workspace."
+            f"{again.files[0]['path']} was added with another offset, scale, fill or bands, and "
+            "its scores and labels rest on that. To change it, `alearn init` a new workspace."
         )
     return earlier
+
+
+def _bands(source: Source) -> list[list[int]]:
+    return [file["bands"] for file in source.files]
 
 
 def _require_room(scene: Scene, size: int, room: int) -> None:
@@ -179,20 +245,6 @@ def _require_room(scene: Scene, size: int, room: int) -> None:
             f"{scene.name} makes {count:,} chips, and would take the workspace past its limit of "
             f"{MAX_CHIPS:,}. Use a workspace for each region, or a larger --chip-size."
         )
-
-
-def _describe(scene: Scene) -> str:
-    bands = [band for part in scene.parts for band in part.bands]
-    windows = [", ".join(map(str, bands[start : start + 4])) for start in (0, 4)]
-    text = f"window A in bands {windows[0]} and window B in bands {windows[1]}"
-    if len(scene.parts) > 2:
-        text = "a file for each band"
-    text += "; R, G, B and NIR" if scene.reflectance else "; not reflectance, by the bands' names"
-    if set(scene.gains) != {1}:
-        text += f"; multiplied by {max(scene.gains):g}"
-    if any(scene.offsets):
-        text += f"; {abs(scene.offsets[0]):g} taken off A and {abs(scene.offsets[4]):g} off B"
-    return f"{text}; {scene.grid(0, 0, 1).pixel_area ** 0.5:.2g} m pixels"
 
 
 def _check_resolution(chips: Chips, sources: Sequence[Source]) -> None:
@@ -268,6 +320,8 @@ def _label_from_survey(chips: Chips, sources: Sequence[Source], survey: Survey) 
                 f"{path} holds the labels of chips that this imagery does not have. Add the "
                 "imagery that they were made on, to a workspace with the same --chip-size."
             )
+    else:
+        require_one_year(chips, survey, ids, "Add each year's imagery with its own fields.")
     outlines = cut_out(chips, survey, _not_spoken_for(chips, ids, survey, reference), told_apart)
     empty = {id for id, found in outlines.items() if not found.has_field_on(chips.grid(id))}
     if outlines and len(empty) == len(outlines) and not survey.is_ours:

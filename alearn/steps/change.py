@@ -1,83 +1,164 @@
-"""Finds what changed between two years, by PRUE's rule (arXiv 2603.27101)."""
+"""Finds what changed between two years: by field, and as PRUE's mask (arXiv 2603.27101)."""
 
-import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
-from rasterio.windows import Window, subdivide
+from rasterio.windows import subdivide
 
+from alearn.campaign import years
 from alearn.campaign.campaign import Campaign
-from alearn.campaign.mapper import MapOptions, Mapper, input_rasters
+from alearn.campaign.chips import Chips
+from alearn.campaign.mapper import MapOptions, Mapper, input_files
 from alearn.chips.chip import BACKGROUND, INTERIOR
-from alearn.chips.scenes import Imagery, grid_difference
+from alearn.chips.opening import Imagery
 from alearn.errors import ImageryError
 from alearn.files import scratch_beside
-from alearn.mapping import outputs
-from alearn.mapping.fields import SHARE
-from alearn.mapping.mosaic import Mosaic, mosaics
+from alearn.mapping import changes, drafts, outputs, seams
+from alearn.mapping.blocks import BANDS, Drafter
+from alearn.mapping.changes import MIN_SHIFT, Kind
+from alearn.mapping.drafts import Draft
+from alearn.mapping.mosaic import Mosaic, on_shared_grids
 from alearn.results import Changed
+from connectors.qgis import Rule, Style
 from connectors.rasters import small_cache
-
-log = logging.getLogger(__name__)
 
 MASK = {"unchanged": (242, 242, 242), "changed": (213, 94, 0)}
 YEARS = ("earlier", "later")
 CUT = 0.5
+YEAR_BANDS = (*BANDS[:3], *changes.BANDS, "changed")
+COLUMNS = ["confidence", "changed", "year", "change", "change_ha", "replaced", "hectares"]
+COLUMNS += ["probability", "harvest_year", "model", "landcover", "area", "geometry"]
 
-MIN_SHIFT = 0.25
-"""Scaled to 0-1, the largest difference always passes the cut, however small it is. So the
-probability of a field must also have moved by this much."""
-
-
-def change(campaign: Campaign, earlier: Imagery, later: Imagery, options: MapOptions) -> Changed:
-    """Write the mask and the fields that it touches: one as `out`, and the other beside it."""
-    out = options.out
-    years = _on_one_grid(earlier, later)
-    imagery = input_rasters(campaign, years)
-    outputs.check_output(out, options.overwrite, imagery)
-    mask = out if outputs.is_raster(out) else out.with_suffix(".tif")
-    layer = out.with_suffix(".gpkg") if outputs.is_raster(out) else out
-    for path in (mask, layer):
-        outputs.check_output(path, options.overwrite, imagery)
-    with scratch_beside(out, "work") as scratch, small_cache():
-        mapper = Mapper(campaign, years, options, scratch)
-        low, high = _compare(mapper, years, scratch)
-        mapper.require_data(low <= high, years)
-        pixels = _cut(years[0], scratch, low + CUT * (high - low))
-        both = [mapper.fields(years[0], scratch / f"{y}.tif").assign(year=y) for y in YEARS]
-        fields = pd.concat(both)
-        count = mapper.write(fields[fields["changed"] > 0], layer)
-        outputs.write_cog(scratch / "mask.tif", mask, MASK)
-    return Changed(mask.resolve(), layer.resolve(), count, pixels * years[0].pixel_area / 10_000)
+COLOURS = (213, 94, 0), (0, 158, 115), (0, 114, 178), (204, 121, 167)
+STYLE = Style(
+    "change",
+    [
+        *(
+            Rule(kind, f"{{}} = '{kind}'", colour)
+            for kind, colour in zip(Kind, COLOURS, strict=True)
+        ),
+        Rule("only touched by the mask", "ELSE", (107, 107, 107)),
+    ],
+)
+CAVEAT = (
+    "This compares a model's fields in two years. By itself it supports no deforestation-free "
+    "claim: that takes a forest map of the cut-off date, and the outline of the whole farm."
+)
 
 
-def _on_one_grid(earlier: Imagery, later: Imagery) -> list[Mosaic]:
-    years = [*mosaics(earlier.scenes()), *mosaics(later.scenes())]
-    if len(years) != 2 or grid_difference(years[0], years[1]):
+@dataclass(frozen=True)
+class _Difference:
+    """Both years' drafts of one piece of ground, and the range of their logits' difference."""
+
+    years: list[Draft]
+    path: Path
+    low: float
+    high: float
+
+
+def change(
+    campaign: Campaign, imagery: Sequence[Imagery], named_years: Sequence[int], options: MapOptions
+) -> Changed:
+    """Write the mask and the fields that changed: one as `out`, and the other beside it."""
+    chips = Chips(campaign)
+    pairs = _pairs(campaign, imagery, named_years)
+    both = [mosaic for pair in pairs for mosaic in pair]
+    layer, masks = _paths(options, len(pairs))
+    inputs = input_files(chips, both)
+    for path in (options.out, layer, *masks):
+        outputs.check_output(path, options.overwrite, inputs)
+    with scratch_beside(options.out, "work") as scratch, small_cache():
+        mapper = Mapper(chips, both, options, scratch)
+        drafter = mapper.job.start()
+        pieces = [_compare(drafter, pair, scratch / str(n)) for n, pair in enumerate(pairs)]
+        low = min(piece.low for piece in pieces)
+        high = max(piece.high for piece in pieces)
+        if low > high:
+            raise mapper.no_data()
+        hectares = sum(_cut(piece, low + CUT * (high - low)) for piece in pieces)
+        fields = _changed_fields(mapper, pieces)
+        outputs.write_fields(fields, layer, mapper.job.model.digest, STYLE)
+        for piece, mask in zip(pieces, masks, strict=True):
+            outputs.write_cog(piece.path.with_name("mask.tif"), mask, MASK)
+    counted = fields[(fields["year"] == "later") | (fields["change"] == Kind.LOST)]
+    totals = {
+        kind.value: round(float(counted["change_ha"][counted["change"] == kind].sum()), 1)
+        for kind in Kind
+    }
+    replaced = counted.groupby("replaced")["change_ha"].sum().round(1).sort_values(ascending=False)
+    written = [mask.resolve() for mask in masks]
+    return Changed(
+        written[0],
+        layer.resolve(),
+        len(fields),
+        hectares,
+        totals,
+        replaced.to_dict(),
+        written,
+        [CAVEAT],
+    )
+
+
+def _pairs(
+    campaign: Campaign, imagery: Sequence[Imagery], named_years: Sequence[int]
+) -> list[tuple[Mosaic, Mosaic]]:
+    if named_years and (len(named_years) != 2 or named_years[0] >= named_years[1]):
+        raise ImageryError("--years takes two years, the earlier first, as in 2023,2024.")
+    if len(imagery) == 2:
+        scenes = [year.scenes() for year in imagery]
+        for found, year in zip(scenes, named_years, strict=False):
+            found[:] = [replace(scene, year=year) for scene in found]
+    elif named_years and not imagery:
+        scenes = [years.of_year(years.region_scenes(campaign), year) for year in named_years]
+    else:
         raise ImageryError(
-            f"{earlier.paths[0]} and {later.paths[0]} are on different grids, so their pixels "
-            "cannot be compared. Warp one onto the other (QGIS: Raster > Align Rasters)."
+            "Name two years of the workspace, as in --years 2023,2024; or two stacks; or give "
+            "--window-a and --window-b twice each, for the earlier year and then the later."
         )
-    return years
+    pairs = on_shared_grids(*scenes)
+    if not pairs:
+        raise ImageryError(
+            f"{scenes[0][0].name} and {scenes[1][0].name} are on different grids or show other "
+            "ground, so their pixels cannot be compared. Warp one onto the other (QGIS: Raster > "
+            "Align Rasters)."
+        )
+    return pairs
 
 
-def _compare(mapper: Mapper, years: list[Mosaic], scratch: Path) -> tuple[float, float]:
-    """Draft both years' classes and their difference, and return the range of that difference."""
+def _paths(options: MapOptions, pieces: int) -> tuple[Path, list[Path]]:
+    """Of the fields, and of a mask for each piece of ground."""
+    out = options.out
+    layer = out.with_suffix(".gpkg") if outputs.is_raster(out) else out
+    mask = out if outputs.is_raster(out) else out.with_suffix(".tif")
+    return layer, [mask, *(mask.with_stem(f"{mask.stem}-{n}") for n in range(2, pieces + 1))]
+
+
+def _compare(drafter: Drafter, pair: tuple[Mosaic, Mosaic], folder: Path) -> _Difference:
+    """Scaled to 0-1, the largest difference always passes the cut, however small it is. So the
+    probability of a field must also have moved."""
+    folder.mkdir()
+    made = [Draft(mosaic, folder / f"{year}.tif") for mosaic, year in zip(pair, YEARS, strict=True)]
     low = np.inf
     high = -np.inf
-    bands = ["class", "confidence", "changed"]
     with (
-        outputs.draft(scratch / "earlier.tif", years[0], bands) as first,
-        outputs.draft(scratch / "later.tif", years[1], bands) as second,
-        outputs.draft(scratch / "difference.tif", years[0], ["logits"], "float32") as differences,
+        drafter.landcover() as landcover,
+        drafts.create(made[0].path, pair[0], YEAR_BANDS) as earlier,
+        drafts.create(made[1].path, pair[1], YEAR_BANDS) as later,
+        drafts.create(folder / "difference.tif", pair[0], ["logits"], "float32") as differences,
     ):
-        for pair in zip(mapper.strips(years[0]), mapper.strips(years[1], False), strict=True):
-            for mosaic, strip, draft in zip(years, pair, (first, second), strict=True):
-                draft.write(mapper.classes(mosaic, strip), 1, window=strip.window)
-                draft.write(mapper.confidence(strip), 2, window=strip.window)
-            before, after = pair
+        streams = [drafter.strips(mosaic, mosaic.window, mosaic is pair[0]) for mosaic in pair]
+        for before, after in zip(*streams, strict=True):
+            old = drafter.bands(pair[0], before, landcover)[:3]
+            new = drafter.bands(pair[1], after, landcover)[:3]
+            lost = changes.evidence([before, after], [old[0], new[0]], new[2])
+            gained = changes.evidence([after, before], [new[0], old[0]], old[2])
+            earlier.write(np.concatenate([old, lost]), range(1, 7), window=before.window)
+            later.write(np.concatenate([new, gained]), range(1, 7), window=before.window)
             valid = before.valid & after.valid
             difference = abs(after.logits[INTERIOR] - before.logits[INTERIOR])
             low = min(low, difference.min(initial=np.inf, where=valid))
@@ -85,23 +166,39 @@ def _compare(mapper: Mapper, years: list[Mosaic], scratch: Path) -> tuple[float,
             shift = abs(after.probabilities[BACKGROUND] - before.probabilities[BACKGROUND])
             difference = np.where(valid, difference * (shift >= MIN_SHIFT), np.nan)
             differences.write(difference.astype(np.float32), 1, window=before.window)
-    return float(low), float(high)
+    return _Difference(made, folder / "difference.tif", float(low), float(high))
 
 
-def _cut(mosaic: Mosaic, scratch: Path, threshold: float) -> int:
-    """Draft the mask, add it to both years' drafts, and count its pixels."""
+def _cut(piece: _Difference, threshold: float) -> float:
+    """Draft the mask, add it to both years' drafts, and return its hectares."""
+    mosaic = piece.years[0].mosaic
     count = 0
     with (
-        rasterio.open(scratch / "difference.tif") as differences,
-        rasterio.open(scratch / "earlier.tif", "r+") as first,
-        rasterio.open(scratch / "later.tif", "r+") as second,
-        outputs.draft(scratch / "mask.tif", mosaic, ["change"]) as mask,
+        rasterio.open(piece.path) as differences,
+        rasterio.open(piece.years[0].path, "r+") as earlier,
+        rasterio.open(piece.years[1].path, "r+") as later,
+        drafts.create(piece.path.with_name("mask.tif"), mosaic, ["change"], "uint8") as mask,
     ):
-        for window in subdivide(Window(0, 0, mosaic.width, mosaic.height), 256, mosaic.width):
+        for window in subdivide(mosaic.window, 256, mosaic.width):
             difference = differences.read(1, window=window)
             changed = (difference > threshold).astype(np.uint8)
             count += int(changed.sum())
-            mask.write(np.where(np.isnan(difference), outputs.NO_DATA, changed), 1, window=window)
-            for draft in (first, second):
-                draft.write(changed * SHARE, 3, window=window)
-    return count
+            mask.write(np.where(np.isnan(difference), drafts.NO_DATA, changed), 1, window=window)
+            for draft in (earlier, later):
+                draft.write(drafts.as_share(changed), len(YEAR_BANDS), window=window)
+    return count * mosaic.pixel_area / 10_000
+
+
+def _changed_fields(mapper: Mapper, pieces: Sequence[_Difference]) -> gpd.GeoDataFrame:
+    """Those of either year that have changed, or that the mask touches."""
+    min_area = mapper.sets.protocol.min_field_area
+    described = []
+    for piece in pieces:
+        earlier, later = map(mapper.fields, piece.years)
+        described.append(changes.describe(earlier, later, piece.years[0].mosaic, min_area))
+    layers = []
+    for year, parts in zip(YEARS, zip(*described, strict=True), strict=True):
+        fields = seams.combine(parts).rename(columns={"year": "harvest_year"}).assign(year=year)
+        layers.append(fields[(fields["changed"] > 0) | fields["change"].notna()])
+    fields = mapper.described(pd.concat(layers)).astype({"change": "string", "year": "string"})
+    return fields.round({"change_ha": 3})[COLUMNS]

@@ -17,14 +17,17 @@ from alearn.campaign.evaluation import evaluate_models
 from alearn.campaign.labelling import outlines_of
 from alearn.campaign.models import checked_path, load_model
 from alearn.campaign.sets import LabelledSets
-from alearn.chips.chip import BOUNDARY, DEGREES, INTERIOR, UNKNOWN, Example, Grid
+from alearn.chips.chip import BOUNDARY, INTERIOR, UNKNOWN, Example, Grid
 from alearn.errors import OutputError
 from alearn.files import require_room, scratch_beside
 from alearn.progress import track
-from alearn.report.card import render_card
+from alearn.report.card import credits_of, render_card
 from alearn.results import Exported
 from alearn.states import Split
 from alearn.store.tables import Label, Model
+from connectors import safe
+from connectors.geometry import DEGREES
+from connectors.locations import public_name
 
 BAND_NAMES = {True: ("B04", "B03", "B02", "B08"), False: ("not reflectance",) * 4}
 
@@ -52,7 +55,7 @@ def export(campaign: Campaign, folder: Path) -> Exported:
         layers.write_labels(chips, labels, draft / LABELS_FILE)
         if model:
             shutil.copyfile(checked_path(campaign, model), draft / "model.ckpt")
-            (draft / "MODEL_CARD.md").write_text(_card(sets, model), encoding="utf-8")
+            (draft / "MODEL_CARD.md").write_text(_card(sets, model, labels), encoding="utf-8")
         require_room(folder.parent)
         if folder.exists():
             folder.rmdir()
@@ -80,7 +83,9 @@ def _write_chip(sets: LabelledSets, label: Label, folder: Path) -> None:
         "label_masks/instance": _instances(label, example)[None],
     }
     for part, bands in rasters.items():
-        _write(folder / part / f"{_name(label)}.tif", bands, chip.grid, names)
+        _write(
+            folder / part / f"{_name(label)}.tif", bands, chip.grid, names, sets.chips.year(chip.id)
+        )
 
 
 def _unsigned(bands: NDArray[np.float32]) -> NDArray[np.uint16]:
@@ -97,13 +102,17 @@ def _instances(label: Label, example: Example) -> NDArray[np.uint32]:
     return np.where(example.truth == UNKNOWN, 0, numbered).astype(np.uint32)
 
 
-def _write(path: Path, bands: NDArray[np.integer], grid: Grid, names: tuple[str, ...]) -> None:
+def _write(
+    path: Path, bands: NDArray[np.integer], grid: Grid, names: tuple[str, ...], year: int | None
+) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     size = grid.size, grid.size, len(bands)
     with rasterio.open(
         path, "w", "GTiff", *size, grid.crs, grid.transform, bands.dtype, compress="deflate"
     ) as raster:
         raster.write(bands)
+        if year:
+            raster.update_tags(YEAR=year)
         if len(bands) == len(names):
             raster.descriptions = names
 
@@ -121,9 +130,21 @@ def _write_index(chips: Chips, labels: list[Label], folder: Path) -> None:
     (folder / f"data_config_{folder.name}.json").write_text(json.dumps(about), encoding="utf-8")
 
 
-def _card(sets: LabelledSets, model: Model) -> str:
+def _card(sets: LabelledSets, model: Model, labels: list[Label]) -> str:
     campaign = sets.chips.campaign
     shown = {(0, "base"), (model.round, model.kind.value)}
     rows = [row for row in evaluate_models(sets).rows if (row.round, row.model) in shown]
     is_foreign_base = model.round == 0 and not model.parents
-    return render_card(campaign.settings, load_model(campaign, model), is_foreign_base, rows)
+    imagery = (_credit(sets.chips, label) for label in labels)
+    base = public_name(campaign.settings.model.base)
+    credits = credits_of(base, imagery, sets.chips.landcover.legend)
+    return render_card(
+        campaign.settings, load_model(campaign, model), is_foreign_base, rows, credits
+    )
+
+
+def _credit(chips: Chips, label: Label) -> str:
+    part = chips.place(label.chip_id).scene.parts[0]
+    if "IMG_DATA" in f"{part.location}{part.member}":
+        return safe.CREDIT
+    return str(chips.reader.dataset(part.location, part.member).tags().get("CREDIT", ""))

@@ -243,10 +243,7 @@ class FinetuneRun:
     def _training_recipe(self) -> dict[str, Any]:
         settings = self.campaign.settings
         others = {"seed": settings.seed, "min_field_area": settings.min_field_area}
-        recipe = self.settings.model_dump(exclude={"crop"}) | others
-        # Named only when set, so that a round trained before they existed is known again.
-        optional = {"crop": self.settings.crop, "minutes": self.minutes}
-        return recipe | {name: value for name, value in optional.items() if value}
+        return self.settings.recipe() | others | ({"minutes": self.minutes} if self.minutes else {})
 
     def _recipe(self, merge: str, scale: float | None) -> str:
         return digest(self._training_recipe(), merge, scale)

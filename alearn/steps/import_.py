@@ -15,6 +15,7 @@ from alearn.campaign.surveying import (
     cut_out,
     edits_only,
     named_by,
+    require_one_year,
     spoken_of,
     withdraw_empty_labels,
 )
@@ -26,6 +27,7 @@ from alearn.states import LabelStatus, Origin
 from alearn.store.tables import Pick
 from alearn.words import chip_list
 from connectors.locations import portable
+from connectors.vectors import read_polygons
 
 log = logging.getLogger(__name__)
 
@@ -37,19 +39,22 @@ class ImportOptions:
     done: Path | None = None
     presence_only: bool = False
     dry_run: bool = False
+    year: int | None = None
 
 
 def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     """A dry run does all that an import does, and is rolled back."""
     chips = Chips(campaign)
     options = _with_files_of_package(options)
-    survey = Survey.read(options.fields, options.unknown, options.presence_only)
+    area = chips.area(scope.latest_picks(campaign.store))
+    survey = Survey.read(options.fields, options.unknown, options.presence_only, area)
     if options.done:
         outlines = _of_finished_chips(chips, survey, options.done)
     elif survey.is_ours:
         outlines = _of_its_own_chips(chips, survey)
     else:
         outlines = _of_waiting_chips(chips, survey)
+    outlines = _of_one_year(chips, survey, outlines, options)
     imported = _label(chips, survey, outlines, bool(options.done), options.dry_run)
     if not options.dry_run:
         campaign.save()
@@ -159,6 +164,22 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
     return {id: found for id, found in outlines.items() if id not in spared}
 
 
+def _of_one_year(
+    chips: Chips, survey: Survey, outlines: dict[int, Outlines], options: ImportOptions
+) -> dict[int, Outlines]:
+    if options.year is None:
+        if not survey.fields.names_chips:
+            require_one_year(chips, survey, outlines, "Say which with --year.")
+        return outlines
+    of_year = {id: found for id, found in outlines.items() if chips.year(id) == options.year}
+    if not of_year:
+        raise LabelError(
+            f"None of the chips that {options.fields} would label is of {options.year}. Check "
+            "--year, or give the imagery its year with `alearn add IMAGERY --year`."
+        )
+    return of_year
+
+
 def _within_package(survey: Survey, picks: list[Pick]) -> list[Pick]:
     """One person's package says nothing of the others' chips."""
     theirs = [pick for pick in picks if survey.speaks_for(pick.chip_id)]
@@ -227,4 +248,5 @@ def _require_fields(chips: Chips, survey: Survey, outlines: dict[int, Outlines])
 
 def _belongs_here(chips: Chips, layer: Layer, sent: Sequence[Pick]) -> bool:
     """Whether a layer that misses the finished chips is still plausibly the right one."""
-    return layer.table.empty or any(layer.near(chips.grid(pick.chip_id)) for pick in sent)
+    is_near = any(layer.near(chips.grid(pick.chip_id)) for pick in sent)
+    return is_near or read_polygons(layer.path, "fields").empty

@@ -12,6 +12,7 @@ from jinja2 import Environment
 
 import configs
 from alearn.campaign.campaign import DATABASE_FILE, SETTINGS_FILE, Campaign
+from alearn.campaign.landcover import ConfiguredLandCover
 from alearn.campaign.lock import LOCK_FILE
 from alearn.campaign.opening import open_campaign, open_other
 from alearn.campaign.retained import BaseImagery
@@ -86,6 +87,8 @@ def _defaults(root: Path, preset: str | None, old: Campaign | None) -> Tables:
     tables["model"] = {"chip_size": settings.model.chip_size}
     paths = settings.landcover.path
     tables["landcover"]["path"] = [portable(locate(path, old.root), root) for path in paths]
+    if settings.zones:
+        tables["general"]["zones"] = portable(old.root / settings.zones, root)
     if instructions := settings.annotation.instructions:
         tables["annotation"]["instructions"] = portable(old.root / instructions, root)
     for table, values in configs.preset(preset).items() if preset else ():
@@ -150,6 +153,7 @@ def _check(settings: Settings) -> None:
 
 def _fill(campaign: Campaign, checkpoint: Checkpoint | None, old: Campaign | None) -> None:
     store = campaign.store
+    ConfiguredLandCover(campaign).warn_of_other_years([campaign.settings.landcover.year])
     store.properties.set("model", campaign.settings.model.model_dump())
     if old:
         added = bring(campaign, old)

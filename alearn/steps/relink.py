@@ -65,7 +65,7 @@ def _by_size_and_name(places: Sequence[Path]) -> dict[str, list[Path]]:
         if not place.exists():
             raise ImageryError(f"{place} does not exist. Check the path.")
         for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
-            if path.suffix.lower() in SUFFIXES:
+            if path.suffix.lower() in (*SUFFIXES, ".zip"):
                 candidates[path.name].append(path.resolve())
                 candidates[str(path.stat().st_size)].append(path.resolve())
     return candidates

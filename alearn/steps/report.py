@@ -1,36 +1,44 @@
 """Gathers what the report shows, and writes it."""
 
+import logging
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from alearn.campaign import scores
+from alearn.campaign.breakdown import break_down
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.evaluation import evaluate_models
 from alearn.campaign.measuring import Subject, counts_of
 from alearn.campaign.models import engine_of, fault_of
-from alearn.campaign.outputs import write_output
+from alearn.campaign.outputs import derived_output
 from alearn.campaign.review import review_round
 from alearn.campaign.sets import LabelledSets
 from alearn.campaign.team import work_by_annotator
+from alearn.chips.zones import Zones
+from alearn.errors import AlearnError
 from alearn.report import gallery
 from alearn.report.page import render_report
 from alearn.report.pool import PoolMap, ScoredPool
 from alearn.report.spreadsheet import as_csv
 from alearn.report.summary import RoundSummary, Summary
-from alearn.results import Evaluation
+from alearn.results import Evaluation, Group
 from alearn.states import RoundState, Split
 from alearn.store.store import Store
+from connectors.errors import VectorError
+
+log = logging.getLogger(__name__)
 
 MAX_POINTS = 20_000
 
 
-def report(campaign: Campaign) -> tuple[Path, Evaluation]:
+def report(campaign: Campaign, zones: Path | None = None) -> tuple[Path, Evaluation]:
     """Write `report.html` and `metrics.csv`. Return the page, and the figures that it shows."""
     sets = LabelledSets(Chips(campaign))
-    evaluation = evaluate_models(sets)
+    evaluation = replace(evaluate_models(sets), breakdown=_breakdown(sets, zones))
     summary = _summary(sets, evaluation)
     exhibits = _exhibits(sets, Split(summary.judged_on)) if summary.judged_on else []
     store = campaign.store
@@ -38,8 +46,22 @@ def report(campaign: Campaign) -> tuple[Path, Evaluation]:
         campaign.settings, summary, _pool_map(store), _scored_pool(store), exhibits
     )
     figures = as_csv(campaign.settings.name, evaluation)
-    write_output(campaign, campaign.root / "metrics.csv", figures)
-    return write_output(campaign, campaign.root / "report.html", page), evaluation
+    for name, text in (("metrics.csv", figures), ("report.html", page)):
+        with derived_output(campaign, campaign.root / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    return campaign.root / "report.html", evaluation
+
+
+def _breakdown(sets: LabelledSets, given: Path | None) -> list[Group]:
+    """A round is reported even if the zones in the settings cannot be used."""
+    path = sets.chips.campaign.zones_file(given)
+    try:
+        return break_down(sets, Zones.read(path) if path else None)
+    except (AlearnError, VectorError) as error:
+        if given or path is None:
+            raise
+        log.warning("The report has no zones. %s", error)
+        return break_down(sets, None)
 
 
 def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:

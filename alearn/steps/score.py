@@ -10,10 +10,10 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.models import checked_path, require_model
 from alearn.campaign.outputs import output
 from alearn.campaign.pool import PoolScorer, require_pool
-from alearn.chips.chip import DEGREES, EQUAL_AREA, transformer
 from alearn.errors import OutputError
 from alearn.results import Scored
 from alearn.states import Split
+from connectors.geometry import DEGREES, EQUAL_AREA, transformer
 from strategies import Pool
 
 

@@ -5,7 +5,6 @@ import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,23 +15,17 @@ from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.candidates import Candidates, gather
 from alearn.campaign.chips import Chips
 from alearn.campaign.models import engine_of
-from alearn.campaign.outputs import output, write_output
-from alearn.campaign.sets import LabelledSets
-from alearn.errors import ExhaustedError, OutputError, RoundError
+from alearn.campaign.outputs import output, require_page, write_output
+from alearn.campaign.sampling import Draw, draw_held_out, record_chances
+from alearn.errors import ExhaustedError, RoundError
 from alearn.evaluation.protocol import Protocol
 from alearn.progress import track
 from alearn.results import SelectedChip, Selection
-from alearn.scoring.blocks import agriculture_share
 from alearn.states import Split
 from alearn.store.tables import Pick, Round
-from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool, shuffled
+from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool
 
 log = logging.getLogger(__name__)
-
-HOLDOUT = 60
-VAL_SHARE = 0.4
-LOOKED_AT_PER_HOLDOUT = 20
-"""How many held-out chips are read, at most, for each that is wanted on farmland."""
 
 ON_SHEET = 60
 
@@ -62,20 +55,21 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
             f"Round {current.number} is still open. Finish it with `alearn finetune`, or give its "
             "unlabelled chips back with `alearn cancel`."
         )
-    if options.sheet and options.sheet.suffix.lower() not in (".html", ".htm"):
-        raise OutputError(f"The contact sheet is a web page. Name it {options.sheet.stem}.html.")
+    if options.sheet:
+        require_page(options.sheet)
     chips = Chips(campaign)
     plan = _without_model(options, plan) if store.models.in_use() is None else plan
     candidates = gather(chips, plan, options.within, options.fast, options.scheduler)
     choices = _choose(chips, candidates, plan)
-    held_out = _held_out(chips, options.holdout, plan.seed)
+    draws = draw_held_out(chips, options.holdout, plan.seed)
+    held_out = [Choice(id, "holdout", None) for draw in draws.values() for id in draw.chosen]
     if options.sheet:
         _write_sheet(chips, choices, held_out, options.sheet)
     choices += held_out
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
     if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates.scoring else None
-        _open(chips, round, choices)
+        _open(chips, round, choices, draws[Split.TEST])
     return Selection(round.number, [_describe(chips, choice) for choice in choices])
 
 
@@ -151,52 +145,7 @@ def _write_sheet(chips: Chips, choices: list[Choice], held_out: list[Choice], pa
     write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices + held_out)))
 
 
-def _held_out(chips: Chips, total: int | None, seed: int) -> list[Choice]:
-    """Held-out chips to label, so that the workspace has up to `total` of them."""
-    sets = LabelledSets(chips)
-    total = _usual_total(chips) if total is None else total
-    waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
-    val = round(total * VAL_SHARE)
-    drawn = {}
-    for split, quota in ((Split.VAL, val), (Split.TEST, total - val)):
-        had = [label.chip_id for label in sets.of(split).labels]
-        had += [id for id in waiting if chips.split(id) is split]
-        drawn[split] = _draw(chips, split, max(quota - len(had), 0), seed)
-        if quota and not had and not drawn[split]:
-            log.warning("The imagery has no %s chips. Add more, or add it with --splits.", split)
-        elif drawn[split]:
-            advice = "Ask for more with --holdout, or add imagery."
-            sets.warn_of_few_blocks(split, had + drawn[split], advice)
-    if drawn[Split.VAL] or drawn[Split.TEST]:
-        log.info(
-            "Also sending %d val and %d test chips, drawn at random. They measure every round "
-            "and are never trained on.",
-            len(drawn[Split.VAL]),
-            len(drawn[Split.TEST]),
-        )
-    return [Choice(id, "holdout", None) for ids in drawn.values() for id in ids]
-
-
-def _usual_total(chips: Chips) -> int:
-    """Held-out chips go with the first round, and again if a cancel has just given some back."""
-    picks = [pick for pick, _ in chips.store.rounds.picks()]
-    if all(pick.released for pick in picks):
-        return HOLDOUT
-    held_out = [pick for pick in picks if pick.strategy == "holdout"]
-    given_back = sum(pick.released and pick.round == picks[-1].round for pick in held_out)
-    return given_back + sum(not pick.released for pick in held_out) if given_back else 0
-
-
-def _draw(chips: Chips, split: Split, n: int, seed: int) -> list[int]:
-    ids = chips.available(split)
-    candidates = chips.usable(map(int, ids[shuffled(ids, seed)]), landcover=True)
-    looked_at = islice(candidates, n * LOOKED_AT_PER_HOLDOUT if chips.landcover.map else n)
-    shares = {chip.id: agriculture_share(chip) for chip in looked_at}
-    measures = {"agriculture": np.array(list(shares.values()), np.float64)}
-    return strategies.draw_holdout(Pool(np.array(list(shares), np.int64), measures), n, seed)
-
-
-def _open(chips: Chips, round: Round, choices: list[Choice]) -> None:
+def _open(chips: Chips, round: Round, choices: list[Choice], test: Draw) -> None:
     campaign = chips.campaign
     picks = [
         Pick(round=round.number, chip_id=c.id, rank=rank, strategy=c.strategy, score=c.score)
@@ -205,6 +154,7 @@ def _open(chips: Chips, round: Round, choices: list[Choice]) -> None:
     with output(campaign, campaign.round_folder(round.number) / SELECTION_FILE) as scratch:
         layers.write_selection(chips, picks, {round.number: round.key}, scratch)
     campaign.store.rounds.add(round, picks)
+    record_chances(chips, test, round.key)
     campaign.save()
 
 

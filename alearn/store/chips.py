@@ -15,8 +15,9 @@ ROWS_AT_ONCE = 50_000
 
 
 class ChipRows(Queries):
-    def count(self) -> int:
-        return self._session.exec(select(func.count()).select_from(ChipRow)).one()
+    def count(self, split: Split | None = None) -> int:
+        query = select(func.count()).select_from(ChipRow)
+        return self._session.exec(query.where(ChipRow.split == split) if split else query).one()
 
     def last_id(self) -> int:
         return self._session.exec(select(func.max(ChipRow.id))).one() or 0
@@ -91,6 +92,13 @@ class ChipRows(Queries):
 
     def set_split(self, ids: Iterable[int], split: Split) -> None:
         self._update(among(ChipRow.id, ids), split=split)
+
+    def with_chance(self) -> list[int]:
+        """The test chips that have been drawn."""
+        return list(self._session.exec(select(ChipRow.id).where(col(ChipRow.chance).is_not(None))))
+
+    def set_chance(self, ids: Iterable[int], chance: float) -> None:
+        self._update(among(ChipRow.id, ids), chance=chance)
 
     def _update(self, chosen: Any, **values: object) -> None:
         statement = update(ChipRow).where(chosen).values(**values)

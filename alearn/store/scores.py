@@ -40,8 +40,9 @@ class Metrics(Queries):
     def of_model(self, digest: str) -> list[Metric]:
         return list(self._session.exec(select(Metric).where(Metric.model_digest == digest)))
 
-    def put(self, metric: Metric) -> None:
-        self._session.merge(metric)
+    def put(self, metrics: Iterable[Metric]) -> None:
+        for metric in metrics:
+            self._session.merge(metric)
 
     def forget(self, source_id: int) -> None:
         chips = select(ChipRow.id).where(ChipRow.source_id == source_id)

@@ -65,7 +65,10 @@ class Store:
         region = select(ChipRow.id).join(Source).where(~col(Source.retain))
         labels = select(Label.id).where(col(Label.chip_id).in_(region))
         session.exec(delete(Recall))
-        session.exec(update(ChipRow).where(col(ChipRow.id).in_(region)).values(label_id=None))
+        session.exec(
+            update(ChipRow).where(col(ChipRow.id).in_(region)).values(label_id=None, chance=None)
+        )
+        session.exec(update(Source).values(cohort=None))
         session.exec(delete(LabelDecision).where(col(LabelDecision.label_id).in_(labels)))
         session.exec(delete(Label).where(col(Label.chip_id).in_(region)))
         first_trained = 0 if self.models.base_round() else 1

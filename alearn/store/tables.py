@@ -46,13 +46,15 @@ class Property(SQLModel, table=True):
 class File(TypedDict):
     """Bands of a file. A path inside the workspace is relative to it, so that it can be moved.
 
-    `stamp` changes when the file is written, and `sample` when its content does.
+    `stamp` changes when the file is written, and `sample` when its content does. A zip file's
+    `member` holds the bands.
     """
 
     path: str
     bands: list[int]
     stamp: str
     sample: str
+    member: NotRequired[str]
 
 
 class Source(SQLModel, table=True):
@@ -69,6 +71,10 @@ class Source(SQLModel, table=True):
     width: int
     height: int
     retain: bool
+    nodata: float | None = None
+    year: int | None = None
+    cohort: str | None = None
+    """Shared by the scenes that have been in the same draws of test chips, once there is one."""
 
 
 class ChipRow(SQLModel, table=True):
@@ -86,6 +92,8 @@ class ChipRow(SQLModel, table=True):
     aside: Aside | None = _enum(Aside, default=None)
     label_id: int | None = Field(default=None, index=True)
     """The revision that counts, as `labels.history.decide` last ruled."""
+    chance: float | None = None
+    """That a test chip had of being drawn for labelling, its block's included, if that is known."""
 
 
 class Scoring(SQLModel, table=True):
@@ -262,6 +270,8 @@ class Metric(SQLModel, table=True):
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
     basis: str
     counts: list[int] = Field(sa_type=JSON)
+    by_size: list[list[int]] = Field(sa_type=JSON)
+    """The matched, false and missed objects of each class of size."""
 
 
 class Output(SQLModel, table=True):

@@ -101,7 +101,7 @@ class Trainer:
 
     def step(self, images: Tensor, truth: Tensor) -> Tensor:
         with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
-            logits = self._network(images.to(self._device, memory_format=torch.channels_last))
+            logits = self._network(images.to(self._device, memory_format=self._engine.layout))
         loss = total_loss(logits.float(), truth.to(self._device), self._batches.settings)
         self._optimizer.zero_grad()
         torch.autograd.backward(self._scaler.scale(loss))

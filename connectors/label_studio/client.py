@@ -1,22 +1,29 @@
 """A Label Studio server, through its SDK, and through plain HTTP where the SDK has no method.
 
-Nothing is retried here. A request that timed out may still have been carried out, so callers
-look at what the server holds before they send anything again.
+Only what the server has refused is sent again here. A request that timed out may still have been
+carried out, so callers look at what the server holds before they repeat it.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import ssl
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
+from label_studio_sdk.core.parse_error import ParsingError
+from pydantic import ValidationError
 
-from connectors.errors import LabelStudioError, ProjectGoneError
+from connectors.errors import LabelStudioError, ProjectGoneError, TooLargeError
 from connectors.label_studio.address import Address
 from connectors.label_studio.tasks import Json, Task, TaskState, parse_task
+from connectors.label_studio.transport import PatientClient
+
+Item = TypeVar("Item")
 
 TIMEOUT = 120.0
 TASKS_PER_PAGE = 100
@@ -30,13 +37,10 @@ UPLOAD_CONFIG = "<View></View>"
 class Client:
     def __init__(self, address: Address, timeout: float | None = None) -> None:
         self.url = address.url
+        self._sub_path = urlsplit(self.url).path
         timeout = timeout or TIMEOUT
         with self._explained():
-            self._http = httpx.Client(
-                base_url=self.url,
-                timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-                follow_redirects=True,
-            )
+            self._http = PatientClient(self.url, timeout)
             self._sdk = LabelStudio(  # type: ignore[no-untyped-call]
                 base_url=self.url,
                 api_key=address.token,
@@ -126,22 +130,29 @@ class Client:
             files = self._request("GET", f"/api/projects/{project}/file-uploads", all="true").json()
         # The server stores a file as upload/PROJECT/<8 hex digits>-NAME.
         stored = ("upload/" + file["file"].partition("upload/")[2] for file in files)
-        return {path.partition("-")[2]: f"/data/{path}" for path in stored}
+        return {path.partition("-")[2]: f"{self._sub_path}/data/{path}" for path in stored}
 
     def upload(self, project: int, pictures: Mapping[str, bytes]) -> None:
         """At most 100 files, each under a form field of its own, or only one would be kept."""
-        files = {name: (name, content) for name, content in pictures.items()}
-        with self._explained(project):
-            path = f"/api/projects/{project}/import"
-            self._request("POST", path, files=files, commit_to_project="false")
+
+        def send(names: Sequence[str]) -> None:
+            files = {name: (name, pictures[name]) for name in names}
+            with self._explained(project):
+                path = f"/api/projects/{project}/import"
+                self._request("POST", path, files=files, commit_to_project="false")
+
+        self._in_parts(send, list(pictures))
 
     def check_image(self, url: str) -> None:
         with self._explained():
-            self._request("GET", url)
+            self._request("GET", url.removeprefix(self._sub_path))
 
     def add_tasks(self, project: int, tasks: Sequence[Json]) -> None:
-        with self._explained(project):
-            self._sdk.projects.import_tasks(id=project, request=tasks)  # type: ignore[arg-type]
+        def send(some: Sequence[Json]) -> None:
+            with self._explained(project):
+                self._sdk.projects.import_tasks(id=project, request=some)  # type: ignore[arg-type]
+
+        self._in_parts(send, tasks)
 
     def set_overlap(self, task: int, annotators: int) -> None:
         with self._explained():
@@ -195,14 +206,32 @@ class Client:
         return [backend["id"] for backend in backends if backend["title"] == title]
 
     def _pages(self, project: int, size: int, **query: str) -> Iterator[Json]:
+        """A server may give fewer to a page than it is asked for."""
+        seen = 0
         for page in count(1):
             with self._explained(project):
                 answer = self._request(
                     "GET", "/api/tasks/", project=project, page=page, page_size=size, **query
                 ).json()
             yield from answer["tasks"]
-            if page * size >= answer["total"]:
+            seen += len(answer["tasks"])
+            if seen >= answer["total"]:
                 return
+            if not answer["tasks"]:
+                raise LabelStudioError(
+                    f"Label Studio at {self.url} lists only {seen} of its {answer['total']} tasks. "
+                    "If some were deleted just now, try again."
+                )
+
+    def _in_parts(self, send: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> None:
+        """At once, or in halves if that is too much for the server."""
+        try:
+            send(items)
+        except TooLargeError:
+            if len(items) == 1:
+                raise
+            self._in_parts(send, items[: len(items) // 2])
+            self._in_parts(send, items[len(items) // 2 :])
 
     def _request(
         self, method: str, path: str, body: Any = None, files: Any = None, **query: Any
@@ -221,12 +250,17 @@ class Client:
             yield
         except ApiError as error:
             raise self._refusal(error, project) from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, ssl.SSLError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise LabelStudioError(
+                    f"The certificate of {self.url} is not trusted here ({error}). If your "
+                    "organisation has its own authority, set SSL_CERT_FILE to its .pem file."
+                ) from None
             raise LabelStudioError(
                 f"Label Studio at {self.url} does not answer ({error or type(error).__name__}). "
                 "Start it (`alearn studio`) or correct LABEL_STUDIO_URL, then try again."
             ) from None
-        except json.JSONDecodeError:
+        except (json.JSONDecodeError, ParsingError, ValidationError):
             raise self._not_label_studio() from None
 
     def _refusal(self, error: ApiError, project: int | None) -> LabelStudioError:
@@ -241,6 +275,16 @@ class Client:
             return LabelStudioError(
                 f"{server} refused the token: it is wrong, cut short or revoked. Copy it again "
                 "from Account & Settings into LABEL_STUDIO_API_KEY."
+            )
+        if status == 413:
+            return TooLargeError(
+                f"{server} refuses even one picture or task as too large. Have its limit raised to "
+                "a few MB (in nginx, client_max_body_size), then run `alearn push`."
+            )
+        if status == 429:
+            return LabelStudioError(
+                f"{server} keeps asking for fewer requests. Wait some minutes and try again; what "
+                "was sent is kept."
             )
         if status == 404 and project is not None:
             return ProjectGoneError(f"{server} has no project {project}. `alearn push` remakes it.")

@@ -34,6 +34,7 @@ from connectors.label_studio.address import (
 log = logging.getLogger(__name__)
 
 VERSION = "1.23.2"
+NEWEST_PYTHON = (3, 13)
 PROGRAM = "ALEARN_LABEL_STUDIO"
 """Names a `label-studio` program to run, in place of installing one."""
 
@@ -57,6 +58,7 @@ QUIET = {
     # The server fetches its tips from GitHub, with no switch. A proxy address without a host
     # makes that request fail before it opens a socket.
     "https_proxy": "http://",
+    "no_proxy": "127.0.0.1,localhost",  # for the outlines that it asks of this machine
 }
 
 
@@ -147,6 +149,7 @@ def _installed() -> str:
     scripts = environment / ("Scripts" if sys.platform == "win32" else "bin")
     finished = environment / "installed"
     if not finished.exists():
+        python = suitable_python()
         log.info(
             "Installing Label Studio %s in an environment of its own, %s. This downloads about "
             "1 GB and takes a few minutes, once.",
@@ -154,7 +157,7 @@ def _installed() -> str:
             environment,
         )
         for command in (
-            [sys.executable, "-m", "venv", "--clear", str(environment)],
+            [python, "-m", "venv", "--clear", str(environment)],
             [str(scripts / "python"), "-m", "pip", "install", f"label-studio=={VERSION}"],
         ):
             done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -166,6 +169,24 @@ def _installed() -> str:
                 )
         finished.touch()
     return str(scripts / "label-studio")
+
+
+def suitable_python() -> str:
+    """This interpreter if the server installs on it, or else one on the PATH on which it does."""
+    if sys.version_info[:2] <= NEWEST_PYTHON:
+        return sys.executable
+    for minor in range(NEWEST_PYTHON[1], 9, -1):
+        for command in ([f"python3.{minor}"], ["py", f"-3.{minor}"]):  # the second is Windows'
+            if shutil.which(command[0]):
+                asked = [*command, "-c", "import sys; print(sys.executable)"]
+                done = subprocess.run(asked, capture_output=True, text=True, check=False)
+                if not done.returncode:
+                    return done.stdout.strip()
+    raise LabelStudioError(
+        f"Label Studio {VERSION} cannot be installed on this Python, and needs 3.10 to "
+        f"3.{NEWEST_PYTHON[1]}. Install one beside it, as with `uv python install "
+        f"3.{NEWEST_PYTHON[1]}`, and try again; or set {PROGRAM} to a `label-studio` program."
+    )
 
 
 def _login(folder: Path, url: str) -> dict[str, str]:
@@ -223,7 +244,8 @@ def _await_health(server: Server) -> None:
     deadline = time.monotonic() + START_SECONDS
     while server.process.poll() is None and time.monotonic() < deadline:
         try:
-            httpx.get(f"{server.address.url}/health", follow_redirects=True).raise_for_status()
+            health = f"{server.address.url}/health"
+            httpx.get(health, follow_redirects=True, trust_env=False).raise_for_status()
         except httpx.HTTPError:
             time.sleep(0.5)
         else:

@@ -1,5 +1,6 @@
 """Tasks as Label Studio takes them in, and as it gives them back."""
 
+import cmath
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,10 @@ MAX_COORDINATE = 1e6
 
 PROMPTS = ("click", "box")
 """The editor's tools that ask for an outline."""
+
+LABELS = ("field", "not_field", "unsure", "join", "cut")
+DRAWN = ("polygon", "rectangle", "ellipse", "brush", "bitmask", "keypoint", "vector", "magicwand")
+"""How the types of the regions that any tool draws on an image begin."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ class Annotation:
     """One person's submitted answer. A skip has no regions, whatever was on the screen.
 
     Neither has one with a `problem`, which says why it cannot be read. One that `has_prompts`
-    was submitted with a proposed outline neither accepted nor refused.
+    was submitted with a proposed outline neither accepted nor refused. `ignored` names what else
+    was drawn, and cannot be used.
     """
 
     id: int
@@ -66,6 +72,7 @@ class Annotation:
     raw: Json
     problem: str | None = None
     has_prompts: bool = False
+    ignored: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -121,12 +128,8 @@ def to_results(
 
 
 def to_regions(results: list[Json], picture: Picture) -> list[Region]:
-    """The rings that were drawn as labels. A preview's, and another tool's, are not."""
-    return [
-        _region(result, picture)
-        for result in results
-        if result.get("type") == "polygonlabels" and result.get("from_name", "fields") == "fields"
-    ]
+    """The rings with one of our labels, from any tool that draws an area. A preview's are not."""
+    return [_region(result, picture) for result in _drawn(results) if _is_usable(result)]
 
 
 def read_export(path: Path) -> list[Task]:
@@ -188,6 +191,7 @@ def parse_annotation(raw: Json) -> Annotation:
         raw={key: value for key, value in raw.items() if key != "prediction"},
         problem=problem,
         has_prompts=not problem and any(part.get("from_name") in PROMPTS for part in results),
+        ignored=frozenset(() if problem else _ignored(results)),
     )
 
 
@@ -211,9 +215,54 @@ def _time(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _drawn(results: list[Json]) -> list[Json]:
+    """Each with its labels. A tool without any gets them in a result of the same id."""
+    labels = {
+        part.get("id"): part["value"]["labels"] for part in results if part.get("type") == "labels"
+    }
+    return [
+        part | {"labels": part["value"].get(part["type"]) or labels.get(part.get("id")) or []}
+        for part in results
+        if str(part.get("type")).startswith(DRAWN)
+        if part.get("from_name") not in (*PROMPTS, "preview")
+    ]
+
+
+def _label(result: Json) -> str:
+    """The editor lets a label be toggled off. A ring of our tool is then still a field."""
+    is_ours = result.get("from_name", "fields") == "fields"
+    return str((result["labels"] or ["field" if is_ours else ""])[0]).strip().lower()
+
+
+def _is_usable(result: Json) -> bool:
+    return result["type"].startswith(DRAWN[:3]) and _label(result) in LABELS
+
+
+def _ignored(results: list[Json]) -> list[str]:
+    return [
+        f"{result['type'].removesuffix('labels')} {_label(result) or 'without a label'}"
+        for result in _drawn(results)
+        if not _is_usable(result)
+    ]
+
+
 def _region(result: Json, picture: Picture) -> Region:
+    points = [[picture.to_chip(float(x)), picture.to_chip(float(y))] for x, y in _ring(result)]
+    return Region(result.get("id", ""), _label(result), points)
+
+
+def _ring(result: Json) -> list[list[float]]:
+    """A rectangle turns about its first corner, and an ellipse about its centre."""
     value = result["value"]
-    # The editor lets a label be toggled off. The ring was drawn all the same, as a field.
-    label = (value.get("polygonlabels") or ["field"])[0]
-    points = [[picture.to_chip(float(x)), picture.to_chip(float(y))] for x, y in value["points"]]
-    return Region(result.get("id", ""), label, points)
+    if result["type"].startswith("polygon"):
+        return list(value["points"])
+    if result["type"].startswith("rectangle"):
+        width = value["width"]
+        height = value["height"]
+        offsets = [0j, complex(width, 0), complex(width, height), complex(0, height)]
+    else:
+        around = (cmath.rect(1, math.tau * step / 48) for step in range(48))
+        offsets = [complex(at.real * value["radiusX"], at.imag * value["radiusY"]) for at in around]
+    turn = cmath.rect(1, math.radians(value.get("rotation") or 0))
+    placed = (complex(value["x"], value["y"]) + offset * turn for offset in offsets)
+    return [[point.real, point.imag] for point in placed]

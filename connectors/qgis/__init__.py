@@ -1,4 +1,4 @@
-"""A QGIS project that opens ready for tracing."""
+"""A QGIS project that opens ready for tracing, and styles for layers of fields."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,9 +33,32 @@ class Project:
     bookmarks: Sequence[Bookmark]
 
     def xml(self) -> str:
-        environment = Environment(
-            autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-        )
-        environment.filters["wkt"] = lambda crs: CRS(crs).to_wkt()
-        template = (files(__name__) / "project.qgs.jinja").read_text("utf-8")
-        return environment.from_string(template).render(vars(self))
+        return _render("project.qgs.jinja", vars(self))
+
+
+class Rule(NamedTuple):
+    """`condition` is an expression with {} for the column, or ELSE."""
+
+    label: str
+    condition: str
+    colour: tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Style:
+    """Colours by one column. QGIS takes it up from a .qml file with its layer's name."""
+
+    column: str
+    rules: Sequence[Rule]
+
+    def xml(self, renamed: Mapping[str, str]) -> str:
+        column = renamed.get(self.column, self.column)
+        return _render("style.qml.jinja", {"column": f'"{column}"', "rules": self.rules})
+
+
+def _render(name: str, values: Mapping[str, object]) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["wkt"] = lambda crs: CRS(crs).to_wkt()
+    return environment.from_string((files(__name__) / name).read_text("utf-8")).render(values)

@@ -8,12 +8,12 @@ from alearn import AlearnError
 from alearn.chips import splits
 from alearn.chips.chip import UNKNOWN, Grid
 from alearn.chips.reader import ChipReader
-from alearn.chips.scenes import open_scene
 from alearn.states import Split
 from tests.helpers import (
     contents,
     ground,
     noise,
+    open_scene,
     query,
     sets_of,
     shifted,
@@ -46,7 +46,7 @@ def test_rule_3_what_counts_as_missing(tmp_path, nodata):
     pixels[5, 0, 0], pixels[4:, 0, 1], pixels[2, 0, 2], pixels[2, 0, 3] = np.nan, 0, 0, -9999
     scene = open_scene(write_raster(tmp_path / "s.tif", pixels, nodata=nodata))
     chip = ChipReader(32).chip(1, scene, 0, 0)
-    assert chip.valid[0, :5].tolist() == [False, False, True, nodata != -9999, True]
+    assert chip.valid[0, :5].tolist() == [False, False, True, False, True]
     assert np.isfinite(chip.window_b).all()
 
 

@@ -1,4 +1,5 @@
 import os
+from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
@@ -52,6 +53,33 @@ def test_rule_6_loading_runs_no_code(tmp_path):
     with pytest.raises(AlearnError, match="would run code"):
         checkpoint.load(tmp_path / "trap.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+class Settings(dict):
+    """As Lightning's AttributeDict."""
+
+
+class Stages(list):
+    pass
+
+
+class Loud:
+    def __reduce__(self):
+        return print, ("code ran",)
+
+
+def test_rule_6_weights_are_taken_from_beside_classes_that_are_not_known(base, tmp_path, capsys):
+    def spoil(content):
+        extras = {
+            "loss": torch.nn.CrossEntropyLoss(torch.ones(3)),
+            "root": tmp_path,
+            "rate": np.float64(1),
+        }
+        content["hyper_parameters"] = Settings(content["hyper_parameters"] | extras)
+        content["callbacks"] = [Namespace(best=np.ones(2)), Loud(), Stages([1, 2])]
+
+    assert checkpoint.load(altered(base, tmp_path, spoil)).digest == checkpoint.load(base).digest
+    assert not capsys.readouterr().out
 
 
 def test_rule_6_our_checkpoints_have_what_ftw_requires(base):

@@ -7,11 +7,14 @@ import distributed
 import numpy as np
 import pytest
 
-from alearn import AlearnError, Workspace
-from alearn.campaign import scores
-from alearn.scoring import cluster
+from alearn import AlearnError, Workspace, cluster
+from alearn.campaign import mapper, scores
+from alearn.mapping import blocks
+from tests.alearn.test_mapping import mapped
 from tests.alearn.test_scoring import table
 from tests.servers import free_port
+
+pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +32,9 @@ def test_a_worker_that_cannot_see_the_imagery(empty, land, workers, tmp_path, mo
         empty.score(scheduler=workers.scheduler_address)
 
 
-@pytest.mark.parametrize("kill", [False, True])
-def test_a_cluster_gives_the_scores_of_one_process(workspace, workers, tmp_path, monkeypatch, kill):
+def test_a_cluster_gives_the_scores_of_one_process(workspace, workers, tmp_path, monkeypatch):
     expected = table(Workspace(shutil.copytree(workspace.root, tmp_path / "twin")))
-    save, victims = scores.save, [next(iter(workers.workers.values())).pid] * kill
+    save, victims = scores.save, [next(iter(workers.workers.values())).pid]
 
     def save_and_kill(*arguments):
         if victims:
@@ -43,6 +45,20 @@ def test_a_cluster_gives_the_scores_of_one_process(workspace, workers, tmp_path,
     found = table(workspace, scheduler=workers.scheduler_address)
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert not victims
+
+
+def test_a_cluster_gives_the_map_of_one_process_though_a_worker_dies(
+    workspace, workers, monkeypatch
+):
+    expected = mapped(workspace, tile_size=64)
+    monkeypatch.setattr(blocks, "SIDE", 64)
+    atomic, victims = mapper.atomic, [next(iter(workers.workers.values())).pid]
+    monkeypatch.setattr(
+        mapper, "atomic", lambda path: (victims and os.kill(victims.pop(), 9)) or atomic(path)
+    )
+    found = mapped(workspace, tile_size=64, scheduler=workers.scheduler_address)
+    assert (len(found), victims) == (len(expected), [])
+    assert found.geom_equals(expected).all()
 
 
 def test_no_scheduler(workspace, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 import shapely
 
 from alearn import AlearnError
+from tests import exports as written
 from tests.helpers import contents, labels_of, query
 
 CHIP_AREA = 320**2
@@ -111,3 +112,45 @@ def test_another_projects_export_is_refused(workspace, pull, exports, tmp_path):
     with pytest.raises(AlearnError, match=r"other\.json is an export of project 18"):
         workspace.pull(tmp_path / "other.json")
     assert contents(workspace) == before
+
+
+def drawn_with(tool, label, **value):
+    return {
+        "id": tool,
+        "from_name": "extra",
+        "type": tool,
+        "value": value | ({tool: [label]} if label else {}),
+    }
+
+
+@pytest.mark.parametrize(
+    ("results", "percent", "flag"),
+    [
+        (
+            [drawn_with("rectanglelabels", "field", x=60, y=30, width=40, height=20, rotation=45)],
+            8,
+            None,
+        ),
+        ([drawn_with("ellipselabels", "Field", x=70, y=70, radiusX=20, radiusY=10)], 6.27, None),
+        (
+            [
+                drawn_with("rectangle", None, x=50, y=50, width=20, height=20),
+                drawn_with("labels", "field") | {"id": "rectangle"},
+            ],
+            4,
+            None,
+        ),
+        (
+            [drawn_with("rectanglelabels", "building", x=50, y=50, width=20, height=20)],
+            0,
+            "rectangle building",
+        ),
+        ([drawn_with("brushlabels", "field", rle=[1, 2])], 0, "brush field"),
+    ],
+)
+def test_regions_of_a_teams_own_tools_are_kept_or_flagged(workspace, results, percent, flag):
+    (chip,) = workspace.select("random-agriculture", 1, holdout=0).chips
+    made = written.annotation(1, written.square(20), *results, lead_time=90)
+    flags = written.pull(workspace, {chip.id: [made]}).flags
+    assert labels_of(workspace).area.sum() / CHIP_AREA * 100 == pytest.approx(4 + percent, abs=0.2)
+    assert [found.reason.rpartition(": ")[2] for found in flags] == ([flag] if flag else [])

@@ -10,9 +10,8 @@ from affine import Affine
 
 from alearn import AlearnError, Workspace
 from alearn.chips.reader import ChipReader
-from alearn.chips.scenes import open_scene
 from alearn.settings import Settings
-from tests.helpers import TRANSFORM, edit_settings, noise, write_raster
+from tests.helpers import TRANSFORM, edit_settings, noise, open_scene, write_raster
 
 CLEAN, RGBN = noise(), ["B04", "B03", "B02", "B08"]
 

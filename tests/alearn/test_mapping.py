@@ -12,7 +12,6 @@ import shapely
 from affine import Affine
 
 from alearn import AlearnError
-from alearn.chips.scenes import open_scene
 from alearn.mapping import blending, fields
 from alearn.mapping.mosaic import mosaics
 from alearn.model.engine import Engine
@@ -24,6 +23,7 @@ from tests.helpers import (
     drawing,
     mask_to_a_crop_that_nobody_grows,
     noise,
+    open_scene,
     pixels_of,
     shifted,
     write_raster,
@@ -74,7 +74,9 @@ def test_tiles_overlap_by_a_quarter_and_fade_into_each_other(tmp_path):
     pixels = np.full((8, 56, 56), 300, "uint16")
     pixels[0, 32:] = 700  # so the upper tiles say 300, and the lower ones 600
     (scene,) = mosaics([open_scene(write_raster(tmp_path / "s.tif", pixels))])
-    logits = np.concatenate([s.logits for s in blending.strips(scene, TileMean(), 32)], axis=1)
+    logits = np.concatenate(
+        [s.logits for s in blending.strips(scene, scene.window, TileMean(), 32)], axis=1
+    )
     column = logits[0, :, 0]
     assert logits.shape == (3, 56, 56)
     assert (column[:24], column[32:]) == (pytest.approx(300), pytest.approx(600))
@@ -190,7 +192,7 @@ def test_a_killed_run_leaves_no_output(workspace, tmp_path):
     assert processes.run(workspace, "predict", "--out", out, before=die_while_writing)[0] < 0
     assert not out.exists()
     workspace.predict(out=out)
-    assert list(out.parent.iterdir()) == [out]
+    assert sorted(out.parent.iterdir()) == [out, out.with_suffix(".qml")]
 
 
 def map_meanwhile(workspace, out):
@@ -209,7 +211,7 @@ def test_two_runs_at_once_both_work(workspace, tmp_path, monkeypatch):
     out = tmp_path / "maps/f.parquet"
     monkeypatch.setattr(fiboa, "write", map_meanwhile(workspace, out))
     assert workspace.predict(out=out).fields == len(gpd.read_parquet(out)) > 0
-    assert list(out.parent.iterdir()) == [out]
+    assert sorted(out.parent.iterdir()) == [out, out.with_suffix(".qml")]
 
 
 def test_change_finds_a_lost_field_and_nothing_in_noise(workspace, land, tmp_path):
@@ -232,5 +234,5 @@ def test_change_finds_a_lost_field_and_nothing_in_noise(workspace, land, tmp_pat
     assert len(touched := gpd.read_file(result.layer)) == touched.intersects(area).sum() > 0
     with pytest.raises(AlearnError, match="different grids"):
         workspace.change(
-            land.imagery, write_raster(later, pixels, shifted(1)), out=tmp_path / "x.tif"
+            land.imagery, write_raster(later, pixels, shifted(0.5)), out=tmp_path / "x.tif"
         )

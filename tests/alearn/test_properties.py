@@ -7,11 +7,12 @@ import torch
 from affine import Affine
 from scipy import ndimage
 
-from alearn.chips.chip import EQUAL_AREA, Grid, reproject
+from alearn.chips.chip import Grid
 from alearn.evaluation.counts import count
 from alearn.labels.editing import resolve, to_regions
 from alearn.labels.masks import to_mask
 from alearn.labels.outlines import Outlines
+from connectors.geometry import EQUAL_AREA, reproject
 from merging import merge
 from tests.helpers import grid
 

@@ -6,7 +6,12 @@ import torch
 
 from alearn.chips.chip import Example
 from alearn.evaluation.protocol import Protocol
-from alearn.evaluation.robustness import sensitivities, translation_consistency
+from alearn.evaluation.robustness import (
+    gains_with_offset,
+    offset_advice,
+    sensitivities,
+    translation_consistency,
+)
 from alearn.model.deployed import Deployed
 from alearn.model.preprocessing import Preprocessing
 from alearn.model.torch_engine import TorchEngine
@@ -59,3 +64,14 @@ def test_order_divisor_and_scale():
     assert {name: each["pixel_iou"] for name, each in changes.items()} == pytest.approx(
         {"window_order": 1, "preprocessing": 0.5, "scale": (0 + 1 / 16) / 2}
     )
+
+
+@pytest.mark.parametrize(
+    ("threshold", "gain", "advice"), [(1.3, 1, "--offset -1000"), (0.2, -0.5, "clearly worse")]
+)
+def test_the_offset_that_suits_a_model(threshold, gain, advice):
+    gains = gains_with_offset(
+        engine(lambda images: images[:, 0] > threshold), examples() * 5, Protocol(0)
+    )
+    assert gains["pixel_iou"].value == gain
+    assert advice in offset_advice(gains["quality"])

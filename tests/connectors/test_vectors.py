@@ -1,13 +1,16 @@
 import json
 import shutil
+import zipfile
 
 import geopandas as gpd
+import numpy as np
 import pytest
 import shapely
 
 from alearn.labels.surveys import Layer
 from connectors.errors import VectorError
-from connectors.vectors import read_polygons, write_layers
+from connectors.geometry import repaired
+from connectors.vectors import Area, read_polygons, write_layers
 from tests.helpers import CRS, grid, ground, write_layer
 
 
@@ -71,6 +74,63 @@ def test_untidy_layers_give_the_labels_of_a_clean_one(tmp_path, form):
     assert sorted(field.bounds for field in shapely.set_precision(found, 0.1)) == sorted(
         field.bounds for field in (one, two, three)
     )
+
+
+def test_the_one_layer_of_polygons_is_found_deep_in_an_archive(tmp_path):
+    field = ground(0, 0, 4, 4)
+    write_layer(tmp_path / "farm.shp", [field])
+    write_layer(tmp_path / "gates.geojson", [field.centroid, field.boundary])
+    with zipfile.ZipFile(tmp_path / "f.zip", "w") as archive:
+        for file in set(tmp_path.iterdir()) - {tmp_path / "f.zip"}:
+            archive.write(file, f"Área/2024/{file.name}")
+            archive.writestr(f"__MACOSX/Área/2024/._{file.name}", "junk")
+    assert read_polygons(tmp_path / "f.zip", "fields").area.tolist() == [1600]
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".geojson", ".fgb", ".shp", ".parquet"])
+def test_only_the_columns_and_the_area_that_are_needed_are_read(tmp_path, suffix):
+    frame = gpd.GeoDataFrame(
+        {"SPLIT": ["val", "test"], "owner": 1},
+        geometry=[ground(0, 0, 4, 4), ground(50, 0, 54, 4)],
+        crs=CRS,
+    )
+    write_layers(tmp_path / f"f{suffix}", {"f": frame.to_crs(4326)})
+    area = Area({CRS: [ground(53, 3, 60, 9), ground(-20, -20, -9, -9)]})
+    found = read_polygons(tmp_path / f"f{suffix}", columns=["split", "year"], area=area)
+    assert found.drop(columns="geometry").to_dict("list") == {"split": ["test"]}
+
+
+def test_attributes_and_second_geometries_do_not_get_in_the_way(tmp_path):
+    field = ground(0, 0, 4, 4)
+    frame = gpd.GeoDataFrame(
+        {"geometry": "square", "Split": "x", "split": "val", "shape": [field]},
+        geometry="shape",
+        crs=CRS,
+    )
+    frame.insert(0, "around", frame.buffer(50))
+    frame.to_parquet(tmp_path / "f.parquet")
+    for area in (None, Area({CRS: [field]})):
+        found = read_polygons(tmp_path / "f.parquet", columns=["split"], area=area)
+        assert (found.area.tolist(), found["split"].tolist()) == ([1600], ["val"])
+
+
+def test_text_in_a_wrong_encoding_matters_only_where_it_is_needed(tmp_path):
+    frame = gpd.GeoDataFrame({"name": ["São Desidério"]}, geometry=[ground(0, 0, 4, 4)], crs=CRS)
+    frame.to_file(tmp_path / "f.shp", encoding="latin1")
+    (tmp_path / "f.cpg").write_text("UTF-8")
+    assert len(read_polygons(tmp_path / "f.shp")) == 1
+    with pytest.raises(VectorError, match=r"right one in its \.cpg"):
+        read_polygons(tmp_path / "f.shp", columns=["name"])
+
+
+def test_a_scribble_is_what_it_encloses_and_a_long_ring_with_one_loop_is_mended_exactly(caplog):
+    circle = shapely.get_coordinates(shapely.Point(0, 0).buffer(100, 250))[:-1]
+    looped = shapely.Polygon(circle[[0, 2, 1, *range(3, 1000)]])
+    assert repaired(looped).equals(shapely.make_valid(looped, method="structure"))
+    assert not caplog.text
+    scribble = repaired(shapely.Polygon(np.random.default_rng(0).permutation(circle)))
+    assert (scribble.is_valid, scribble.area) == (True, pytest.approx(looped.area, rel=0.03))
+    assert "crosses itself" in caplog.text
 
 
 def typed_geojson(path, *rings):

@@ -1,0 +1,61 @@
+"""Chooses the imagery of one year."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
+import shapely
+
+from alearn.campaign.campaign import Campaign
+from alearn.campaign.sources import scene_of
+from alearn.chips.scenes import Scene
+from alearn.errors import ImageryError
+from connectors.geometry import EQUAL_AREA, reproject
+
+log = logging.getLogger(__name__)
+
+SHARED = 0.01
+"""Years that share less of their ground than this only touch."""
+
+
+def region_scenes(campaign: Campaign) -> list[Scene]:
+    sources = campaign.store.sources.all()
+    scenes = [scene_of(source, campaign.root) for source in sources if not source.retain]
+    if not scenes:
+        raise ImageryError("The workspace has no imagery. Name some, or `alearn add` it first.")
+    return scenes
+
+
+def of_year(scenes: Sequence[Scene], year: int) -> list[Scene]:
+    found = [scene for scene in scenes if scene.year == year]
+    if not found:
+        raise ImageryError(
+            f"There is no imagery of {year}, only of {_listed({scene.year for scene in scenes})}. "
+            "Check the year, or give imagery its year with `alearn add IMAGERY --year`."
+        )
+    return found
+
+
+def require_ground_once(scenes: Sequence[Scene]) -> None:
+    """Refuse to choose between years, and say so if scenes of no stated year might be several."""
+    extents = defaultdict(list)
+    for scene in scenes:
+        extents[scene.year].append(reproject(scene.extent, scene.crs, EQUAL_AREA))
+    ground = {year: shapely.union_all(shapes) for year, shapes in extents.items()}
+    for one, other in combinations(ground.values(), 2):
+        if (one & other).area > SHARED * min(one.area, other.area):
+            raise ImageryError(
+                f"The imagery shows the same ground in {_listed(set(ground))}. Which is to be "
+                "mapped? Name it with --year. `alearn add IMAGERY --year` gives a scene its year."
+            )
+    if None in ground and shapely.area(extents[None]).sum() > 1.5 * ground[None].area:
+        log.warning(
+            "Much of the ground lies in several scenes of no stated year, and only the first is "
+            "mapped. If they are years, say so with `alearn add IMAGERY --year`, and map one."
+        )
+
+
+def _listed(years: set[int | None]) -> str:
+    names = [str(year) for year in sorted(filter(None, years))]
+    return " and ".join(names + ["no stated year"] * (None in years))

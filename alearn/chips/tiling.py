@@ -1,0 +1,54 @@
+"""Cuts an area into UTM zones, and a zone's part into blocks of whole chips."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import shapely
+
+PIXEL = 10
+BLOCK = 1024
+"""In pixels. Sentinel-2's files are stored in squares of this size, from their top left corner."""
+
+Bounds = tuple[float, ...]
+
+
+def zones_of(area: shapely.Geometry) -> dict[str, shapely.Polygon]:
+    """The CRS and the strip of each zone of an area in degrees, the largest part first."""
+    series = 32600 if area.centroid.y >= 0 else 32700
+    strips = {
+        f"EPSG:{series + n + 1}": shapely.box(6 * n - 180, -90, 6 * n - 174, 90) for n in range(60)
+    }
+    sizes = {crs: (area & strip).area for crs, strip in strips.items()}
+    return {crs: strips[crs] for crs in sorted(sizes, key=lambda crs: -sizes[crs]) if sizes[crs]}
+
+
+def blocks_of(
+    area: shapely.Geometry, tiles: Iterable[Bounds], chip_size: int
+) -> list[shapely.Polygon]:
+    """Blocks that lie as the squares of the `tiles`' files do, so that each is fetched once."""
+    blocks: list[shapely.Polygon] = []
+    for tile in sorted(set(tiles), key=lambda tile: (-tile[3], tile[0])):
+        of_tile = list(_squares(area & shapely.box(*tile), tile[0], tile[3], chip_size))
+        area -= shapely.union_all(of_tile)
+        blocks += of_tile
+    return blocks + list(_squares(area, 0, 0, chip_size))
+
+
+def _squares(
+    area: shapely.Geometry, left: float, top: float, chip_size: int
+) -> Iterator[shapely.Polygon]:
+    """Of the grid with this corner, each cut down to the whole chips that the area needs of it."""
+    if not area.area:
+        return
+    chip = chip_size * PIXEL
+    side = max(BLOCK // chip_size, 1) * chip
+    corner = np.array([left, top])
+    west, south, east, north = map(math.floor, (np.array(area.bounds) - np.tile(corner, 2)) / side)
+    for row in range(north, south - 1, -1):
+        for col in range(west, east + 1):
+            x, y = corner + np.array([col, row]) * side
+            part = shapely.clip_by_rect(area, x, y, x + side, y + side)
+            if part.area > PIXEL**2:
+                low, high = ((np.reshape(part.bounds, (2, 2)) - corner) / chip).round(6)
+                yield shapely.box(*np.floor(low) * chip + corner, *np.ceil(high) * chip + corner)

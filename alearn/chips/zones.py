@@ -1,0 +1,64 @@
+"""Named areas, such as municipalities."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from alearn.errors import AlearnError
+from connectors.geometry import repaired, reproject, transformer
+from connectors.vectors import read_polygons, text_columns
+
+log = logging.getLogger(__name__)
+
+NAME_COLUMNS = (r"name|nome|nombre|zone|zona", r"(name|nome?|nm)_.*|.*name|munic.*", r".*")
+"""The first text column that fits the first of these patterns names the zones."""
+
+
+@dataclass(frozen=True)
+class Zones:
+    """Polygons of one name are one zone."""
+
+    path: Path
+    crs: str
+    shapes: NDArray[np.object_]
+    names: list[str]
+
+    @classmethod
+    def read(cls, path: Path, named: bool = True) -> Self:
+        """Zones that are not `named`, or have no text to be named by, are numbered."""
+        texts = text_columns(path, "zones") if named else []
+        fitting = [
+            name for pattern in NAME_COLUMNS for name in texts if re.fullmatch(pattern, name)
+        ]
+        frame = read_polygons(path, "zones", fitting[:1])
+        if frame.empty:
+            raise AlearnError(f"{path} holds no polygon. Draw the areas, and save the layer.")
+        names = [""] * len(frame)
+        if fitting:
+            log.info("The zones of %s are named by its column `%s`.", path, fitting[0])
+            names = list(frame[fitting[0]].astype("string").fillna("").str.strip())
+        names = [name or f"zone {number}" for number, name in enumerate(names, start=1)]
+        return cls(path, frame.crs.to_wkt(), frame.geometry.to_numpy(), names)
+
+    def at(self, xy: NDArray[np.float64], crs: str) -> NDArray[np.object_]:
+        """The name of the first zone that holds each point, or None."""
+        points = shapely.points(*transformer(crs, self.crs).transform(*xy.T))
+        zones, held = shapely.STRtree(points).query(self.shapes, "intersects")
+        names = np.full(len(points), None, object)
+        names[held[::-1]] = np.array(self.names, object)[zones[::-1]]
+        return names
+
+    def hold(self, xy: NDArray[np.float64], crs: str) -> NDArray[np.bool_]:
+        return self.at(xy, crs).astype(bool)
+
+    def ground(self, crs: str) -> shapely.Geometry:
+        """All of them as one shape, without any that lies where the CRS does not reach."""
+        extent = np.ptp(shapely.total_bounds(self.shapes).reshape(2, 2), axis=0).max()
+        placed = reproject(shapely.segmentize(self.shapes, extent / 200), self.crs, crs)
+        return shapely.union_all(repaired(placed[np.isfinite(shapely.length(placed))]))

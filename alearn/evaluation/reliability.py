@@ -1,0 +1,73 @@
+"""The probability that a predicted field is right: that it matches a true one at IoU above 0.5."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from alearn.chips.chip import INTERIOR, Example
+from alearn.evaluation.counts import Matching
+from alearn.evaluation.protocol import Protocol
+from alearn.labels.tracing import grow
+from alearn.model.prediction import Prediction
+
+FEWEST = 10
+"""Of right fields, and of wrong ones, to learn the difference from."""
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The fields predicted on labelled chips, with their area in square metres."""
+
+    confidence: Values
+    area: Values
+    right: NDArray[np.bool_]
+    true_fields: int
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Example, Prediction]], protocol: Protocol) -> Self:
+        columns = [np.zeros((3, 0))]
+        true_fields = 0
+        for example, prediction in pairs:
+            pixel_area = example.chip.grid.pixel_area
+            classes = prediction.classes(protocol.masked)
+            matching = Matching.of(example.truth, classes, protocol.min_field_area / pixel_area)
+            numbers = np.arange(len(matching.right)) + 1
+            interior = special.softmax(prediction.logits, axis=0)[INTERIOR]
+            confidence = ndimage.mean(interior, matching.predicted, numbers)
+            quarters = np.bincount(grow(classes, matching.predicted).ravel())[1:]
+            columns.append(np.array([confidence, quarters * pixel_area / 4, matching.right]))
+            true_fields += len(matching.found)
+        confidence, area, right = np.concatenate(columns, axis=1)
+        return cls(confidence, area, right.astype(bool), true_fields)
+
+    @property
+    def are_enough(self) -> bool:
+        return bool(min(self.right.sum(), (~self.right).sum()) >= FEWEST)
+
+
+class Reliability:
+    """A logistic regression on a field's confidence and its size."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        from sklearn.linear_model import LogisticRegression  # a second to import
+
+        features = _features(outcomes.confidence, outcomes.area)
+        self._range = features.min(axis=0), features.max(axis=0)
+        self._model = LogisticRegression().fit(features, outcomes.right)
+
+    def __call__(self, confidence: Values, area: Values) -> Values:
+        """A field that is larger or surer than any that it has seen counts as the most so."""
+        if not len(area):
+            return np.zeros(0)
+        features = _features(confidence, area).clip(*self._range)
+        return np.asarray(self._model.predict_proba(features)[:, 1].round(3))
+
+
+def _features(confidence: Values, area: Values) -> Values:
+    return np.column_stack([special.logit(confidence.clip(0.01, 0.996)), np.log(area)])

@@ -1,0 +1,110 @@
+"""The map page: one file that holds its imagery, its fields and its map library."""
+
+import base64
+from importlib.resources import files
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from markupsafe import Markup
+from numpy.typing import NDArray
+
+from alearn.chips.zones import Zones
+from alearn.mapping.pictures import Pictures
+from alearn.report.rendering import render_page
+from alearn.results import Mapped
+from alearn.settings import Settings
+from connectors.geometry import reproject
+from connectors.qgis import Rule, Style
+
+LEVELS = {
+    "Likely right: 0.6 and more": (0.6, (0, 200, 255)),
+    "Doubtful: 0.3 to 0.6": (0.3, (255, 225, 60)),
+    "Likely wrong: under 0.3": (0.0, (255, 90, 40)),
+}
+"""Each with the least probability that it takes, and a colour that shows on imagery."""
+
+UNKNOWN = "No probability", (255, 255, 255)
+BY_PROBABILITY = Style(
+    "probability",
+    [
+        *(
+            Rule(label, f"{{0}} >= {least} AND {{0}} < {below}", colour)
+            for (label, (least, colour)), below in zip(LEVELS.items(), (1.1, 0.6, 0.3), strict=True)
+        ),
+        Rule(UNKNOWN[0], "ELSE", UNKNOWN[1]),
+    ],
+)
+SHOWN = ("hectares", "probability", "confidence", "year", "landcover", "zone")
+
+
+def render_map(
+    settings: Settings,
+    mapped: Mapped,
+    fields: gpd.GeoDataFrame,
+    pictures: Pictures,
+    zones: Zones | None,
+) -> str:
+    levels = [
+        {"label": label, "least": least, "colour": colour}
+        for label, (least, colour) in LEVELS.items()
+    ]
+    if fields["probability"].isna().all():
+        levels = [{"label": UNKNOWN[0], "least": 0, "colour": UNKNOWN[1]}]
+    shown = fields.filter(SHOWN).round({"hectares": 1, "confidence": 2, "probability": 2})
+    data = {
+        "meridian": pictures.meridian,
+        "overlays": [
+            {
+                "bounds": overlay.bounds,
+                "images": {name: _encoded(image) for name, image in overlay.images.items()},
+            }
+            for overlay in pictures.overlays
+        ],
+        "fields": _packed(fields.geometry.to_crs(pictures.crs).to_numpy()),
+        "columns": [[name, shown[name].to_numpy(object, na_value=None).tolist()] for name in shown],
+        "levels": levels,
+        "zones": _zones(zones, pictures) if zones else [],
+    }
+    library = files("alearn.report") / "leaflet"
+    return render_page(
+        "map.html",
+        settings,
+        mapped=mapped,
+        metres=pictures.metres,
+        data=data,
+        leaflet={
+            kind: Markup((library / f"leaflet.{kind}").read_text("utf-8")) for kind in ("js", "css")
+        },
+    )
+
+
+def _packed(shapes: NDArray[np.object_]) -> dict[str, str]:
+    """Whole metres, with where each ring begins among them and each field among the rings."""
+    parts, field_of_part = shapely.get_parts(shapes, return_index=True)
+    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+    arrays = {
+        "xy": np.rint(shapely.get_coordinates(rings)),
+        "rings": np.cumsum([0, *shapely.get_num_coordinates(rings)]),
+        "fields": np.searchsorted(field_of_part[part_of_ring], np.arange(len(shapes) + 1)),
+    }
+    return {name: _encoded(values.astype("<i4").tobytes()) for name, values in arrays.items()}
+
+
+def _zones(zones: Zones, pictures: Pictures) -> list[dict[str, Any]]:
+    """Those that the map touches."""
+    ground = shapely.union_all([shapely.box(*overlay.bounds) for overlay in pictures.overlays])
+    shown = []
+    for name, shape in zip(
+        zones.names, reproject(zones.shapes, zones.crs, pictures.crs), strict=True
+    ):
+        if shape.envelope.intersects(ground):
+            rings = shapely.get_rings(shapely.get_parts(shape.simplify(pictures.metres)))
+            points = [np.rint(ring.coords).tolist() for ring in rings]
+            shown.append({"name": name, "rings": points})
+    return shown
+
+
+def _encoded(content: bytes) -> str:
+    return base64.b64encode(content).decode()

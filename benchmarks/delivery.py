@@ -1,0 +1,214 @@
+"""How far a delivered map can be trusted. MODEL is one of `france.py`, and DIR a new folder.
+
+python benchmarks/delivery.py area MODEL DIR           the interval, over 200 draws of test labels
+python benchmarks/delivery.py probability MODEL DIR    calibrated on val, and checked on test
+python benchmarks/delivery.py change MODEL DIR         French fields pasted into French woods
+python benchmarks/delivery.py zones MODEL DIR          Germany in two UTM zones, and as one scene
+python benchmarks/delivery.py memory MODEL DIR         four Sentinel-2 tiles of repeated Germany
+"""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import rasterio
+import sustainbench
+from affine import Affine
+from harness import against, alearn, sample_data
+from rasterio.warp import Resampling, reproject
+from scipy import ndimage
+
+from alearn import Workspace
+from alearn.campaign.chips import Chips
+from alearn.campaign.mapper import MapOptions, Mapper
+from alearn.campaign.opening import open_campaign
+from alearn.campaign.sampling import HOLDOUT, VAL_SHARE
+from alearn.chips import splits
+from alearn.chips.chip import INTERIOR
+from alearn.chips.regions import regions
+from alearn.evaluation.area import ErrorMatrix, farmed_share
+from alearn.labels.tracing import grow
+from alearn.states import Split
+from connectors.geometry import EQUAL_AREA, transformer
+from strategies import Pool, draw_holdout
+
+DRAWS = 200
+
+
+def farmland(classes, min_pixels=0):
+    return grow(classes, regions(classes == INTERIOR, min_pixels)) > 0
+
+
+def area(model, folder):
+    """Every chip of France is mapped once. Each draw then holds blocks out, as `add` does, and
+    draws from them as `select` does; also with a synthetic land cover, which weights the chips."""
+    table = sustainbench.index()
+    stored = folder / "matrices.npy"
+    if not stored.exists():
+        matrices = [
+            ErrorMatrix.of(farmland(found.argmax(0), sustainbench.MIN_PIXELS), farmland(truth), 1)
+            for _, found, truth in sustainbench.predicted(table, model)
+        ]
+        np.save(stored, matrices)
+    matrices = np.load(stored)
+    half = sustainbench.SIZE * sustainbench.PIXEL / 2
+    centres = np.column_stack(
+        transformer(sustainbench.CRS, EQUAL_AREA).transform(table.west + half, table.north - half)
+    )
+    width = 2 * half * splits.CHIPS_PER_BLOCK
+    farmed = (matrices[:, 1] + matrices[:, 3]) / (matrices[:, 0] + matrices[:, 2])
+    mapped = matrices[:, 0].sum() / matrices[:, ::2].sum()
+    print(f"Of {len(table)} chips, {farmed.mean():.1%} is farmed, and {mapped:.1%} is mapped so.")
+    noisy = farmed + np.random.default_rng(0).normal(0, 0.1, len(farmed))
+    for name, agriculture in (("no land cover", farmed * np.nan), ("synthetic land cover", noisy)):
+        shares = [_estimate(matrices, centres, width, agriculture, mapped, s) for s in range(DRAWS)]
+        low, high = np.array([share.share_interval for share in shares]).T
+        print(f"With {name}:")
+        against("share covered", np.mean((low <= farmed.mean()) & (farmed.mean() <= high)), 0.9)
+        against("median half-width", np.median(high - low) / 2 / farmed.mean(), 0.15, most=True)
+
+
+def _estimate(matrices, centres, width, agriculture, mapped, seed):
+    ids = np.flatnonzero(splits.by_blocks(centres, width, seed) == Split.TEST.value)
+    pool = Pool(ids, {"agriculture": agriculture[ids]})
+    drawn = np.array(draw_holdout(pool, HOLDOUT - round(HOLDOUT * VAL_SHARE), seed))
+    strata = pool.farmland[np.searchsorted(ids, drawn)]
+    chances = [np.sum(strata == stratum) / np.sum(pool.farmland == stratum) for stratum in strata]
+    return farmed_share(mapped, matrices[drawn], chances, list(map(tuple, centres[drawn] // width)))
+
+
+def probability(model, folder):
+    table = sustainbench.index()
+    val = table[table["split"] == "val"][: round(HOLDOUT * VAL_SHARE)]
+    chips = pd.concat([val, table[table["split"] == "test"]])
+    workspace = Workspace.init(folder, base=model, chip_size=sustainbench.SIZE)
+    workspace.add(sustainbench.write_folder(chips, folder / "france"))
+    with open_campaign(workspace.root) as campaign:
+        mapper = Mapper(Chips(campaign), [], MapOptions(folder, None, None, False), folder)
+        test = mapper.outcomes(Split.TEST)
+        stated = mapper.reliability(test.confidence, test.area)
+    for third in np.array_split(np.argsort(stated), 3):
+        said, right = stated[third].mean(), test.right[third].mean()
+        confidence = test.confidence[third].mean()
+        print(
+            f"{len(third)} fields: {said:.3f} said, {right:.3f} right, confidence {confidence:.2f}"
+        )
+        against("difference", abs(said - right), 0.1, most=True)
+
+
+def change(model, folder):
+    """Twelve of the least farmed val chips get the fields of twelve of the most farmed."""
+    table = sustainbench.index()
+    rasters = [
+        list(sustainbench.rasters(row, labelled=True).values())
+        for row in table[table["split"] == "val"].itertuples()
+    ]
+    rasters.sort(key=lambda chip: np.mean(chip[2] > 0))
+    earlier, later, pasted = [], [], 0
+    for (wild, _, _), (farmed, _, (truth,)) in zip(rasters[:12], rasters[-12:], strict=True):
+        numbered = grow(truth, regions(truth == INTERIOR, sustainbench.MIN_PIXELS))[::2, ::2]
+        inner = np.unique(numbered[64:160, 64:160])
+        patch = np.isin(numbered, inner[inner > 0])
+        pasted += patch.sum() * sustainbench.PIXEL**2 / 1e4
+        earlier.append(wild)
+        later.append(np.where(ndimage.binary_dilation(patch, iterations=2), farmed, wild))
+    Workspace.init(folder, base=model, chip_size=sustainbench.SIZE)
+    found = _changes(folder, "pasted", earlier, later)
+    print(f"{pasted:.0f} ha pasted; found {found}")
+    against("error of the new hectares", abs(found["new"] / pasted - 1), 0.15, most=True)
+    typical = rasters[len(rasters) // 2 :][:12]
+    hectares = sum(farmland(chip[2][0]).sum() for chip in typical) * sustainbench.PIXEL**2 / 4e4
+    noise = np.random.default_rng(0).normal(0, 20, (12, *typical[0][0].shape))
+    alike = [(chip[0] * 1.05 + more).clip(1) for chip, more in zip(typical, noise, strict=True)]
+    found = _changes(folder, "alike", [chip[0] for chip in typical], alike)
+    print(f"{hectares:.0f} ha, 5% brighter and with noise; found {found}")
+    against("share changed", sum(found.values()) / hectares, 0.01, most=True)
+
+
+def _changes(folder, name, *years):
+    place = Affine(sustainbench.PIXEL, 0, 600_000, 0, -sustainbench.PIXEL, 6_700_000)
+    paths = [folder / f"{name}-{index}.tif" for index in range(2)]
+    for path, chips in zip(paths, years, strict=True):
+        _write(path, np.tile(np.concatenate(chips, axis=2), (2, 1, 1)), sustainbench.CRS, place)
+    options = ["--offset", 0, "--out", folder / f"{name}.gpkg", "--json"]
+    return json.loads(alearn(folder, "change", *paths, *options).output)["changes"]
+
+
+def zones(model, folder):
+    """The eastern half is warped to the next zone, and the halves overlap by 2.5 km."""
+    pixels, crs, place = _germany()
+    Workspace.init(folder, base=model)
+    whole = _write(folder / "whole.tif", pixels, crs, place)
+    west = _write(folder / "west.tif", pixels[..., :640], crs, place)
+    source = {"src_crs": crs, "src_transform": place @ Affine.translation(390, 0), "src_nodata": 0}
+    other = f"EPSG:{crs.to_epsg() + 1}"
+    warped, there = reproject(
+        pixels[..., 390:], dst_crs=other, dst_resolution=10, resampling=Resampling.cubic, **source
+    )
+    east = _write(folder / "east.tif", warped, other, there)
+    layers = {}
+    for name, paths in (("one", [whole]), ("two", [west, east]), ("east", [east])):
+        alearn(folder, "predict", *paths, "--out", folder / f"{name}.gpkg")
+        layers[name] = gpd.read_file(folder / f"{name}.gpkg").to_crs(crs)
+    one = layers["one"]
+    print(f"{len(one)} fields as one scene, and {len(layers['two'])} in two zones.")
+    against("share that is the same", _is_matched(one, layers["two"]).mean(), 0.95)
+    x = (place @ (640, 0))[0]
+    crossing = (one.bounds.minx < x) & (one.bounds.maxx > x)
+    same = _is_matched(one, layers["two"])[crossing].mean()
+    print(f"  of the {crossing.sum()} that cross the western tile's edge: {same:.3f}")
+    same = _is_matched(one, layers["east"])[one.bounds.minx > x].mean()
+    print(f"  of those far from any seam, after the warp alone: {same:.3f}")
+
+
+def _is_matched(layer, others):
+    ours, theirs = others.sindex.query(layer.geometry, "intersects")
+    one, other = layer.geometry.values[ours], others.geometry.values[theirs]
+    return np.isin(
+        np.arange(len(layer)), ours[one.intersection(other).area > 0.7 * one.union(other).area]
+    )
+
+
+def memory(model, folder):
+    pixels, crs, place = _germany()
+    Workspace.init(folder, base=model)
+    part = pixels[:, 50:965, 50:965]  # a twelfth of a tile across
+    (folder / "tiles").mkdir()
+    for index in range(4):
+        corner = place @ Affine.translation(*np.array(divmod(index, 2)) * 10_000)
+        _write(folder / f"tiles/{index}.tif", np.tile(part, (1, 12, 12)), crs, corner)
+    run = alearn(folder, "predict", folder / "tiles", "--out", folder / "f.parquet", "--view")
+    print(run.output)
+    against("GB", run.gigabytes, 2, most=True)
+    shutil.rmtree(folder / "tiles")
+
+
+def _germany():
+    windows = []
+    for name in "ab":
+        with rasterio.open(sample_data() / f"germany/window_{name}.tif") as raster:
+            windows.append(raster.read().clip(0))
+    return np.concatenate(windows).astype("uint16"), raster.crs, raster.transform
+
+
+def _write(path, bands, crs, place):
+    grid = *bands.shape[:0:-1], len(bands), crs, place, "uint16"
+    with rasterio.open(path, "w", "GTiff", *grid, tiled=True) as raster:
+        raster.write(bands.astype("uint16", copy=False))
+    return path
+
+
+PARTS = {part.__name__: part for part in (area, probability, change, zones, memory)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    for name in ("model", "folder"):
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    PARTS[arguments.part](arguments.model, arguments.folder)
