@@ -188,11 +188,9 @@ def memory(model, folder):
 
 
 def _germany():
-    windows = []
-    for name in "ab":
-        with rasterio.open(sample_data() / f"germany/window_{name}.tif") as raster:
-            windows.append(raster.read().clip(0))
-    return np.concatenate(windows).astype("uint16"), raster.crs, raster.transform
+    """August, in the three colours and at the brightness that a model of France knows."""
+    with rasterio.open(sample_data() / "germany/window_b.tif") as raster:
+        return raster.read([1, 2, 3, 2] * 2).clip(0).astype("uint16"), raster.crs, raster.transform
 
 
 def _write(path, bands, crs, place):

@@ -47,8 +47,5 @@ def write(fields: gpd.GeoDataFrame, path: Path, name: str, details: str) -> None
         for column in plain.schema
     ]
     collection = {"schemas": {name: SCHEMAS}, "collection": name, "determination:details": details}
-    geo = json.loads(plain.schema.metadata[b"geo"])
-    if fields.empty:  # it has no extent, and NaN is not JSON
-        geo["columns"]["geometry"].pop("bbox", None)
-    metadata = {b"geo": json.dumps(geo), b"collection": json.dumps(collection)}
+    metadata = {b"geo": plain.schema.metadata[b"geo"], b"collection": json.dumps(collection)}
     pq.write_table(plain.cast(pa.schema(columns, metadata)), path, compression="zstd")

@@ -112,7 +112,7 @@ def _thinned(draft: Draft, step: int, tones: NDArray[np.float64]) -> NDArray[np.
             has_data = classes != NO_DATA
             if has_data.any():
                 colours = mosaic.read(window)[0][VISIBLE, ::step, ::step]
-                shares = [*np.interp(colours, tones, (0, 1)) ** 0.8, has_data, doubt / SHARE]
+                shares = [*np.interp(colours, tones, (0, 1)) ** 0.8, has_data, 0.6 * doubt / SHARE]
                 top = window.row_off // step
                 left = window.col_off // step
                 there = np.s_[:, top : top + len(classes), left : left + classes.shape[1]]

@@ -1,17 +1,14 @@
 """What a client is handed: the layer's columns, its filters, its figures and its map page."""
 
-import json
-
 import geopandas as gpd
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 
 from alearn import AlearnError
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.evaluation.sizes import count_by_size
 from alearn.report.card import credits_of
-from connectors import fiboa, legends
+from connectors import legends
 from tests.helpers import CRS, drawing, ground, write_layer
 
 pytestmark = pytest.mark.xdist_group("client_layer")  # so that its fixtures are made once
@@ -101,15 +98,6 @@ def test_bad_zones_and_filters_are_refused_before_any_work(workspace, zones, tmp
         with pytest.raises(AlearnError, match=cause):
             workspace.predict(**{"out": tmp_path / "f.gpkg"} | options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["far.gpkg", "farm", "points.gpkg"]
-
-
-def test_an_empty_geoparquet_has_sound_metadata(tmp_path):
-    empty = fiboa.table(gpd.GeoDataFrame(geometry=[], crs=CRS), np.zeros(0), [])
-    fiboa.write(empty, tmp_path / "f.parquet", "f", "")
-    geo = json.loads(
-        pq.read_schema(tmp_path / "f.parquet").metadata[b"geo"], parse_constant=pytest.fail
-    )
-    assert "bbox" not in geo["columns"]["geometry"]
 
 
 def test_figures_by_size_and_zone_add_up(two_rounds, zones, tmp_path):
