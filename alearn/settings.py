@@ -43,7 +43,6 @@ class TrainingSettings(Section):
     loss: Annotated[list[LossName], OneOrSeveral] = Field(
         default=["cross-entropy", "tversky"], min_length=1
     )
-    forgive_shift: bool = False
     class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
@@ -55,9 +54,8 @@ class TrainingSettings(Section):
     replay: float = Field(default=0.5, ge=0, lt=1)
 
     def recipe(self) -> dict[str, Any]:
-        """Later settings are named only if they are used, so that earlier work is known again."""
-        unused = {name for name in ("crop", "forgive_shift") if not getattr(self, name)}
-        return self.model_dump(exclude=unused)
+        """`crop` is named only if it is set, so that work from before it is known again."""
+        return self.model_dump(exclude=None if self.crop else {"crop"})
 
 
 class AnnotationSettings(Section):

@@ -23,7 +23,7 @@ VAL_CHIPS = 12
 METRICS = ["boundary_dice", "object_f1", "pixel_iou"]
 ARMS = {name: {"settings": settings} for name, settings in RECIPES.items()} | {
     "release": {},
-    "efficientnet": {"encoder": "efficientnet_b0", "settings": RECIPES["forgiving"]},
+    "crops-efficientnet": {"encoder": "efficientnet_b0", "settings": RECIPES["crops"]},
 }
 """Any of them may end in `@MINUTES`, for a budget, or in `+views`, to be judged with averaging."""
 

@@ -9,11 +9,9 @@ from harness import processor
 from scipy import stats
 
 SYMMETRIES = ["flips", "turns", "window-swap", "brightness"]
-CROPS = {"crop": 96, "batch_size": 8, "augment": [*SYMMETRIES, "angle", "scale"]}
 RECIPES = {
-    "whole-chips": {"crop": None, "batch_size": 4, "augment": SYMMETRIES, "forgive_shift": False},
-    "crops": CROPS | {"forgive_shift": False},
-    "forgiving": CROPS | {"forgive_shift": True},
+    "whole-chips": {"crop": None, "batch_size": 4, "augment": SYMMETRIES},
+    "crops": {"crop": 96, "batch_size": 8, "augment": [*SYMMETRIES, "angle", "scale"]},
 }
 
 

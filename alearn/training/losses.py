@@ -1,7 +1,6 @@
 """The losses by name. Each takes logits and a truth mask, and ignores unknown ground."""
 
 from collections.abc import Callable
-from itertools import product
 
 import torch
 from torch import Tensor
@@ -11,8 +10,6 @@ from alearn.chips.chip import UNKNOWN
 from alearn.settings import LossName, TrainingSettings
 
 TINY = 1e-7
-SHIFTS = list(product((1, 0, 2), repeat=2))
-"""Into a truth with a border of one pixel. No shift is first, so that it wins a tie."""
 
 
 def cross_entropy(logits: Tensor, truth: Tensor, settings: TrainingSettings) -> Tensor:
@@ -43,27 +40,8 @@ LOSSES: dict[LossName, Callable[[Tensor, Tensor, TrainingSettings], Tensor]] = {
 
 
 def total_loss(logits: Tensor, truth: Tensor, settings: TrainingSettings) -> Tensor:
-    """The sum of the losses that the settings name.
-
-    With `forgive_shift`, half of it is taken against the truth at its best fit. The other half
-    stays where the truth was drawn, or the model's lines would be free to drift.
-    """
-    truths = [truth, best_fit(logits, truth, settings)] if settings.forgive_shift else [truth]
-    losses = [LOSSES[name](logits, aim, settings) for aim in truths for name in settings.loss]
-    return torch.stack(losses).sum() / len(truths)
-
-
-@torch.no_grad()
-def best_fit(logits: Tensor, truth: Tensor, settings: TrainingSettings) -> Tensor:
-    """Each sample's truth, moved by up to a pixel to where the prediction matches it best."""
-    rows, cols = truth.shape[-2:]
-    padded = functional.pad(truth, (1, 1, 1, 1), value=UNKNOWN)
-    moved = torch.stack([padded[:, y : y + rows, x : x + cols] for y, x in SHIFTS])
-    weights = logits.new_tensor([*settings.class_weights.values(), 0])[moved]
-    surprise = functional.pad(-logits.log_softmax(dim=1), (0, 0, 0, 0, 0, 1))  # none if unknown
-    costs = surprise.gather(1, moved.movedim(0, 1)).movedim(1, 0) * weights
-    means = costs.sum(dim=(2, 3)) / weights.sum(dim=(2, 3)).clamp(min=TINY)
-    return moved[means.argmin(dim=0), torch.arange(len(truth))]
+    """The sum of the losses that the settings name."""
+    return torch.stack([LOSSES[name](logits, truth, settings) for name in settings.loss]).sum()
 
 
 def _overlap_loss(

@@ -24,8 +24,8 @@ class Defaults:
     learning_rate: float
 
 
-FROM_SCRATCH = Defaults(passes=32, crop_passes=60, learning_rate=1.5e-3)
-FROM_TRAINED = Defaults(passes=20, crop_passes=40, learning_rate=3e-4)
+FROM_SCRATCH = Defaults(passes=32, crop_passes=120, learning_rate=1.5e-3)
+FROM_TRAINED = Defaults(passes=20, crop_passes=50, learning_rate=3e-4)
 MIN_EPOCHS = 20
 
 STAGES = 10

@@ -8,7 +8,7 @@ import torch
 from alearn.chips.chip import UNKNOWN
 from alearn.settings import AugmentationName, LossName, TrainingSettings
 from alearn.training.augment import AUGMENTATIONS, augment, warp
-from alearn.training.losses import LOSSES, best_fit, total_loss
+from alearn.training.losses import LOSSES
 
 # Three pixels, which are interior, boundary and unknown.
 LOGITS = torch.tensor([[0.25, 0.5, 0.25], [0.1, 0.3, 0.6], [0.8, 0.1, 0.1]]).T.log()[None, :, None]
@@ -24,21 +24,6 @@ def loss(name, logits=LOGITS, truth=TRUTH, **settings):
 def test_the_tables_match_the_settings():
     assert set(LOSSES) == set(get_args(LossName))
     assert {*AUGMENTATIONS, "angle", "scale"} == set(get_args(AugmentationName))
-
-
-@pytest.mark.parametrize("shift", [0, 1, 2])
-def test_half_the_loss_forgives_a_line_that_is_one_pixel_off_and_no_more(shift):
-    truth = torch.ones(1, 9, 9, dtype=torch.long)
-    truth[..., 3] = 2
-    logits = torch.nn.functional.one_hot(truth.roll(shift, -1), 3).movedim(-1, 1) * 20.0
-    strict, forgiving = (
-        TrainingSettings(loss="cross-entropy", forgive_shift=on) for on in (False, True)
-    )
-    assert shift == 2 or best_fit(logits, truth, forgiving)[0, 4].tolist().index(2) == 3 + shift
-    expected = total_loss(logits, truth, strict).item() * (0.5 if shift == 1 else 1)
-    assert total_loss(logits, truth, forgiving).item() == pytest.approx(
-        expected, rel=0.01, abs=1e-6
-    )
 
 
 def test_cross_entropy():
