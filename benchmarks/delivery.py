@@ -101,25 +101,21 @@ def probability(model, folder):
 
 
 def change(model, folder):
-    """Twelve of the least farmed val chips get the fields of twelve of the most farmed."""
+    """Twelve chips without registered fields get the fields of the twelve most farmed val chips.
+
+    Much unregistered land is farmed all the same, so the darkest such chips, which are woods, are
+    tried apart from the least farmed val chips.
+    """
     table = sustainbench.index()
-    rasters = [
-        list(sustainbench.rasters(row, labelled=True).values())
-        for row in table[table["split"] == "val"].itertuples()
-    ]
-    rasters.sort(key=lambda chip: np.mean(chip[2] > 0))
-    earlier, later, pasted = [], [], 0
-    for (wild, _, _), (farmed, _, (truth,)) in zip(rasters[:12], rasters[-12:], strict=True):
-        numbered = grow(truth, regions(truth == INTERIOR, sustainbench.MIN_PIXELS))[::2, ::2]
-        inner = np.unique(numbered[64:160, 64:160])
-        patch = np.isin(numbered, inner[inner > 0])
-        pasted += patch.sum() * sustainbench.PIXEL**2 / 1e4
-        earlier.append(wild)
-        later.append(np.where(ndimage.binary_dilation(patch, iterations=2), farmed, wild))
+    wild = (chip for chip in _read(table[table["split"] != "test"]) if np.mean(chip[2] > 0) < 0.1)
+    woods = sorted(wild, key=lambda chip: chip[0].mean())
+    rasters = sorted(_read(table[table["split"] == "val"]), key=lambda chip: np.mean(chip[2] > 0))
     Workspace.init(folder, base=model, chip_size=sustainbench.SIZE)
-    found = _changes(folder, "pasted", earlier, later)
-    print(f"{pasted:.0f} ha pasted; found {found}")
-    against("error of the new hectares", abs(found["new"] / pasted - 1), 0.15, most=True)
+    for name, hosts in (("woods", woods), ("unregistered", rasters)):
+        earlier, later, pasted = _pasted(hosts[:12], rasters[-12:])
+        found = _changes(folder, name, earlier, later)
+        print(f"{pasted:.0f} ha pasted into {name}; found {found}")
+        against("error of the new hectares", abs(found["new"] / pasted - 1), 0.15, most=True)
     typical = rasters[len(rasters) // 2 :][:12]
     hectares = sum(farmland(chip[2][0]).sum() for chip in typical) * sustainbench.PIXEL**2 / 4e4
     noise = np.random.default_rng(0).normal(0, 20, (12, *typical[0][0].shape))
@@ -127,6 +123,23 @@ def change(model, folder):
     found = _changes(folder, "alike", [chip[0] for chip in typical], alike)
     print(f"{hectares:.0f} ha, 5% brighter and with noise; found {found}")
     against("share changed", sum(found.values()) / hectares, 0.01, most=True)
+
+
+def _read(rows):
+    return (list(sustainbench.rasters(row, labelled=True).values()) for row in rows.itertuples())
+
+
+def _pasted(hosts, donors):
+    """The hosts, the same with the fields from the middle of each donor, and those hectares."""
+    later = []
+    hectares = 0
+    for (wild, _, _), (farmed, _, (truth,)) in zip(hosts, donors, strict=True):
+        numbered = grow(truth, regions(truth == INTERIOR, sustainbench.MIN_PIXELS))[::2, ::2]
+        inner = np.unique(numbered[64:160, 64:160])
+        patch = np.isin(numbered, inner[inner > 0])
+        hectares += patch.sum() * sustainbench.PIXEL**2 / 1e4
+        later.append(np.where(ndimage.binary_dilation(patch, iterations=2), farmed, wild))
+    return [host[0] for host in hosts], later, hectares
 
 
 def _changes(folder, name, *years):

@@ -21,6 +21,14 @@ FRESH = 4
 Mask = NDArray[np.bool_]
 
 
+class NoCompositeError(Exception):
+    """Most of what shows the ground cannot be read. `unreadable` has causes, by id."""
+
+    def __init__(self, unreadable: dict[str, str]) -> None:
+        super().__init__(next(iter(unreadable.values())))
+        self.unreadable = unreadable
+
+
 @dataclass(frozen=True)
 class Composite:
     """R, G, B and NIR, with 0 where nothing saw the ground. `unreadable` has causes, by id."""
@@ -60,7 +68,7 @@ def composite(
             except UnreadableError as error:
                 unreadable[acquisition.id] = str(error)
                 del clear[acquisition]
-    raise UnreadableError(next(iter(unreadable.values())))
+    raise NoCompositeError(unreadable)
 
 
 def covering(acquisitions: Sequence[Acquisition], raster: Raster) -> list[Acquisition]:

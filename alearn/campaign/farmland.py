@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from alearn.campaign.labelling import outlines_of
 from alearn.campaign.sampling import why_no_chances
 from alearn.campaign.sets import LabelledSets
-from alearn.campaign.sources import identities, source_of
+from alearn.campaign.sources import known_as
 from alearn.chips.chip import UNKNOWN, Grid
 from alearn.chips.zones import Zones
 from alearn.evaluation.area import ErrorMatrix, farmed_share
@@ -35,14 +35,11 @@ def estimate_farmland(
     store = sets.chips.store
     sources = _sources_of(sets, drafts)
     mapped = {source.id for source in sources}
-    labels = [
-        label
-        for label in sets.of(Split.TEST).labels
-        if store.chips.get(label.chip_id).source_id in mapped and not label.presence_only
-    ]
+    complete = [label for label in sets.of(Split.TEST).labels if not label.presence_only]
+    labels = [label for label in complete if store.chips.get(label.chip_id).source_id in mapped]
     if not labels:
         raise NoEstimateError("no test chip of this imagery is labelled")
-    if reason := why_no_chances(sets.chips, sources, [label.chip_id for label in labels]):
+    if reason := why_no_chances(sets.chips, sources, [label.chip_id for label in complete]):
         raise NoEstimateError(f"the test chips' chances of being drawn are not known: {reason}")
     ground = covered_area(drafts, within)
     share = farmed_share(
@@ -65,15 +62,12 @@ def estimate_farmland(
 def _sources_of(sets: LabelledSets, drafts: Sequence[Draft]) -> list[Source]:
     root = sets.chips.campaign.root
     region = [source for source in sets.chips.store.sources.all() if not source.retain]
-    known = {key: source for source in region for key in identities(source, root)}
-    sources = []
-    for scene, _ in (member for draft in drafts for member in draft.mosaic.members):
-        keys = identities(source_of(scene, root, retain=False), root)
-        source = next((known[key] for key in keys if key in known), None)
-        if source is None:
-            raise NoEstimateError(f"{scene.name} is not in the workspace, so it has no test chips")
-        sources.append(source)
-    return sources
+    scenes = [scene for draft in drafts for scene, _ in draft.mosaic.members]
+    sources = known_as(scenes, region, root)
+    if None in sources:
+        name = scenes[sources.index(None)].name
+        raise NoEstimateError(f"{name} is not in the workspace, so it has no test chips")
+    return list(filter(None, sources))
 
 
 def _area_of(fields: gpd.GeoDataFrame, within: Zones | None) -> float:

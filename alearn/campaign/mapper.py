@@ -27,7 +27,7 @@ from alearn.mapping.mosaic import Mosaic
 from alearn.model.engine import STRIDE, InferenceSpec
 from alearn.progress import track
 from alearn.states import Split
-from connectors.errors import ConnectorError
+from connectors.errors import ConnectorError, RasterError
 from connectors.geometry import EQUAL_AREA
 from connectors.landcover import LandCoverTerms, map_files
 from connectors.locations import Location, locate, public_name
@@ -129,8 +129,12 @@ class Mapper:
 
     @cached_property
     def reliability(self) -> Reliability | None:
-        """None if val has too few fields to calibrate on."""
-        outcomes = self.outcomes(Split.VAL)
+        """None if val has too few fields to calibrate on, or its imagery is not at hand."""
+        try:
+            outcomes = self.outcomes(Split.VAL)
+        except RasterError as error:
+            log.warning("The val chips cannot be read, so fields get no probability. %s", error)
+            return None
         return Reliability(outcomes) if outcomes.are_enough else None
 
     def outcomes(self, split: Split) -> Outcomes:

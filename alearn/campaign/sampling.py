@@ -21,7 +21,7 @@ from alearn.chips import splits
 from alearn.chips.chip import Chip
 from alearn.scoring.blocks import agriculture_share
 from alearn.states import Split
-from alearn.store.tables import Source
+from alearn.store.tables import ChipRow, Source
 from strategies import Ids, Pool, shuffled
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,9 @@ LOOKED_AT_PER_HOLDOUT = 20
 
 CENSUS = "census"
 """The cohort of scenes whose test chips all came with labels."""
+
+MAX_UNSAMPLED = 0.2
+"""The share of the test ground for which no label may stand, as when a drawn chip was cloudy."""
 
 
 @dataclass(frozen=True)
@@ -103,18 +106,35 @@ def record_census(chips: Chips, sources: Sequence[Source]) -> None:
 
 
 def why_no_chances(chips: Chips, sources: Sequence[Source], sample: Collection[int]) -> str | None:
-    """Why these labelled test chips are no sample of these scenes with known chances, if so."""
+    """Why the labelled test chips are no sample of these scenes with known chances, if so."""
     store = chips.store
     wanted = {source.id for source in sources}
     rows = [row for row in store.chips.columns("source_id", "x", "y", "split") if row[0] in wanted]
     is_test = np.array([split is Split.TEST for *_, split in rows])
     if (is_test != _is_test_by_lot(chips, np.array([row[1:3] for row in rows]))).any():
         return "the test ground was chosen, as by --splits, and not drawn by lot"
-    if any(store.chips.get(id).chance is None for id in sample):
+    labelled = [store.chips.get(id) for id in sample]
+    if any(chip.chance is None for chip in labelled if chip.source_id in wanted):
         return "some test chips were imported, or drawn before chances were recorded"
     if any(source.cohort is None for source in sources):
         return "some imagery is newer than the last draw; `alearn select --holdout N` draws again"
+    if _unsampled_share(chips, wanted, labelled) > MAX_UNSAMPLED:
+        return "many of those drawn have no complete label; label them, or draw more with --holdout"
     return None
+
+
+def _unsampled_share(chips: Chips, source_ids: set[int], labelled: Sequence[ChipRow]) -> float:
+    """The share of some scenes' test chips for which no label of their cohort stands."""
+    cohort_of = {source.id: source.cohort for source in chips.store.sources.all()}
+    of_chip = [id for (id,) in chips.store.chips.columns("source_id", split=Split.TEST, aside=None)]
+    sizes = Counter(cohort_of[id] for id in of_chip)
+    stood_for = defaultdict[str | None, float](float)
+    for chip in labelled:
+        stood_for[cohort_of[chip.source_id]] += splits.TEST_SHARE / (chip.chance or np.inf)
+    wanted = [cohort_of[id] for id in of_chip if id in source_ids]
+    return sum(max(1 - stood_for[cohort] / sizes[cohort], 0) for cohort in wanted) / max(
+        len(wanted), 1
+    )
 
 
 def _usual_total(chips: Chips) -> int:

@@ -1,6 +1,7 @@
 """Scenes as the database holds them, and whether their files are still what was added."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from affine import Affine
@@ -95,3 +96,10 @@ def identities(source: Source, root: Path) -> list[str]:
         digest([str(locate(file["path"], root)) for file in source.files]),
         digest([file["sample"] for file in source.files], grid),
     ]
+
+
+def known_as(scenes: Sequence[Scene], sources: Iterable[Source], root: Path) -> list[Source | None]:
+    """The source that each scene is, if it is one of them."""
+    known = {key: source for source in sources for key in identities(source, root)}
+    keys = (identities(source_of(scene, root, retain=False), root) for scene in scenes)
+    return [known.get(by_path) or known.get(by_content) for by_path, by_content in keys]

@@ -2,14 +2,16 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import shapely
 
 from alearn.campaign.campaign import Campaign
-from alearn.campaign.sources import scene_of
+from alearn.campaign.sources import known_as, scene_of
 from alearn.chips.scenes import Scene
+from alearn.chips.seasons import check_year
 from alearn.errors import ImageryError
 from connectors.geometry import EQUAL_AREA, reproject
 
@@ -25,6 +27,22 @@ def region_scenes(campaign: Campaign) -> list[Scene]:
     if not scenes:
         raise ImageryError("The workspace has no imagery. Name some, or `alearn add` it first.")
     return scenes
+
+
+def dated(campaign: Campaign, scenes: Sequence[Scene], year: int | None) -> list[Scene]:
+    """Named scenes, with the year that the workspace knows, or else their own, or else `year`."""
+    if year is not None:
+        check_year(year)
+    sources = known_as(scenes, campaign.store.sources.all(), campaign.root)
+    return [
+        replace(scene, year=(source.year if source else None) or scene.year or year)
+        for scene, source in zip(scenes, sources, strict=True)
+    ]
+
+
+def ground_of(scenes: Iterable[Scene]) -> shapely.Geometry:
+    """In the equal-area CRS."""
+    return shapely.union_all([reproject(scene.extent, scene.crs, EQUAL_AREA) for scene in scenes])
 
 
 def of_year(scenes: Sequence[Scene], year: int) -> list[Scene]:

@@ -101,11 +101,10 @@ def has_colours(names: Sequence[str]) -> bool:
 def names_of(dataset: DatasetReader) -> list[str]:
     """Empty where a band has none, or only the number that software gives: "Band 1", "b1"."""
     names = [name or "" for name in dataset.descriptions]
-    numbered = (
-        re.fullmatch(rf"(b|banda?|layer)?[ _.]?0*{n}", name, re.IGNORECASE)
-        for n, name in enumerate(names, start=1)
-    )
-    return [""] * len(names) if all(numbered) else names
+    matches = (re.fullmatch(r"(?:b|banda?|layer)?[ _.]?0*(\d+)", n, re.IGNORECASE) for n in names)
+    numbers = [int(match[1]) if match else 0 for match in matches]
+    is_numbered = numbers in (list(range(1, len(names) + 1)), [1, 2, 3, 4] * 2)
+    return [""] * len(names) if is_numbered else names
 
 
 def _words(name: str) -> list[str]:

@@ -60,8 +60,8 @@ def sample(
 ) -> list[Values]:
     """For each window of a scene, the pixels with data in patches from all over it."""
     for look in LOOKS:
-        patches = [_patches(dataset, bands, nodata, *look) for dataset, bands in parts]
-        windows = [_with_data(window) for window in np.split(np.concatenate(patches), 2)]
+        patches = [_patches(dataset, bands, *look) for dataset, bands in parts]
+        windows = [_with_data(window, nodata) for window in np.split(np.concatenate(patches), 2)]
         if not any(is_flat(window).all() for window in windows):
             return windows
     if not all(window.size for window in windows):
@@ -83,13 +83,18 @@ def without_fills(values: Values) -> Values:
     return values if flat.all() else values[:, ~flat]
 
 
-def _with_data(values: Values) -> Values:
-    return np.asarray(values[:, (abs(values) < 1e30).all(axis=0) & values.any(axis=0)])
+def is_fill(window: NDArray[np.floating], nodata: float) -> NDArray[np.bool_]:
+    """Which pixels of a window hold a given fill. Ground too may have 255, say, in one band."""
+    matches = window == nodata
+    return np.asarray(matches.all(axis=0) if 0 <= nodata < POSSIBLE[1] else matches.any(axis=0))
 
 
-def _patches(
-    dataset: DatasetReader, bands: Sequence[int], nodata: float | None, across: int, size: int
-) -> Values:
+def _with_data(values: Values, nodata: float | None) -> Values:
+    has_data = (abs(values) < 1e30).all(axis=0) & values.any(axis=0)
+    return np.asarray(values[:, has_data & ~is_fill(values, nodata or 0)])
+
+
+def _patches(dataset: DatasetReader, bands: Sequence[int], across: int, size: int) -> Values:
     rows, cols = (
         np.linspace(0, max(length - size, 0), min(across, length // size + 1), dtype=int)
         for length in dataset.shape
@@ -98,7 +103,5 @@ def _patches(
     with reading(dataset.name):
         for row, col in product(rows, cols):
             patch = dataset.read(bands, window=Window(col, row, size, size), masked=True)
-            if nodata is not None:
-                patch[patch.data == nodata] = np.ma.masked
             patches.append(patch.astype(np.float64).filled(np.nan).reshape(len(bands), -1))
     return np.concatenate(patches, axis=1)

@@ -9,7 +9,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from alearn.chips.chip import UNKNOWN, Chip, Classes
-from alearn.chips.radiometry import POSSIBLE
+from alearn.chips.radiometry import POSSIBLE, is_fill
 from alearn.chips.scenes import Part, Scene
 from connectors.landcover import LandCover
 from connectors.locations import Location
@@ -58,11 +58,13 @@ class ChipReader:
         return Chip(id, grid, np.pad(pixels, ((0, 0), *padding)), np.pad(valid, padding))
 
     def pixels(self, scene: Scene, window: Window) -> Pixels:
-        parts = [self._part(part, window, scene.nodata) for part in scene.parts]
+        parts = [self._part(part, window) for part in scene.parts]
         pixels = np.concatenate([bands for bands, _ in parts], dtype=np.float32)
         valid = np.logical_and.reduce([present for _, present in parts])
         # Zero in one band is a dark pixel; in all four of a window it is a gap.
         valid &= pixels[:4].any(axis=0) & pixels[4:].any(axis=0)
+        if scene.nodata:
+            valid &= ~(is_fill(pixels[:4], scene.nodata) | is_fill(pixels[4:], scene.nodata))
         np.copyto(pixels, 0, where=~valid)
         if any(scene.offsets) or set(scene.gains) != {1}:
             pixels *= np.array(scene.gains, np.float32)[:, None, None]
@@ -90,15 +92,15 @@ class ChipReader:
             self._open.pop(next(iter(self._open))).close()
         return dataset
 
-    def _part(self, part: Part, window: Window, nodata: float | None) -> Pixels:
+    def _part(self, part: Part, window: Window) -> Pixels:
         dataset = self.dataset(part.location, part.member)
         with reading(part.location):
             bands = dataset.read(part.bands, window=window)
             present = np.ones(bands.shape[1:], bool)
             if MaskFlags.per_dataset in dataset.mask_flag_enums[part.bands[0] - 1]:
                 present = dataset.read_masks(part.bands[0], window=window) > 0
-        for fill in filter(None, {dataset.nodata, nodata}):
-            present &= (bands != fill).all(axis=0)
+        if dataset.nodata:
+            present &= (bands != dataset.nodata).all(axis=0)
         if bands.dtype.kind == "f":
             present &= (abs(bands) < 1e30).all(axis=0)  # neither NaN nor an untagged -3.4e38
         return bands, present

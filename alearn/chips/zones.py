@@ -16,8 +16,8 @@ from connectors.vectors import read_polygons, text_columns
 
 log = logging.getLogger(__name__)
 
-NAME_COLUMNS = (r"name|nome|nombre|zone|zona", r"(name|nome?|nm)_.*|.*name|munic.*", r".*")
-"""The first text column that fits the first of these patterns names the zones."""
+NAME_COLUMNS = (r"name|nome|nombre|zone|zona", r"(name|nome?|nm)_.*|.*name|munic.*")
+"""The text columns that may name the zones, the likeliest first."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,15 @@ class Zones:
     @classmethod
     def read(cls, path: Path, named: bool = True) -> Self:
         """Zones that are not `named`, or have no text to be named by, are numbered."""
-        texts = text_columns(path, "zones") if named else []
-        fitting = [
-            name for pattern in NAME_COLUMNS for name in texts if re.fullmatch(pattern, name)
-        ]
-        frame = read_polygons(path, "zones", fitting[:1])
+        fitting = _name_columns(text_columns(path, "zones")) if named else []
+        frame = read_polygons(path, "zones", fitting)
         if frame.empty:
             raise AlearnError(f"{path} holds no polygon. Draw the areas, and save the layer.")
         names = [""] * len(frame)
         if fitting:
-            log.info("The zones of %s are named by its column `%s`.", path, fitting[0])
-            names = list(frame[fitting[0]].astype("string").fillna("").str.strip())
+            column = max(fitting, key=lambda name: frame[name].nunique())  # the finest division
+            log.info("The zones of %s are named by its column `%s`.", path, column)
+            names = list(frame[column].astype("string").fillna("").str.strip())
         names = [name or f"zone {number}" for number, name in enumerate(names, start=1)]
         return cls(path, frame.crs.to_wkt(), frame.geometry.to_numpy(), names)
 
@@ -62,3 +60,8 @@ class Zones:
         extent = np.ptp(shapely.total_bounds(self.shapes).reshape(2, 2), axis=0).max()
         placed = reproject(shapely.segmentize(self.shapes, extent / 200), self.crs, crs)
         return shapely.union_all(repaired(placed[np.isfinite(shapely.length(placed))]))
+
+
+def _name_columns(texts: list[str]) -> list[str]:
+    fitting = ([name for name in texts if re.fullmatch(pattern, name)] for pattern in NAME_COLUMNS)
+    return next(filter(None, fitting), texts[:1])

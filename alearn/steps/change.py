@@ -8,14 +8,17 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
+import shapely
 from rasterio.windows import subdivide
 
 from alearn.campaign import years
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.mapper import MapOptions, Mapper, input_files
-from alearn.chips.chip import BACKGROUND, INTERIOR
+from alearn.chips.chip import BACKGROUND, INTERIOR, Grid
 from alearn.chips.opening import Imagery
+from alearn.chips.scenes import Scene
+from alearn.chips.seasons import check_year
 from alearn.errors import ImageryError
 from alearn.files import scratch_beside
 from alearn.mapping import changes, drafts, outputs, seams
@@ -24,6 +27,7 @@ from alearn.mapping.changes import MIN_SHIFT, Kind
 from alearn.mapping.drafts import Draft
 from alearn.mapping.mosaic import Mosaic, on_shared_grids
 from alearn.results import Changed
+from connectors.geometry import EQUAL_AREA, reproject
 from connectors.qgis import Rule, Style
 from connectors.rasters import small_cache
 
@@ -45,6 +49,7 @@ STYLE = Style(
         Rule("only touched by the mask", "ELSE", (107, 107, 107)),
     ],
 )
+ALIGN = "Warp one onto the other (QGIS: Raster > Align Rasters)."
 CAVEAT = (
     "This compares a model's fields in two years. By itself it supports no deforestation-free "
     "claim: that takes a forest map of the cut-off date, and the outline of the whole farm."
@@ -66,7 +71,11 @@ def change(
 ) -> Changed:
     """Write the mask and the fields that changed: one as `out`, and the other beside it."""
     chips = Chips(campaign)
-    pairs = _pairs(campaign, imagery, named_years)
+    scenes = _scenes(campaign, imagery, named_years)
+    pairs = _pairs(*scenes)
+    grounds = [
+        _shared_ground(*([scene for scene, _ in year.members] for year in pair)) for pair in pairs
+    ]
     both = [mosaic for pair in pairs for mosaic in pair]
     layer, masks = _paths(options, len(pairs))
     inputs = input_files(chips, both)
@@ -80,7 +89,10 @@ def change(
         high = max(piece.high for piece in pieces)
         if low > high:
             raise mapper.no_data()
-        hectares = sum(_cut(piece, low + CUT * (high - low)) for piece in pieces)
+        hectares = sum(
+            _cut(piece, low + CUT * (high - low), counted=shapely.union_all(grounds[:n]))
+            for n, piece in enumerate(pieces)
+        )
         fields = _changed_fields(mapper, pieces)
         outputs.write_fields(fields, layer, mapper.job.model.digest, STYLE)
         for piece, mask in zip(pieces, masks, strict=True):
@@ -100,18 +112,20 @@ def change(
         totals,
         replaced.to_dict(),
         written,
-        [CAVEAT],
+        [*_left_out(_shared_ground(*scenes), grounds), CAVEAT],
     )
 
 
-def _pairs(
+def _scenes(
     campaign: Campaign, imagery: Sequence[Imagery], named_years: Sequence[int]
-) -> list[tuple[Mosaic, Mosaic]]:
+) -> list[list[Scene]]:
+    """Of the earlier year, and of the later."""
     if named_years and (len(named_years) != 2 or named_years[0] >= named_years[1]):
         raise ImageryError("--years takes two years, the earlier first, as in 2023,2024.")
     if len(imagery) == 2:
-        scenes = [year.scenes() for year in imagery]
+        scenes = [years.dated(campaign, year.scenes(), None) for year in imagery]
         for found, year in zip(scenes, named_years, strict=False):
+            check_year(year)
             found[:] = [replace(scene, year=year) for scene in found]
     elif named_years and not imagery:
         scenes = [years.of_year(years.region_scenes(campaign), year) for year in named_years]
@@ -120,14 +134,31 @@ def _pairs(
             "Name two years of the workspace, as in --years 2023,2024; or two stacks; or give "
             "--window-a and --window-b twice each, for the earlier year and then the later."
         )
-    pairs = on_shared_grids(*scenes)
+    return scenes
+
+
+def _pairs(earlier: list[Scene], later: list[Scene]) -> list[tuple[Mosaic, Mosaic]]:
+    pairs = on_shared_grids(earlier, later)
     if not pairs:
         raise ImageryError(
-            f"{scenes[0][0].name} and {scenes[1][0].name} are on different grids or show other "
-            "ground, so their pixels cannot be compared. Warp one onto the other (QGIS: Raster > "
-            "Align Rasters)."
+            f"{earlier[0].name} and {later[0].name} are on different grids or show other ground, "
+            f"so their pixels cannot be compared. {ALIGN}"
         )
     return pairs
+
+
+def _shared_ground(earlier: list[Scene], later: list[Scene]) -> shapely.Geometry:
+    return years.ground_of(earlier) & years.ground_of(later)
+
+
+def _left_out(shared: shapely.Geometry, compared: list[shapely.Geometry]) -> list[str]:
+    """A note on the ground that both years show, but on no one grid, if there is any."""
+    area = (shared - shapely.union_all(compared)).area
+    if area <= years.SHARED * shared.area:
+        return []
+    return [
+        f"{area / 10_000:,.0f} ha were not compared: their years lie on different grids. {ALIGN}"
+    ]
 
 
 def _paths(options: MapOptions, pieces: int) -> tuple[Path, list[Path]]:
@@ -169,9 +200,13 @@ def _compare(drafter: Drafter, pair: tuple[Mosaic, Mosaic], folder: Path) -> _Di
     return _Difference(made, folder / "difference.tif", float(low), float(high))
 
 
-def _cut(piece: _Difference, threshold: float) -> float:
-    """Draft the mask, add it to both years' drafts, and return its hectares."""
+def _cut(piece: _Difference, threshold: float, counted: shapely.Geometry) -> float:
+    """Draft the mask, and add it to both years' drafts. Return its hectares on ground that no
+    other piece has `counted`."""
     mosaic = piece.years[0].mosaic
+    grid = Grid(mosaic.crs, mosaic.transform, 1)
+    overlap = reproject((counted & mosaic.footprint).segmentize(1000), EQUAL_AREA, mosaic.crs)
+    shapely.prepare(overlap)
     count = 0
     with (
         rasterio.open(piece.path) as differences,
@@ -182,7 +217,9 @@ def _cut(piece: _Difference, threshold: float) -> float:
         for window in subdivide(mosaic.window, 256, mosaic.width):
             difference = differences.read(1, window=window)
             changed = (difference > threshold).astype(np.uint8)
-            count += int(changed.sum())
+            rows, cols = np.nonzero(changed)
+            centres = grid.centres(rows + window.row_off, cols)
+            count += int((~shapely.intersects_xy(overlap, centres)).sum())
             mask.write(np.where(np.isnan(difference), drafts.NO_DATA, changed), 1, window=window)
             for draft in (earlier, later):
                 draft.write(drafts.as_share(changed), len(YEAR_BANDS), window=window)

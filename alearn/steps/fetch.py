@@ -28,7 +28,8 @@ from alearn.progress import track
 from alearn.results import Fetched
 from alearn.words import counted
 from connectors import composites, safe, stac
-from connectors.acquisitions import Raster, Reader, UnreadableError
+from connectors.acquisitions import Raster, Reader
+from connectors.composites import NoCompositeError
 from connectors.geometry import DEGREES, EQUAL_AREA, reproject
 from connectors.rasters import small_cache, writing
 from connectors.vectors import in_crs, read_polygons
@@ -49,7 +50,7 @@ BLOCKS_AT_ONCE = 3
 FILES_AT_ONCE = 32
 COPERNICUS_FILES_AT_ONCE = 4
 GIVE_UP = 6
-"""After so many blocks in a row that cannot be read, the connection is taken to be down."""
+"""After so many blocks in a row fail, on as many scenes, the connection is taken to be down."""
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,20 @@ def fetch(campaign: Campaign, options: FetchOptions) -> tuple[Fetched, list[Scen
         log.info("%d blocks are there from an earlier run.", len(blocks) - len(missing))
     failures = _write_all(missing, catalogue, options.year, periods)
     paths = [block.path for block in blocks if block.path.exists()]
+    if failures and not paths:
+        raise _unreachable(catalogue, failures[0])
+    if failures:
+        log.warning(
+            "%s could not be read (%s). Run this again to fetch them.",
+            counted(len(failures), "block"),
+            failures[0],
+        )
     if not paths:
         raise ImageryError(
             "No scene shows the ground in both windows: it is all cloud or outside them. Choose "
             "longer or other periods with --dates-a and --dates-b."
         )
-    if unseen := len(blocks) - len(paths) - failures:
+    if unseen := len(blocks) - len(paths) - len(failures):
         log.warning(
             "%d blocks have no clear ground in one of the windows, and are left out.", unseen
         )
@@ -220,12 +229,12 @@ def _announce(blocks: Sequence[_Block]) -> None:
 
 def _write_all(
     blocks: Sequence[_Block], catalogue: stac.Catalogue, year: int, periods: list[seasons.Period]
-) -> int:
-    """Return how many could not be read, if the rest could."""
+) -> list[NoCompositeError]:
+    """Return the failure of each block that could not be read."""
     is_rationed = catalogue.url == stac.NAMED["copernicus"]
     unreadable: dict[str, str] = {}
     failures = []
-    in_a_row = 0
+    in_a_row: list[NoCompositeError] = []
     with (
         small_cache(),
         ThreadPoolExecutor(COPERNICUS_FILES_AT_ONCE if is_rationed else FILES_AT_ONCE) as files,
@@ -237,34 +246,33 @@ def _write_all(
         ):
             if isinstance(outcome, dict):
                 unreadable |= outcome
-                in_a_row = 0
+                in_a_row.clear()
                 continue
             failures.append(outcome)
-            in_a_row += 1
-            if in_a_row == min(GIVE_UP, len(blocks)):
-                raise ImageryError(
-                    f"The files of {catalogue.url} cannot be read ({outcome}). Check the "
-                    "connection and any keys, and run this again; finished blocks are kept."
-                )
+            in_a_row.append(outcome)
+            scenes = {id for failure in in_a_row for id in failure.unreadable}
+            if min(len(in_a_row), len(scenes)) >= GIVE_UP:
+                raise _unreachable(catalogue, outcome)
     for id, cause in unreadable.items():
         log.warning("The scene %s cannot be read (%s), and others stand in for it.", id, cause)
-    if failures:
-        log.warning(
-            "%s could not be read (%s). Run this again to fetch them.",
-            counted(len(failures), "block"),
-            failures[0],
-        )
-    return len(failures)
+    return failures
+
+
+def _unreachable(catalogue: stac.Catalogue, failure: NoCompositeError) -> ImageryError:
+    return ImageryError(
+        f"The files of {catalogue.url} cannot be read ({failure}). Check the connection and any "
+        "keys, and run this again; finished blocks are kept."
+    )
 
 
 def _write(
     reader: Reader, files: Executor, year: int, periods: list[seasons.Period], block: _Block
-) -> dict[str, str] | UnreadableError:
+) -> dict[str, str] | NoCompositeError:
     """Write an 8-band COG, unless a window shows nothing. Return the scenes that it did without."""
     raster = block.raster
     try:
         windows = [composites.composite(found, raster, reader, files) for found in block.found]
-    except UnreadableError as error:
+    except NoCompositeError as error:
         return error
     tags = {"CREDIT": safe.CREDIT, "YEAR": str(year)}
     for name, window, period in zip("AB", windows, periods, strict=True):

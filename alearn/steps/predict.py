@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import geopandas as gpd
@@ -94,11 +94,9 @@ def predict(campaign: Campaign, imagery: Imagery, options: PredictOptions) -> Ma
 
 
 def _scenes(campaign: Campaign, imagery: Imagery, year: int | None) -> list[Scene]:
-    """Named imagery that does not say its year is taken to be of the one that is asked for."""
-    if imagery:
-        scenes = [replace(scene, year=scene.year or year) for scene in imagery.scenes()]
-    else:
-        scenes = years.region_scenes(campaign)
+    scenes = (
+        years.dated(campaign, imagery.scenes(), year) if imagery else years.region_scenes(campaign)
+    )
     if year is not None:
         return years.of_year(scenes, year)
     years.require_ground_once(scenes)

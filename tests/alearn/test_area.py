@@ -97,6 +97,13 @@ def test_chances_that_are_not_known_give_no_interval(drawn, two_rounds, tmp_path
         assert (mapped.farmland, cause in mapped.notes[-1]) == (None, True)
 
 
+def test_a_half_labelled_sample_gives_no_interval(drawn, tmp_path):
+    half = Workspace(shutil.copytree(drawn.root, tmp_path / "farm"))
+    execute(half, "update chip set label_id = null where split = 'test' and id % 2")
+    mapped = half.predict(out=tmp_path / "f.gpkg")
+    assert (mapped.farmland, "no complete label" in mapped.notes[-1]) == (None, True)
+
+
 def test_a_complete_survey_leaves_only_the_blocks_lot(empty, wide):
     empty.add(wide.imagery, fields=wide.fields)
     assert query(

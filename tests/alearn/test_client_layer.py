@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from alearn import AlearnError
+from alearn.chips.zones import Zones
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.evaluation.sizes import count_by_size
 from alearn.report.card import credits_of
@@ -30,6 +31,12 @@ def delivered(two_rounds, zones, tmp_path_factory):
         yield two_rounds.predict(
             out=tmp_path_factory.mktemp("map") / "f.gpkg", zones=zones, view=True
         )
+
+
+def test_zones_are_named_by_their_finest_division(tmp_path):
+    halves = [ground(0, 0, 1, 1), ground(1, 0, 2, 1)]
+    path = write_layer(tmp_path / "z.gpkg", halves, NAME_1=["Bahia"] * 2, NAME_2=["Luís", "Cocos"])
+    assert Zones.read(path).names == ["Luís", "Cocos"]
 
 
 def test_objects_are_counted_by_size():

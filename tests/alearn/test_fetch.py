@@ -121,6 +121,18 @@ def test_a_broken_scene_is_left_out_and_named(empty, api, truth, caplog):
     assert caplog.text.count("The scene S2_2019-05-01 cannot be read") == 1
 
 
+def test_blocks_that_only_a_broken_scene_shows_do_not_stop_the_rest(empty, truth, tmp_path, caplog):
+    with catalogue(Catalogue, tmp_path) as (url, add), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("alearn.steps.fetch.GIVE_UP", 2)
+        add("2023-05-01", truth[:4, :64])
+        add("2023-05-02", truth[:4, 64:], place=PLACE @ Affine.translation(0, 64))
+        add("2023-08-01", truth[4:])
+        (tmp_path / "2023-05-01-scl.tif").write_bytes(b"not a raster")
+        fetched = empty.fetch(AREA, 2023, stac=url)
+    np.testing.assert_array_equal(pixels_in(fetched)[:, 64:], truth[:, 64:])
+    assert "2 blocks could not be read" in caplog.text
+
+
 def test_bare_soil_keeps_its_brightness_since_the_whole_scene_decides(empty, api, truth):
     found = pixels_in(empty.fetch(AREA, 2017, stac=api))
     np.testing.assert_array_equal(found[:4], with_bare_half(truth[:4]))

@@ -82,6 +82,18 @@ def test_an_impossible_fill_is_no_data(tmp_path, stored):
     )
 
 
+def test_ground_that_has_the_fill_value_in_one_band_stays(tmp_path):
+    ground = LAND.copy()
+    ground[2, 25] = 255
+    path = write_raster(tmp_path / "s.tif", filled(ground, 255))
+    np.testing.assert_array_equal(read(path, nodata=255), filled(ground, 0))
+
+
+def test_two_numbered_windows_in_one_stack_are_taken_in_order(tmp_path):
+    names = [f"Band {number}" for number in (1, 2, 3, 4)] * 2
+    np.testing.assert_array_equal(read(write_raster(tmp_path / "s.tif", LAND, names=names)), LAND)
+
+
 @pytest.mark.parametrize(
     ("reading", "cause"),
     [

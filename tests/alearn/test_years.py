@@ -1,5 +1,6 @@
 """The same ground in two years."""
 
+import re
 import shutil
 
 import geopandas as gpd
@@ -159,6 +160,40 @@ def test_new_farmland_is_measured_with_what_it_replaced(years, land, tmp_path, c
 def test_years_that_cannot_be_compared(years, tmp_path, options, cause):
     with pytest.raises(AlearnError, match=cause):
         years.change(out=tmp_path / "c.gpkg", **options)
+
+
+def test_a_named_file_has_the_year_that_it_was_added_with(years, land, tmp_path):
+    assert set(
+        gpd.read_file(years.predict(land.imagery, out=tmp_path / "f.gpkg").path)["year"]
+    ) == {2024}
+    with pytest.raises(AlearnError, match="no imagery of the year 24"):
+        years.predict(land.imagery, year=24, out=tmp_path / "g.gpkg")
+
+
+def test_ground_on_two_grids_counts_once_and_ground_on_no_one_grid_is_named(
+    empty, years, land, tmp_path
+):
+    pixels = {2023: pixels_of(years.root.with_name("old.tif")), 2024: pixels_of(land.imagery)}
+    for year, bands in pixels.items():
+        places = shifted(0), shifted(0.5), shifted(1000 + (year - 2023) / 2)
+        paths = [write_raster(tmp_path / f"{year}-{n}.tif", bands, p) for n, p in enumerate(places)]
+        empty.add(*paths, year=year)
+    changed = empty.change(years=(2023, 2024), out=tmp_path / "c.gpkg")
+    with rasterio.open(changed.mask) as mask:
+        assert changed.hectares == pytest.approx((mask.read() == 1).sum() / 100, rel=0.01)
+    assert changed.hectares > 10
+    assert re.match(r"65\d ha were not compared", changed.notes[0])
+
+
+def test_other_imagery_is_mapped_while_the_workspaces_own_is_away(base, land, splits, tmp_path):
+    workspace = Workspace.init(tmp_path / "w", base=base, chip_size=32)
+    own = shutil.copy(land.imagery, tmp_path / "own.tif")
+    workspace.add(own, fields=land.fields, splits=splits)
+    own.unlink()
+    other = write_raster(tmp_path / "other.tif", pixels_of(land.imagery), shifted(500))
+    fields = gpd.read_file(workspace.predict(other, out=tmp_path / "f.gpkg").path)
+    assert len(fields) > 10
+    assert fields["probability"].isna().all()
 
 
 def test_marks_select_the_chips_under_them_and_areas_those_in_them(workspace, tmp_path):
