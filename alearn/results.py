@@ -34,7 +34,10 @@ class Scored:
 
 @dataclass(frozen=True)
 class SelectedChip:
-    """A held-out chip has the strategy "holdout". Random draws have no score."""
+    """A held-out chip has the strategy "holdout". Random draws have no score.
+
+    `minutes` is an estimate, for one annotator.
+    """
 
     id: int
     split: str
@@ -42,15 +45,23 @@ class SelectedChip:
     score: float | None
     crs: str
     bounds: tuple[float, float, float, float]
+    minutes: float | None = None
 
 
 @dataclass(frozen=True)
 class Selection:
-    """`project_url` is set if the round was pushed."""
+    """`project_url` is set if the round was pushed.
+
+    `hours` is an estimate of all its work, `held_out_hours` included. It rests on `timed` tasks of
+    the team's own, or on assumptions if there are none.
+    """
 
     round: int
     chips: list[SelectedChip]
     project_url: str | None = None
+    hours: float | None = None
+    held_out_hours: float | None = None
+    timed: int = 0
 
 
 @dataclass(frozen=True)
@@ -333,15 +344,55 @@ class RoundStatus:
 
 
 @dataclass(frozen=True)
+class Gain:
+    """The 90% range of the change in object F1 after so many more `hours` of training labels."""
+
+    hours: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`verdict` is "worth it", "not worth it", "unclear" or "too early", which has no `gains`."""
+
+    verdict: str
+    gains: list[Gain]
+
+    def __str__(self) -> str:
+        ranges = [
+            f"{gain.low:+.2f} to {gain.high:+.2f} in {gain.hours:g} hours" for gain in self.gains
+        ]
+        advice = {
+            "worth it": "More labels are likely to pay",
+            "not worth it": "More labels are not worth it: ten hours would add under 0.01",
+            "unclear": "It is not clear whether more labels will pay",
+            "too early": "It is too early to tell what more labels would gain: that takes two "
+            "rounds, measured on test chips",
+        }[self.verdict]
+        if not ranges:
+            return f"{advice}."
+        return f"{advice}. Expect object F1 to change by {', or '.join(ranges)}."
+
+
+@dataclass(frozen=True)
 class Status:
+    """`hours_spent` is timed where Label Studio timed it, and else as `select` estimated it."""
+
     chips: int
     rounds: list[RoundStatus]
     model: Path | None
+    hours_spent: float = 0
+    hours_left: float = 0
+    forecast: Forecast | None = None
 
 
 @dataclass(frozen=True)
 class Run:
-    """An arm after a round: the training `chips` and `fields` paid for, and its test accuracy."""
+    """An arm after a round: the training `chips` and `fields` paid for, and its test accuracy.
+
+    `clicks` and `minutes` are a scripted annotator's for all labels so far, held-out ones too.
+    """
 
     strategy: str
     seed: int
@@ -352,6 +403,10 @@ class Run:
     object_f1: float | None
     val_pixel_iou: float | None
     val_object_f1: float | None
+    clicks: int | None = None
+    minutes: float | None = None
+    held_out_clicks: int | None = None
+    held_out_minutes: float | None = None
 
 
 @dataclass(frozen=True)

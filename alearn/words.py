@@ -22,3 +22,7 @@ def roughly(seconds: float) -> str:
     """An estimate, no more exact than it can be: 1 minute, 25 minutes, 3.5 hours."""
     minutes = max(round(seconds / 60), 1)
     return counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} hours" if seconds >= 360 else f"{seconds / 60:.1f} minutes"

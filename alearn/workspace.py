@@ -239,8 +239,9 @@ class Workspace:
     def select(
         self,
         strategy: str | Sequence[str] = "auto",
-        n: int = 50,
+        n: int | None = None,
         *,
+        hours: float | None = None,
         holdout: int | None = None,
         seed: int | None = None,
         diverse: bool = False,
@@ -256,7 +257,8 @@ class Workspace:
 
         Args:
             strategy: One of those in docs/methods.md, or several that share `n`.
-            n: How many chips to pick, held-out ones apart.
+            n: How many chips to pick, held-out ones apart. By default 50.
+            hours: In place of `n`, the annotators' time to fill, held-out chips included.
             holdout: How many held-out chips to have labelled in all. By default 60, with round 1.
             seed: For random draws and ties. By default, the workspace's.
             diverse: Avoid chips that look alike, or like labelled ones.
@@ -276,7 +278,8 @@ class Workspace:
 
         options = SelectOptions(
             _several(strategy),
-            n,
+            50 if n is None and hours is None else n,
+            hours=hours,
             holdout=holdout,
             seed=seed,
             dry_run=dry_run,
@@ -577,7 +580,10 @@ class Workspace:
         strategy: str | Sequence[str],
         *,
         rounds: int,
-        n: int,
+        n: int | None = None,
+        hours: float | None = None,
+        holdout: int | None = None,
+        own_first_round: bool = False,
         seeds: Sequence[int] = (1, 2, 3),
         unknown: File | None = None,
         epochs: int | None = None,
@@ -587,8 +593,12 @@ class Workspace:
         Args:
             fields: Every field on the imagery.
             strategy: The arms to compare. Join the parts of one with +, as "confidence+diverse".
+                With "+patch112", a square of 112 px is labelled of each chip.
             rounds: How many, with the shared first one of an `imagenet:` start.
             n: Chips in each round.
+            hours: In place of `n`, the hours of training labels in each round.
+            holdout: How many held-out chips are labelled. By default, as in `select`.
+            own_first_round: From `imagenet:`, an arm that needs no model chooses its first round.
             seeds: Each arm runs once for each.
             unknown: Polygons of the ground that `fields` has not surveyed.
             epochs: Of each round. By default, by the base and the number of labels.
@@ -597,7 +607,18 @@ class Workspace:
 
         arms = _several(strategy)
         with self._open("simulate", imagery=True):
-            experiment = Experiment(Path(fields), _path(unknown), arms, rounds, n, seeds, epochs)
+            experiment = Experiment(
+                Path(fields),
+                _path(unknown),
+                arms,
+                rounds,
+                n,
+                seeds,
+                epochs,
+                hours,
+                holdout,
+                own_first_round,
+            )
         with self._open(None) as campaign:  # real rounds can go on meanwhile
             return simulate(campaign, experiment)
 

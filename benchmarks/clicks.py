@@ -17,12 +17,12 @@ from scipy import stats
 from shapely.ops import polylabel
 
 from alearn.labels.cutting import cut
+from alearn.labels.effort import GOOD
 from alearn.labels.outlines import polygons_of
 from alearn.labels.proposing import Canvas, Seed
 from alearn.labels.tracing import TOLERANCE, trace, trace_lightly
 from alearn.model.clicks import segment
 
-GOOD = 0.75
 TRIES = 3
 """Clicks on one field, after which its proposal is undone and it is traced."""
 

@@ -34,7 +34,9 @@ from alearn.evaluation.area import ErrorMatrix, farmed_share
 from alearn.labels.tracing import grow
 from alearn.states import Split
 from connectors.geometry import EQUAL_AREA, transformer
-from strategies import Pool, draw_holdout
+from strategies import Pool
+from strategies.selection import mostly_farmland
+from strategies.table import MIN_AGRICULTURE
 
 DRAWS = 200
 
@@ -74,9 +76,10 @@ def area(model, folder):
 
 def _estimate(matrices, centres, width, agriculture, mapped, seed):
     ids = np.flatnonzero(splits.by_blocks(centres, width, seed) == Split.TEST.value)
+    ids = ids[splits.spread_over_blocks(centres[ids], width, seed)]
     pool = Pool(ids, {"agriculture": agriculture[ids]})
-    drawn = np.array(draw_holdout(pool, HOLDOUT - round(HOLDOUT * VAL_SHARE), seed))
-    strata = pool.farmland[np.searchsorted(ids, drawn)]
+    drawn = np.array(mostly_farmland(pool, HOLDOUT - round(HOLDOUT * VAL_SHARE)))
+    strata = agriculture[drawn] >= MIN_AGRICULTURE
     chances = [np.sum(strata == stratum) / np.sum(pool.farmland == stratum) for stratum in strata]
     return farmed_share(mapped, matrices[drawn], chances, list(map(tuple, centres[drawn] // width)))
 

@@ -8,6 +8,7 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from strategies.coverage import covering
 from strategies.pool import Column, Pool, shuffled
 from strategies.table import DIVERSE, STRATEGIES, Strategy, expand
 from strategies.variety import redundancy, spaced
@@ -17,6 +18,9 @@ FARMLAND_IN_HOLDOUT = 0.8
 
 SHORTLIST = 4
 """A shortlist holds this many chips for each that is wanted."""
+
+SAMPLE = 2000
+"""So many chips at random show a pool's kinds of landscape."""
 
 Row = tuple[int, str]
 """A row of the pool, and the strategy that offers it."""
@@ -45,6 +49,10 @@ class Plan:
         return [STRATEGIES[name] for name in self.names]
 
     @property
+    def needs_features(self) -> bool:
+        return self.diverse or any(strategy.covers for strategy in self.strategies)
+
+    @property
     def depth(self) -> int:
         """How far down the ranking the picks can come from."""
         shortlists = self.diverse or any(strategy.then for strategy in self.strategies)
@@ -64,7 +72,7 @@ def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Choic
     The strategies take turns at their best chip not yet taken, so they share `n` equally. One
     that runs out of chips leaves its turns to the others.
     """
-    rows = _in_turns(pool, plan)
+    rows = _in_turns(pool, plan, labelled)
     if plan.diverse:
         rows = chain(_varied(pool, list(islice(rows, plan.depth)), plan, labelled), rows)
     if plan.min_distance:
@@ -101,9 +109,13 @@ def merit(pool: Pool, strategy: Strategy) -> Column:
 
 def draw_holdout(pool: Pool, n: int, seed: int) -> list[int]:
     """Up to `n` chips at random, mostly farmland where that is known, and never by a model."""
-    order = shuffled(pool.ids, seed)
-    ids = pool.ids[order]
-    farmland = pool.farmland[order]
+    return mostly_farmland(pool[shuffled(pool.ids, seed)], n)
+
+
+def mostly_farmland(pool: Pool, n: int) -> list[int]:
+    """As `draw_holdout`, from a pool that is in a random order already."""
+    ids = pool.ids
+    farmland = pool.farmland
     elsewhere = ids[~farmland][: max(n - round(n * FARMLAND_IN_HOLDOUT), n - int(farmland.sum()))]
     return [int(chip) for chip in (*ids[farmland][: n - len(elsewhere)], *elsewhere)]
 
@@ -112,8 +124,20 @@ def _scores(pool: Pool, strategy: Strategy) -> Column:
     return pool.column(strategy.then or (strategy.measure.__name__ if strategy.measure else ""))
 
 
-def _in_turns(pool: Pool, plan: Plan) -> Iterator[Row]:
-    turns = deque((iter(ranking(pool, STRATEGIES[name], plan.seed)), name) for name in plan.names)
+def _offers(pool: Pool, strategy: Strategy, seed: int, labelled: Column | None) -> Iterator[int]:
+    order = ranking(pool, strategy, seed)
+    if not strategy.covers:
+        return iter(order)
+    sample = order[~pool.hazy[order]][:SAMPLE]
+    farmed = np.nan_to_num(pool.column("agriculture")[sample], nan=1)
+    rows = (sample[row] for row in covering(pool.column("features")[sample], farmed, labelled))
+    return chain(rows, order)
+
+
+def _in_turns(pool: Pool, plan: Plan, labelled: Column | None) -> Iterator[Row]:
+    turns = deque(
+        (_offers(pool, STRATEGIES[name], plan.seed, labelled), name) for name in plan.names
+    )
     taken = np.zeros(len(pool), bool)
     while turns:
         rows, name = turns.popleft()

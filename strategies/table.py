@@ -78,7 +78,8 @@ def lines(chips: Evidence) -> Array:
 class Strategy:
     """Ranks chips by a measure, or at random if it has none. `reason` is shown beside its picks.
 
-    A strategy with `then` only shortlists by its measure, and ranks by that dearer one.
+    A strategy with `then` only shortlists by its measure, and ranks by that dearer one. One that
+    `covers` goes by the looks of a random sample.
     """
 
     reason: str
@@ -88,6 +89,7 @@ class Strategy:
     farmland_only: bool = False
     clear_first: bool = False
     then: str | None = None
+    covers: bool = False
 
     @property
     def condition(self) -> str:
@@ -120,6 +122,7 @@ STRATEGIES = {
     "random-agriculture": Strategy(
         "Drawn at random from farmland.", needs_landcover=True, farmland_only=True
     ),
+    "coverage": Strategy("It is typical of much ground that has no label yet.", covers=True),
     "disagreement": Strategy(
         "The model and the land cover differ on where the farmland is.",
         disagreement,
@@ -158,6 +161,19 @@ def expand(names: Iterable[str]) -> list[str]:
     """Split names that are joined by +, replace recipes by their parts, and drop repeats."""
     single = (part.strip().lower() for name in names for part in name.split("+"))
     return list(dict.fromkeys(part for name in single for part in RECIPES.get(name, (name,))))
+
+
+def looks(chips: Evidence) -> Array:
+    """Chips by features that need no model: each band's level, spread, and grain at two lags."""
+    xp = chips.xp
+    bands = xp.log1p(xp.abs(chips.bands[..., ::2, ::2]))
+    level = xp.mean(bands, axis=(2, 3))
+    variation = [xp.std(bands, axis=(2, 3))]
+    for lag in (1, 4):
+        across = xp.abs(bands[..., lag:] - bands[..., :-lag])
+        down = xp.abs(bands[..., lag:, :] - bands[..., :-lag, :])
+        variation.append(xp.mean(across, axis=(2, 3)) + xp.mean(down, axis=(2, 3)))
+    return xp.concat([level, *(xp.log(values + 1e-3) for values in variation)], axis=1)
 
 
 def measure(chips: Evidence) -> Array:

@@ -19,7 +19,7 @@ from alearn.states import Split
 from alearn.store.tables import Scoring
 from connectors.errors import LandCoverError
 from strategies import Ids, Plan, Pool, shortlist, shuffled
-from strategies.pool import Column
+from strategies.selection import SAMPLE
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +28,17 @@ WIDENINGS = 4
 
 @dataclass(frozen=True)
 class Candidates:
-    """`labelled` holds the features of the training chips so far, if the plan is diverse."""
+    """`labelled` holds the same measures of training chips that have a label."""
 
     pool: Pool
     scoring: Scoring | None = None
-    labelled: Column | None = None
+    labelled: Pool | None = None
 
 
 def gather(
-    chips: Chips, plan: Plan, within: Path | None, fast: bool, scheduler: str | None
+    chips: Chips, plan: Plan, within: Path | None, fast: bool, scheduler: str | None, priced: Ids
 ) -> Candidates:
+    """The labelled chips that are `priced` are measured too, to tell what the others will cost."""
     needs_model = plan.diverse or any(strategy.measure for strategy in plan.strategies)
     model = require_model(chips.campaign) if needs_model else None
     if model:
@@ -48,9 +49,11 @@ def gather(
     needing = [name for name in plan.names if strategies.STRATEGIES[name].needs_landcover]
     if needing:
         require_agriculture(chips, ids, needing[0])
+    if all(strategy.covers for strategy in plan.strategies):
+        ids = ids[shuffled(ids, plan.seed)[: max(SAMPLE, 2 * plan.n)]]
     found = Candidates(Pool(ids))
-    if needs_model or needing:
-        found = _scored(PoolScorer(chips, model, scheduler), ids, plan, fast)
+    if needing or needs_model or plan.needs_features:
+        found = _scored(PoolScorer(chips, model, scheduler), ids, plan, fast, priced)
     pool = _with_instability(chips, found.pool, plan)
     if plan.min_distance:
         pool = pool.with_column("place", splits.in_space(chips.centres(pool.ids)))
@@ -85,19 +88,19 @@ def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
     )
 
 
-def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool) -> Candidates:
+def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool, priced: Ids) -> Candidates:
     chips = scorer.chips
     if fast and _worth_ranking_roughly(scorer, ids, plan):
         _score_shortlist(scorer, ids, plan)
     else:
         scorer.update(ids)
-    trained_on = LabelledSets(chips).of(Split.TRAIN).labels
-    labelled = np.array([label.chip_id for label in trained_on], np.int64)
-    if plan.diverse:
-        scorer.update(labelled)
-    pool = scores.load(chips.store, scorer.scoring, plan.diverse)
-    known = pool.among(labelled).column("features") if plan.diverse else None
-    return Candidates(pool.among(ids), scorer.scoring, known)
+    labelled = priced
+    if plan.needs_features:
+        trained_on = LabelledSets(chips).of(Split.TRAIN).labels
+        labelled = np.array([label.chip_id for label in trained_on], np.int64)
+    scorer.update(labelled)
+    pool = scores.load(chips.store, scorer.scoring, plan.needs_features)
+    return Candidates(pool.among(ids), scorer.scoring, pool.among(labelled))
 
 
 def _worth_ranking_roughly(scorer: PoolScorer, ids: Ids, plan: Plan) -> bool:

@@ -14,7 +14,6 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-import strategies
 from alearn.campaign.chips import Chips
 from alearn.campaign.sets import LabelledSets
 from alearn.chips import splits
@@ -22,7 +21,8 @@ from alearn.chips.chip import Chip
 from alearn.scoring.blocks import agriculture_share
 from alearn.states import Split
 from alearn.store.tables import ChipRow, Source
-from strategies import Ids, Pool, shuffled
+from strategies import Ids, Pool
+from strategies.selection import mostly_farmland
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +47,16 @@ class Draw:
     available: Ids
 
 
-def draw_held_out(chips: Chips, total: int | None, seed: int) -> dict[Split, Draw]:
-    """Chips to label, so that the workspace has up to `total` held-out ones."""
+def draw_held_out(
+    chips: Chips, total: int | None, seed: int, affordable: int | None = None
+) -> dict[Split, Draw]:
+    """Chips to label, so that the workspace has up to `total` held-out ones.
+
+    With no total, a round that has a budget adds the `affordable` number, up to the usual total.
+    """
     sets = LabelledSets(chips)
-    total = _usual_total(chips) if total is None else total
+    if total is None:
+        total = _usual_total(chips) if affordable is None else _grown_total(chips, affordable)
     waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
     val = round(total * VAL_SHARE)
     draws = {}
@@ -147,13 +153,27 @@ def _usual_total(chips: Chips) -> int:
     return given_back + sum(not pick.released for pick in held_out) if given_back else 0
 
 
+def _grown_total(chips: Chips, more: int) -> int:
+    held_out = {pick.chip_id for pick in chips.store.rounds.waiting() if pick.strategy == "holdout"}
+    for split in (Split.VAL, Split.TEST):
+        held_out |= {label.chip_id for label in chips.store.labels.traced(split, retain=False)}
+    return min(len(held_out) + more, HOLDOUT) if len(held_out) < HOLDOUT and more else 0
+
+
 def _draw(chips: Chips, split: Split, n: int, seed: int) -> Draw:
     ids = chips.available(split)
-    usable = chips.usable(map(int, ids[shuffled(ids, seed)]), landcover=True)
+    usable = chips.usable(_spread(chips, ids, seed) if n and len(ids) else [], landcover=True)
     looked_at = _with_agriculture(
         islice(usable, n * LOOKED_AT_PER_HOLDOUT if chips.landcover.map else n)
     )
-    return Draw(strategies.draw_holdout(looked_at, n, seed), looked_at, ids)
+    return Draw(mostly_farmland(looked_at, n), looked_at, ids)
+
+
+def _spread(chips: Chips, ids: Ids, seed: int) -> list[int]:
+    """In a random order that reaches as many blocks as it can, since a block's chips err alike."""
+    centres = np.array(list(map(tuple, chips.store.chips.columns("x", "y", ids=ids))))
+    width, _, _ = LabelledSets(chips).block(int(ids[0]))
+    return list(ids[splits.spread_over_blocks(centres, width, seed)].tolist())
 
 
 def _with_agriculture(read: Iterable[Chip]) -> Pool:

@@ -21,6 +21,8 @@ CHIPS_PER_BLOCK = 3
 SPLIT_BY_TENTH = (Split.VAL, Split.TEST, *[Split.TRAIN] * 8)
 TEST_SHARE = SPLIT_BY_TENTH.count(Split.TEST) / len(SPLIT_BY_TENTH)
 
+GOLDEN = (5**0.5 - 1) / 2
+
 Points = NDArray[np.float64]
 """Positions in the equal-area CRS, one (x, y) to a row."""
 
@@ -43,6 +45,19 @@ def by_blocks(points: Points, width: float, seed: int) -> NDArray[np.str_]:
     digests = (hashlib.sha256(f"{seed} {int(x)} {int(y)}".encode()).digest() for x, y in blocks)
     splits = [SPLIT_BY_TENTH[int.from_bytes(digest) % 10].value for digest in digests]
     return np.array(splits, dtype="U5")[block_of_point]
+
+
+def spread_over_blocks(points: Points, width: float, seed: int) -> NDArray[np.intp]:
+    """An order in which every point is as likely as another to be among the first so many, and
+    those lie in nearly as many blocks as they can.
+
+    The points are lined up block by block, and visited in steps of the golden ratio.
+    """
+    rng = np.random.default_rng(seed % 2**32)
+    blocks, block_of_point = np.unique(points // width, axis=0, return_inverse=True)
+    line = np.lexsort((rng.random(len(points)), rng.permutation(len(blocks))[block_of_point]))
+    visits = np.argsort((np.arange(len(points)) * GOLDEN + rng.random()) % 1)
+    return line[visits]
 
 
 @dataclass(frozen=True)

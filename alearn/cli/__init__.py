@@ -22,7 +22,6 @@ app = typer.Typer(
 )
 
 PANELS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [setup.init, setup.add, setup.fetch, setup.relink, setup.recover, setup.demo],
     "Run a round": [
         choosing.select,
         models.finetune,
@@ -31,6 +30,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         models.models,
         models.use,
     ],
+    "Set up": [setup.init, setup.add, setup.fetch, setup.relink, setup.recover, setup.demo],
     "Label": [
         labelling.studio,
         labelling.push,

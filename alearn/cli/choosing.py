@@ -5,12 +5,12 @@ from pathlib import Path
 from statistics import mean
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, BadParameter, Context, Option
 
 from alearn.cli.options import AsJson, Epochs, Scheduler, Unknown, integers
 from alearn.cli.output import annotate_at, conclude, next_step, say, show_json, show_table
 from alearn.results import Run, Selection
-from alearn.words import counted
+from alearn.words import counted, duration
 from alearn.workspace import Workspace
 
 SHOWN = 10
@@ -30,13 +30,16 @@ def score(
 
 def select(
     context: Context,
-    n: Annotated[int, Option("--n", "-n", min=1, help="How many chips to pick.")],
+    n: Annotated[int | None, Option("--n", "-n", min=1, help="How many chips to pick.")] = None,
+    hours: Annotated[
+        float | None, Option(help="In place of --n: the annotators' time to fill, in all.")
+    ] = None,
     strategy: Annotated[
         list[str] | None,
         Option(
             help="auto (the default); discrepancy, discrepancy-interior, confidence, "
             "confidence-agriculture, or trazo for those four; lines, disagreement, boundary, "
-            "instability; random or random-agriculture. Repeat it to share N among several."
+            "instability, coverage; random or random-agriculture. Repeat it to share the round."
         ),
     ] = None,
     diverse: Annotated[
@@ -65,9 +68,11 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Pick the chips most worth labelling, open a round, and send it to Label Studio."""
+    _require_size(n, hours)
     selection = Workspace(context.obj).select(
         strategy or "auto",
         n,
+        hours=hours,
         holdout=holdout,
         seed=seed,
         diverse=diverse,
@@ -97,21 +102,32 @@ def simulate(
     context: Context,
     fields: Annotated[Path, Argument(help="Every field on the imagery, in any vector format.")],
     strategy: Annotated[
-        list[str], Option(help="One arm; repeat it. Join with +, as in confidence+diverse.")
+        list[str], Option(help="One arm; repeat it. Join with +, as in lines+diverse+patch112.")
     ],
     rounds: Annotated[int, Option(min=1, help="With the shared first one of an imagenet: start.")],
-    n: Annotated[int, Option("--n", "-n", min=1, help="Chips in each round.")],
+    n: Annotated[int | None, Option("--n", "-n", min=1, help="Chips in each round.")] = None,
+    hours: Annotated[
+        float | None, Option(help="In place of --n: hours of training labels in each round.")
+    ] = None,
+    holdout: Annotated[int | None, Option(min=1, help="Held-out chips to label.")] = None,
+    own_first_round: Annotated[
+        bool, Option("--own-first-round", help="From imagenet:, if an arm needs no model.")
+    ] = False,
     seeds: Annotated[str, Option(help="Each arm runs once for each.")] = "1,2,3",
     unknown: Unknown = None,
     epochs: Epochs = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare strategies by replaying the loop, with a finished survey as the annotator."""
+    _require_size(n, hours)
     simulation = Workspace(context.obj).simulate(
         fields,
         strategy,
         rounds=rounds,
         n=n,
+        hours=hours,
+        holdout=holdout,
+        own_first_round=own_first_round,
         seeds=integers(seeds, "--seeds", "1,2,3"),
         unknown=unknown,
         epochs=epochs,
@@ -123,14 +139,29 @@ def simulate(
     next_step(f"open {simulation.page} to see which differences are more than noise", as_json)
 
 
+def _require_size(n: int | None, hours: float | None) -> None:
+    if (n is None) == (hours is None):
+        raise BadParameter("give one of them.", param_hint="'--n' or '--hours'")
+
+
 def _show_selection(selection: Selection, dry_run: bool) -> None:
     tally = Counter(chip.strategy for chip in selection.chips)
     shares = ", ".join(f"{count} {name}" for name, count in tally.items())
     verb = "would have" if dry_run else "has"
     say(f"Round {selection.round} {verb} {counted(len(selection.chips), 'chip')}: {shares}.")
+    say(_work(selection))
     if dry_run:
-        best = [(chip.id, chip.strategy, chip.score) for chip in selection.chips[:SHOWN]]
-        show_table(["chip", "strategy", "score"], best)
+        best = [(c.id, c.strategy, c.score, f"{c.minutes:.1f}") for c in selection.chips[:SHOWN]]
+        show_table(["chip", "strategy", "score", "minutes"], best)
+
+
+def _work(selection: Selection) -> str:
+    work = f"That is about {duration(3600 * (selection.hours or 0))} of work"
+    if selection.held_out_hours:
+        work += f", {duration(3600 * selection.held_out_hours)} of it on held-out chips"
+    if selection.timed:
+        return f"{work}, at your team's pace on {counted(selection.timed, 'task')}."
+    return f"{work}, at an assumed pace until tasks have been timed."
 
 
 def _show_means(runs: list[Run]) -> None:
@@ -138,6 +169,9 @@ def _show_means(runs: list[Run]) -> None:
     for key in dict.fromkeys((run.strategy, run.round) for run in runs):
         seeds = [run for run in runs if (run.strategy, run.round) == key]
         costs = (round(mean(getattr(run, cost) for run in seeds)) for cost in ("chips", "fields"))
+        spent = [run.minutes for run in seeds if run.minutes is not None]
+        hours = f"{mean(spent) / 60:.1f}" if spent else None
         figures = ([getattr(run, name) for run in seeds] for name in ("pixel_iou", "object_f1"))
-        rows.append([*key, *costs, *(None if None in found else mean(found) for found in figures)])
-    show_table(["strategy", "round", "chips", "fields", "pixel iou", "object f1"], rows)
+        accuracy = (None if None in found else mean(found) for found in figures)
+        rows.append([*key, *costs, hours, *accuracy])
+    show_table(["strategy", "round", "chips", "fields", "hours", "pixel iou", "object f1"], rows)

@@ -28,7 +28,7 @@ from alearn.cli.output import (
     show_table,
 )
 from alearn.results import Added, RoundStatus, Status
-from alearn.words import counted
+from alearn.words import counted, duration
 from alearn.workspace import COLLECTION, EARTH_SEARCH, Workspace
 
 
@@ -207,6 +207,9 @@ def status(context: Context, as_json: AsJson = False) -> None:
             columns = ["round", "state", "selected", "labelled", "skipped", "unusable", "waiting"]
             show_table(columns, [[getattr(r, name) for name in columns] for r in result.rounds])
             _show_pace(result.rounds[-1])
+            _show_hours(result)
+        if result.forecast:
+            say(str(result.forecast))
     next_step(_advice(result), as_json)
 
 
@@ -226,14 +229,20 @@ def _describe_added(added: Added) -> str:
     return f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}"
 
 
+def _show_hours(status: Status) -> None:
+    if status.hours_spent:
+        say(f"Labelling has taken about {duration(3600 * status.hours_spent)}.")
+    if status.hours_left:
+        say(f"The waiting chips will take about {duration(3600 * status.hours_left)}.")
+
+
 def _show_pace(round: RoundStatus) -> None:
     if round.unpulled:
         say(f"{round.unpulled} of the waiting chips are done in Label Studio, and not yet pulled.")
     if round.drafts:
         say(f"Work that was never submitted lies in the drafts of {counted(round.drafts, 'task')}.")
-    if round.minutes_per_chip and round.minutes_left is not None:
-        hours, minutes = divmod(int(round.minutes_left + 0.5), 60)
-        say(f"{round.minutes_per_chip:.1f} minutes a chip; {hours} h {minutes} min of work left.")
+    if round.minutes_per_chip:
+        say(f"This round takes {round.minutes_per_chip:.1f} minutes a chip.")
     if round.project_url and round.state == "open":
         say(f"Project: {round.project_url}")
 

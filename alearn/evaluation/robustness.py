@@ -97,7 +97,7 @@ def _mean_change(
 
 
 def _with_offset(chip: Chip) -> Chip:
-    return replace(chip, bands=chip.bands + np.float32(OFFSET) * chip.valid)
+    return replace(chip, bands=np.where(chip.valid, chip.bands + OFFSET, chip.bands))
 
 
 def _crop(chip: Chip, row: int, col: int, size: int) -> Chip:

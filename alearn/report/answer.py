@@ -6,6 +6,7 @@ from enum import Enum
 from alearn.evaluation.verdicts import HEADLINE_METRICS, Direction, direction
 from alearn.report.summary import RoundSummary, Summary
 from alearn.results import Change
+from alearn.words import duration
 
 NO_FIELDS = 0.005
 """An object F1 below this is shown as 0.00."""
@@ -14,10 +15,7 @@ NO_FIELDS = 0.005
 class Outcome(Enum):
     """What a round did, in the words of the headline, and what to do about it."""
 
-    HELPED = (
-        "helped",
-        "The model is still learning, so another round is likely to pay: `alearn select`.",
-    )
+    HELPED = ("helped", "Map with `alearn predict`, or go on with `alearn select`.")
     WITHIN_NOISE = (
         "was within noise",
         "Label a larger batch, or more held-out chips (`alearn select --holdout`) to see smaller "
@@ -77,6 +75,7 @@ def answer(summary: Summary) -> Answer:
     points = {
         "Result": _result(summary, round),
         "Cost": _cost(summary, round),
+        "More labels": str(summary.forecast or ""),
         "Forgetting": _forgetting(summary, round),
         "In use": _in_use(summary, round),
         "Note": " ".join(summary.evaluation.notes),
@@ -187,7 +186,3 @@ def _in_use(summary: Summary, round: RoundSummary) -> str:
     if in_use is None or result is None or in_use == f"{result.round}:{result.model}":
         return ""
     return f"Maps and the next round come from the model `{in_use}`."
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} hours" if seconds >= 360 else f"{seconds / 60:.1f} minutes"

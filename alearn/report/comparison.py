@@ -14,7 +14,11 @@ from alearn.results import Run
 from alearn.settings import Settings
 
 CONTROLS = ("random-agriculture", "random")
-COSTS = {"chips": "Labelled training chips", "fields": "Fields traced"}
+COSTS = {
+    "hours": "Hours of all labels, scripted",
+    "chips": "Labelled training chips",
+    "fields": "Fields traced",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class ArmResult:
 class Comparison:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = pd.DataFrame(map(asdict, runs)).fillna(np.nan)
+        self.runs["hours"] = self.runs["minutes"].astype(float) / 60
         self.arms = list(self.runs["strategy"].unique())
         self.control = next((arm for arm in CONTROLS if arm in self.arms), self.arms[0])
 
@@ -93,10 +98,11 @@ def _interval(differences: pd.Series) -> tuple[float, float] | None:
 
 def render_comparison(settings: Settings, runs: Sequence[Run]) -> str:
     comparison = Comparison(runs)
+    drawn = ["chips" if comparison.runs["hours"].isna().any() else "hours"]
     sections = {
         name: (
             comparison.results(metric),
-            {c: charts.data_uri(comparison.chart(metric, f"{name} on test", c)) for c in COSTS},
+            {c: charts.data_uri(comparison.chart(metric, f"{name} on test", c)) for c in drawn},
         )
         for metric, name in reversed(HEADLINE_METRICS.items())
     }

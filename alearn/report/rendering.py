@@ -7,9 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from alearn.evaluation.metrics import estimate
-from alearn.report.answer import duration
 from alearn.settings import Settings
-from alearn.words import counted
+from alearn.words import counted, duration
 from connectors.locations import public_name
 
 

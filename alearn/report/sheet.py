@@ -45,6 +45,6 @@ def render_quick_look(
             "false colour": render(chip, "nir"),
         }
         uris = {caption: data_uri(to_png(picture)) for caption, picture in pictures.items()}
-        medians = np.ma.median(np.ma.masked_equal(chip.bands, 0), axis=(1, 2)).filled(0).tolist()
+        medians = [float(np.median(band[band != 0])) if band.any() else 0 for band in chip.bands]
         exhibits.append((name, description, chip.id, medians, uris))
     return render_page("quick_look.html", settings, exhibits=exhibits, total=total)

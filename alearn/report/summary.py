@@ -5,7 +5,7 @@ from typing import Any
 
 from alearn.evaluation.annotators import Work
 from alearn.evaluation.review import Review
-from alearn.results import Change, Evaluation, Row
+from alearn.results import Change, Evaluation, Forecast, Row
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Summary:
     open_round: int | None = None
     base_round: int = 0
     team: dict[str, Work] = field(default_factory=dict)
+    forecast: Forecast | None = None
 
     @property
     def judged_on(self) -> str | None:

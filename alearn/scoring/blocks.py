@@ -14,7 +14,7 @@ import strategies
 from alearn.chips.chip import Chip
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
-from alearn.model.engine import FEATURES, Engine, InferenceSpec
+from alearn.model.engine import Engine, InferenceSpec
 from alearn.parallel import in_order
 from connectors.errors import RasterError
 from connectors.landcover import LandCover, LandCoverTerms
@@ -125,8 +125,9 @@ class Scorer:
             measures = engine.get(measures)
             features = engine.get(features)
         else:
-            measures = strategies.measure(strategies.Evidence(*arrays, None))
-            features = np.zeros((len(chips), FEATURES), np.float32)
+            evidence = strategies.Evidence(*arrays, None)
+            measures = strategies.measure(evidence)
+            features = strategies.looks(evidence)
         scores.ids += [chip.id for chip in chips]
         scores.measures += list(measures)
         scores.features += list(features)

@@ -77,17 +77,6 @@ def _with_files_of_package(options: ImportOptions) -> ImportOptions:
     return options
 
 
-def label_waiting(campaign: Campaign, survey: Survey, may_be_empty: bool) -> None:
-    """Answer for the annotators of a simulation."""
-    chips = Chips(campaign)
-    if ids := [pick.chip_id for pick in campaign.store.rounds.waiting()]:
-        outlines = cut_out(chips, survey, ids)
-        if not may_be_empty:
-            _require_fields(chips, survey, outlines)
-        _label(chips, survey, outlines, ticked=False, dry_run=False)
-        campaign.save()
-
-
 def _of_finished_chips(chips: Chips, survey: Survey, done: Path) -> dict[int, Outlines]:
     picks = _within_package(survey, scope.finished(chips, done, survey))
     sent = scope.latest_picks(chips.store)

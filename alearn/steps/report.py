@@ -14,6 +14,7 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.evaluation import evaluate_models
 from alearn.campaign.measuring import Subject, counts_of
 from alearn.campaign.models import engine_of, fault_of
+from alearn.campaign.outlook import update_forecast
 from alearn.campaign.outputs import derived_output
 from alearn.campaign.review import review_round
 from alearn.campaign.sets import LabelledSets
@@ -93,6 +94,7 @@ def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:
         open_round=current.number if current else None,
         base_round=store.models.base_round(),
         team=work_by_annotator(sets),
+        forecast=update_forecast(sets, evaluation) if rounds else None,
     )
 
 

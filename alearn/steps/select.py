@@ -1,6 +1,7 @@
 """Chooses a round's chips, and opens the round."""
 
 import logging
+import math
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import strategies
-from alearn.campaign import layers
+from alearn.campaign import budget, layers
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.candidates import Candidates, gather
 from alearn.campaign.chips import Chips
+from alearn.campaign.cost import Costs
 from alearn.campaign.models import engine_of
 from alearn.campaign.outputs import output, require_page, write_output
 from alearn.campaign.sampling import Draw, draw_held_out, record_chances
@@ -23,6 +25,7 @@ from alearn.progress import track
 from alearn.results import SelectedChip, Selection
 from alearn.states import Split
 from alearn.store.tables import Pick, Round
+from alearn.words import counted, duration
 from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool
 
 log = logging.getLogger(__name__)
@@ -32,10 +35,13 @@ ON_SHEET = 60
 
 @dataclass(frozen=True)
 class SelectOptions:
-    """The options of `Workspace.select`."""
+    """The options of `Workspace.select`, and two of a simulation's.
+
+    There a `patch` of each chip may be labelled, and held-out chips come `on_top` of the hours.
+    """
 
     strategies: Sequence[str]
-    n: int
+    n: int | None
     holdout: int | None = None
     seed: int | None = None
     dry_run: bool = False
@@ -45,6 +51,9 @@ class SelectOptions:
     fast: bool = False
     scheduler: str | None = None
     sheet: Path | None = None
+    hours: float | None = None
+    patch: int | None = None
+    on_top: bool = False
 
 
 def select(campaign: Campaign, options: SelectOptions) -> Selection:
@@ -59,27 +68,62 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
         require_page(options.sheet)
     chips = Chips(campaign)
     plan = _without_model(options, plan) if store.models.in_use() is None else plan
-    candidates = gather(chips, plan, options.within, options.fast, options.scheduler)
-    choices = _choose(chips, candidates, plan)
-    draws = draw_held_out(chips, options.holdout, plan.seed)
+    costs = Costs(chips)
+    typical = costs.typical
+    minutes = options.hours * 60 / costs.repeats if options.hours else None
+    share = (options.patch / chips.size) ** 2 if options.patch else 1
+    if minutes:
+        plan = replace(plan, n=math.ceil(minutes / typical / share))
+    priced = costs.recent_training_chips
+    candidates = gather(chips, plan, options.within, options.fast, options.scheduler, priced)
+    affordable = None
+    if minutes and not options.on_top:
+        affordable = int(minutes * budget.HELD_OUT_SHARE / typical)
+    draws = draw_held_out(chips, options.holdout, plan.seed, affordable)
     held_out = [Choice(id, "holdout", None) for draw in draws.values() for id in draw.chosen]
+    if minutes and not options.on_top:
+        minutes = _left_for_training(minutes, len(held_out), typical)
+    pool = candidates.pool
+    pool = pool.with_column("minutes", costs.expected(pool, candidates.labelled, share))
+    choices = _choose(chips, replace(candidates, pool=pool), plan, minutes)
     if options.sheet:
         _write_sheet(chips, choices, held_out, options.sheet)
-    choices += held_out
+    expected = budget.minutes_of(pool, choices) + [typical] * len(held_out)
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
+    picks = [
+        Pick(
+            round=round.number,
+            chip_id=c.id,
+            rank=rank,
+            strategy=c.strategy,
+            score=c.score,
+            minutes=m,
+        )
+        for rank, (c, m) in enumerate(zip(choices + held_out, expected, strict=True), start=1)
+    ]
     if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates.scoring else None
-        _open(chips, round, choices, draws[Split.TEST])
-    return Selection(round.number, [_describe(chips, choice) for choice in choices])
+        _open(chips, round, picks, draws[Split.TEST])
+    return Selection(
+        round.number,
+        [_describe(chips, pick) for pick in picks],
+        hours=sum(expected) * costs.repeats / 60,
+        held_out_hours=typical * len(held_out) * costs.repeats / 60,
+        timed=costs.rates.timed,
+    )
 
 
 def plan_of(campaign: Campaign, options: SelectOptions) -> Plan:
     seed = campaign.settings.seed if options.seed is None else options.seed
-    plan = Plan.of(options.strategies, options.n, seed, options.diverse, options.min_distance)
+    plan = Plan.of(options.strategies, options.n or 1, seed, options.diverse, options.min_distance)
     if unknown := [name for name in plan.names or [""] if name not in STRATEGIES]:
         known = ", ".join([*STRATEGIES, *RECIPES])
         raise RoundError(f"There is no strategy {unknown[0]!r}. Use one of: {known}.")
-    if options.n < 1 or (options.holdout or 0) < 0:
+    if (options.n is None) == (options.hours is None):
+        raise RoundError("Say how much to label with either --n, in chips, or --hours.")
+    if options.hours is not None and not 0 < options.hours < 100_000:
+        raise RoundError(f"A round cannot take {options.hours:g} hours. Give more than zero.")
+    if (options.n is not None and options.n < 1) or (options.holdout or 0) < 0:
         raise RoundError("Ask for at least one chip, and for no fewer than zero held-out chips.")
     if not 0 <= options.min_distance < 20_000:
         raise RoundError(
@@ -98,18 +142,40 @@ def _without_model(options: SelectOptions, plan: Plan) -> Plan:
     return replace(plan, diverse=False)
 
 
-def _choose(chips: Chips, candidates: Candidates, plan: Plan) -> list[Choice]:
+def _left_for_training(minutes: float, held_out: int, each: float) -> float:
+    if held_out * each >= minutes:
+        raise RoundError(
+            f"The {counted(held_out, 'held-out chip')} alone would take about "
+            f"{duration(60 * held_out * each)}. Give more --hours, or a smaller --holdout."
+        )
+    return minutes - held_out * each
+
+
+def _choose(
+    chips: Chips, candidates: Candidates, plan: Plan, minutes: float | None
+) -> list[Choice]:
     """Select, and select again without any chip that proves on reading to be of no use."""
     pool = candidates.pool
+    labelled = (
+        candidates.labelled.column("features")
+        if plan.needs_features and candidates.labelled
+        else None
+    )
     sound = set[int]()
     while True:
-        choices = strategies.select(pool, plan, candidates.labelled)
+        if minutes:
+            choices = budget.fill(pool, plan, labelled, minutes)
+        else:
+            choices = strategies.select(pool, plan, labelled)
         unread = set() if candidates.scoring else {choice.id for choice in choices} - sound
         sound |= {chip.id for chip in chips.usable(sorted(unread))}
         if unread <= sound:
             break
         pool = pool.without(np.array(list(unread - sound)))
-    _explain_shortfall(choices, pool, plan)
+    if not minutes or not choices:
+        _explain_shortfall(choices, pool, plan)
+    elif (filled := sum(budget.minutes_of(pool, choices))) < minutes - pool.column("minutes").max():
+        log.warning("All the chips that qualify take only %s.", duration(60 * filled))
     return choices
 
 
@@ -145,12 +211,8 @@ def _write_sheet(chips: Chips, choices: list[Choice], held_out: list[Choice], pa
     write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices + held_out)))
 
 
-def _open(chips: Chips, round: Round, choices: list[Choice], test: Draw) -> None:
+def _open(chips: Chips, round: Round, picks: list[Pick], test: Draw) -> None:
     campaign = chips.campaign
-    picks = [
-        Pick(round=round.number, chip_id=c.id, rank=rank, strategy=c.strategy, score=c.score)
-        for rank, c in enumerate(choices, start=1)
-    ]
     with output(campaign, campaign.round_folder(round.number) / SELECTION_FILE) as scratch:
         layers.write_selection(chips, picks, {round.number: round.key}, scratch)
     campaign.store.rounds.add(round, picks)
@@ -158,9 +220,10 @@ def _open(chips: Chips, round: Round, choices: list[Choice], test: Draw) -> None
     campaign.save()
 
 
-def _describe(chips: Chips, choice: Choice) -> SelectedChip:
-    grid = chips.grid(choice.id)
-    split = chips.split(choice.id).value
+def _describe(chips: Chips, pick: Pick) -> SelectedChip:
+    grid = chips.grid(pick.chip_id)
+    split = chips.split(pick.chip_id).value
+    bounds = grid.footprint.bounds
     return SelectedChip(
-        choice.id, split, choice.strategy, choice.score, grid.crs, grid.footprint.bounds
+        pick.chip_id, split, pick.strategy, pick.score, grid.crs, bounds, pick.minutes
     )

@@ -5,8 +5,9 @@ from statistics import mean
 
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.watch import outstanding, task_states
-from alearn.results import RoundStatus, Status
+from alearn.results import Forecast, Gain, RoundStatus, Status
 from alearn.states import LabelStatus, ModelKind, RoundState
+from alearn.store.store import Store
 from alearn.store.tables import Round
 from connectors.errors import ConnectorError
 from connectors.label_studio.address import project_link
@@ -23,8 +24,37 @@ def status(campaign: Campaign) -> Status:
     path = campaign.root / model.path if model else None
     if path and not path.exists():
         log.warning("The model in use, %s, is missing. See `alearn models`.", path)
-    rounds = [_round(campaign, round, _live(campaign, round)) for round in store.rounds.all()]
-    return Status(store.chips.count(), rounds, path)
+    live = {round.number: _live(campaign, round) for round in store.rounds.all()}
+    rounds = [_round(campaign, round, live[round.number]) for round in store.rounds.all()]
+    spent = _minutes_spent(store, next(filter(None, live.values()), {}))
+    left = sum(_minutes_left(store, round) for round in rounds)
+    return Status(store.chips.count(), rounds, path, spent / 60, left / 60, _forecast(store))
+
+
+def _minutes_spent(store: Store, live: dict[str, TaskState]) -> float:
+    timed = store.labels.seconds_by_chip()
+    estimated = {}
+    for pick, label in store.rounds.picks():
+        task = live.get(str(pick.chip_id))
+        if task and task.seconds and task.annotations:
+            timed.setdefault(pick.chip_id, task.seconds)
+        if label and label.status is LabelStatus.LABELLED and pick.chip_id not in timed:
+            estimated[pick.chip_id] = pick.minutes or 0
+    return sum(timed.values()) / 60 + sum(estimated.values())
+
+
+def _minutes_left(store: Store, round: RoundStatus) -> float:
+    """At the round's own pace, once it has one."""
+    if round.minutes_left is not None:
+        return round.minutes_left
+    return sum((pick.minutes or 0) * pick.annotators for pick in store.rounds.waiting(round.round))
+
+
+def _forecast(store: Store) -> Forecast | None:
+    stored = store.properties.get("forecast")
+    return (
+        Forecast(stored["verdict"], [Gain(**gain) for gain in stored["gains"]]) if stored else None
+    )
 
 
 def _live(campaign: Campaign, round: Round) -> dict[str, TaskState] | None:

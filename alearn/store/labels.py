@@ -1,5 +1,6 @@
 """Every revision of every label, and what else a chip's history holds."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -71,6 +72,27 @@ class Labels(Queries):
             .order_by(col(ChipRow.id))
         )
         return list(self._session.exec(query))
+
+    def newest_outlined(self, most: int) -> list[Label]:
+        """The newest complete tracings that count in the new region, and have outlines."""
+        query = (
+            select(Label)
+            .join(ChipRow, col(ChipRow.id) == Label.chip_id)
+            .join(Source)
+            .where(ChipRow.label_id == Label.id, Label.status == LabelStatus.LABELLED)
+            .where(~col(Source.retain), ~col(Label.presence_only), col(Label.fields).is_not(None))
+            .order_by(col(Label.id).desc())
+        )
+        return list(self._session.exec(query.limit(most)))
+
+    def seconds_by_chip(self) -> dict[int, float]:
+        """Of all who worked on it. Each revision of an annotation holds its time so far."""
+        query = select(Label.chip_id, func.max(Label.seconds)).where(col(Label.seconds) > 0)
+        query = query.group_by(col(Label.chip_id), col(Label.round_key), col(Label.reference))
+        totals = defaultdict[int, float](float)
+        for chip_id, seconds in self._session.exec(query):
+            totals[chip_id] += seconds or 0
+        return dict(totals)
 
     def histories(self, chip_ids: Collection[int]) -> dict[int, History]:
         histories = {id: History() for id in chip_ids}

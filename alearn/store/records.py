@@ -14,6 +14,7 @@ Name = Literal[
     "blocks",  # the grid of held-out blocks
     "split_layers",  # every `--splits`
     "annotators",  # emails, by round key and then by id
+    "forecast",  # as the last report gave it
     "generation",  # how many times the work was saved
 ]
 

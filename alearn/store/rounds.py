@@ -30,6 +30,9 @@ class Rounds(Queries):
         self._session.flush()
         self._session.add_all(picks)
 
+    def pick(self, number: int | None, chip_id: int) -> Pick | None:
+        return self._session.get(Pick, (number, chip_id)) if number else None
+
     def picks(self, number: int | None = None) -> list[tuple[Pick, Label | None]]:
         """The picks of a round, or of all, in rank order, each with the label that counts."""
         query = (

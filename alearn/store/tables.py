@@ -169,6 +169,8 @@ class Pick(SQLModel, table=True):
     offered: list[dict[str, Any]] | None = Field(default=None, sa_type=JSON)
     packaged: list[str] | None = Field(default=None, sa_type=JSON)
     """A digest of the chip's outlines in each `qgis` package, as it was written."""
+    minutes: float | None = None
+    """That one annotator was expected to take."""
 
 
 class Label(SQLModel, table=True):

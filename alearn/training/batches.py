@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from statistics import mean
 
 import torch
 from numpy.random import Generator
@@ -12,7 +14,9 @@ from alearn.chips.chip import Example
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.augment import Sample, augment
-from alearn.training.crops import crop, fitted
+from alearn.training.crops import crop, fitted, known_spans
+
+SAMPLED = 64
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,14 @@ class Batches:
         side = min(self.settings.crop or self._chip_size, self._chip_size)
         return side * self.preprocessing.upsample
 
-    @property
+    @cached_property
     def labelled_pixels(self) -> int:
-        """Of the region, as the model sees them."""
-        return len(self.region) * (self._chip_size * self.preprocessing.upsample) ** 2
+        """Of the region, as the model sees them. Crops keep to the part of a chip that is known."""
+        area: float = self._chip_size**2
+        if self.settings.crop:
+            sample = self.region[:: math.ceil(len(self.region) / SAMPLED)]
+            area = mean(math.prod(map(len, known_spans(example.truth))) for example in sample)
+        return round(len(self.region) * area * self.preprocessing.upsample**2)
 
     @property
     def per_pass(self) -> int:

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import timm
 
-from alearn import Workspace
+from alearn import AlearnError, Workspace
 from alearn.report.comparison import Comparison, reach
 from alearn.results import Run
 from alearn.steps import finetune
@@ -47,8 +47,22 @@ def test_arms_share_the_first_round_of_an_imagenet_start(land, splits, tmp_path,
     result = workspace.simulate(land.fields, ["random", "auto"], rounds=2, n=3, seeds=[5], epochs=1)
     first, _, same, _ = result.runs
     assert vars(first) | {"strategy": "auto"} == vars(same)
+    assert first.minutes == pytest.approx((19 * 30 + first.clicks * 1.5) / 60)
+    assert 0 < first.held_out_clicks < first.clicks
     assert [(run.round, run.chips) for run in result.runs] == [(1, 3), (2, 6)] * 2
     assert "too few seeds to tell" in result.page.read_text("utf-8")
+
+
+def test_patches_spread_the_same_hours_over_more_chips(workspace, land):
+    options = {"rounds": 1, "hours": 0.1, "holdout": 2, "seeds": [0], "epochs": 1}
+    with pytest.raises(AlearnError, match="chips here are 32 px"):
+        workspace.simulate(land.fields, "random+patch112", **options)
+    _, whole, _, patched = workspace.simulate(
+        land.fields, ["random", "random+patch16"], **options
+    ).runs
+    assert patched.chips > whole.chips
+    assert patched.held_out_clicks == whole.held_out_clicks
+    assert patched.fields / patched.chips < 0.75 * whole.fields / whole.chips
 
 
 def test_where_a_curve_reaches_a_figure():
@@ -58,7 +72,7 @@ def test_where_a_curve_reaches_a_figure():
 def test_differences_are_paired_by_seed():
     def arm(name, gains):
         return [
-            Run(name, seed, round, 10 * round, 50 * round, f1, f1, None, None)
+            Run(name, seed, round, 10 * round, 50 * round, f1, f1, None, None, minutes=30 * round)
             for seed, gain in enumerate(gains)
             for round, f1 in ((1, seed / 10), (2, seed / 10 + 0.2 + gain))
         ]
@@ -66,5 +80,5 @@ def test_differences_are_paired_by_seed():
     runs = arm("random", [0, 0, 0]) + arm("a", [0.04, 0.05, 0.06]) + arm("b", [-0.1, 0, 0.2])
     _, better, noisy = Comparison(runs).results("object_f1")
     assert better.interval == pytest.approx((0.05 - 0.0248, 0.05 + 0.0248), abs=1e-4)
-    assert better.needed == pytest.approx({"chips": 18, "fields": 90})
+    assert better.needed == pytest.approx({"hours": 0.9, "chips": 18, "fields": 90})
     assert (better.verdict, noisy.verdict) == ("better", "within noise")

@@ -1,4 +1,4 @@
-"""Scenes get their year and fill value, and test chips their chance of being drawn."""
+"""Scenes get their year and fill value, test chips their chance, and picks their minutes."""
 
 import json
 import re
@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.add_column("source", sa.Column("cohort", sa.String()))
     op.add_column("chip", sa.Column("chance", sa.Float()))
     op.add_column("metric", sa.Column("by_size", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("pick", sa.Column("minutes", sa.Float()))
     _fill_years(op.get_bind())
 
 

@@ -1,4 +1,4 @@
-"""Replays the loop with a finished survey as the annotator, to compare strategies.
+"""Plays each arm of an experiment with each seed.
 
 Each arm and seed is a workspace of its own that goes through the steps of a real round. It gets
 a chip's label only by selecting the chip, and it resumes as any workspace does.
@@ -17,33 +17,31 @@ import numpy as np
 from alearn.campaign.campaign import DATABASE_FILE, Campaign
 from alearn.campaign.candidates import require_agriculture
 from alearn.campaign.chips import Chips
-from alearn.campaign.labelling import outlines_of
+from alearn.campaign.cost import Costs
 from alearn.campaign.lock import held
-from alearn.campaign.measuring import Subject, counts_of
 from alearn.campaign.models import load_model, require_model
 from alearn.campaign.pool import require_pool
 from alearn.campaign.sampling import HOLDOUT, VAL_SHARE
-from alearn.campaign.sets import LabelledSets
 from alearn.campaign.sources import sample
 from alearn.chips.chip import Example
 from alearn.digests import digest
 from alearn.errors import ExhaustedError, RoundError
-from alearn.evaluation.metrics import estimate
 from alearn.evaluation.protocol import Protocol
 from alearn.files import atomic, scratch_beside, write_text
-from alearn.labels.outlines import polygons_of
 from alearn.labels.surveys import Survey
 from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.devices import choose_device
 from alearn.report.comparison import render_comparison
 from alearn.results import Run, Simulation
-from alearn.states import RoundState, Split
+from alearn.simulation.annotator import label_waiting
+from alearn.simulation.arms import Arm
+from alearn.simulation.ledger import runs_of
+from alearn.states import Split
 from alearn.steps import finetune, select
-from alearn.steps.import_ import label_waiting
 from alearn.store import database
 from alearn.store.store import open_store
-from alearn.store.tables import File, Label, Model
+from alearn.store.tables import File
 from alearn.training.batches import Batches
 from alearn.training.judge import Judge
 from alearn.training.pace import Pace
@@ -64,9 +62,17 @@ class Experiment:
     unknown: Path | None
     arms: Sequence[str]
     rounds: int
-    n: int
+    n: int | None
     seeds: Sequence[int]
     epochs: int | None
+    hours: float | None = None
+    holdout: int | None = None
+    own_first_round: bool = False
+
+    def selecting(self, arm: Arm) -> select.SelectOptions:
+        return select.SelectOptions(
+            arm.strategies, self.n, self.holdout, hours=self.hours, patch=arm.patch, on_top=True
+        )
 
 
 def simulate(campaign: Campaign, experiment: Experiment) -> Simulation:
@@ -83,18 +89,21 @@ class Simulator:
     def __init__(self, campaign: Campaign, experiment: Experiment) -> None:
         self.campaign = campaign
         self.experiment = experiment
-        self.arms = list(dict.fromkeys(experiment.arms))
+        size = campaign.settings.model.chip_size
+        self.arms = [Arm.of(name, size) for name in dict.fromkeys(experiment.arms)]
         self._check()
         self.survey = Survey.read(experiment.fields, experiment.unknown)
         self.from_imagenet = campaign.settings.model.base.startswith(catalogue.IMAGENET)
         chips = Chips(campaign)
         settings = campaign.settings.model_dump(include={"min_field_area", "landcover"})
         settings["training"] = campaign.settings.training.recipe()
+        options = [experiment.hours, experiment.holdout, experiment.own_first_round]
         key = digest(
             [_content(path) for path in (experiment.fields, experiment.unknown) if path],
             [experiment.rounds, experiment.n, experiment.epochs, chips.landcover.digest],
             settings,
             [source.files for source in campaign.store.sources.all()],
+            *[options] * any(options),  # so that a simulation from before them is known again
         )
         self.folder = campaign.root / "simulations" / key
 
@@ -106,10 +115,7 @@ class Simulator:
             raise RoundError(
                 "Give at least one strategy, round, epoch and seed, and no seed below 0."
             )
-        plans = [
-            select.plan_of(self.campaign, select.SelectOptions([a], experiment.n))
-            for a in self.arms
-        ]
+        plans = [select.plan_of(self.campaign, experiment.selecting(arm)) for arm in self.arms]
         ids = np.array(chips.store.chips.of_region(Split.TRAIN), np.int64)
         if not len(ids):
             require_pool(chips)
@@ -119,18 +125,19 @@ class Simulator:
         if not chips.store.chips.of_region(Split.TEST):
             raise RoundError("The imagery has no test chips. Add more, or add it with --splits.")
 
-    def result_file(self, arm: str, seed: int) -> Path:
-        return self.folder / f"seed-{seed}" / f"{arm.strip().lower()}.json"
+    def result_file(self, arm: Arm, seed: int) -> Path:
+        return self.folder / f"seed-{seed}" / f"{arm.name.strip().lower()}.json"
 
-    def announce(self, trials: list[tuple[str, int]]) -> None:
+    def announce(self, trials: list[tuple[Arm, int]]) -> None:
         if not trials:
             return
         experiment = self.experiment
-        first = 1 + self.from_imagenet
-        sizes = []
-        for number in range(first, experiment.rounds + 1):
-            sizes += [number * experiment.n] * len(trials)
-        sizes += [experiment.n] * len({seed for _, seed in trials}) * self.from_imagenet
+        typical = Costs(Chips(self.campaign)).typical
+        n = experiment.n or max(round((experiment.hours or 0) * 60 / typical), 1)
+        sizes = [n] * len({seed for arm, seed in trials if self._shares_first_round(arm)})
+        for arm, _ in trials:
+            first = 1 + self._shares_first_round(arm)
+            sizes += [number * n for number in range(first, experiment.rounds + 1)]
         log.info(
             "%d rounds to train, in about %s, scoring apart. If this is stopped, it resumes.",
             len(sizes),
@@ -160,28 +167,33 @@ class Simulator:
         schedules = (Schedule.plan(batches, from_trained=True) for batches in plans)
         return sum(pace.seconds(schedule, val, val * len(SCALES)) for schedule in schedules)
 
-    def runs(self, arm: str, seed: int) -> list[Run]:
+    def runs(self, arm: Arm, seed: int) -> list[Run]:
         file = self.result_file(arm, seed)
         folder = file.with_suffix("")
         if not file.exists():
             if not (folder / DATABASE_FILE).exists():
-                self._begin(folder, seed)
+                self._begin(folder, arm, seed)
             with self._open(folder, seed) as campaign:
                 self._play(campaign, arm, self.experiment.rounds)
-                write_text(file, json.dumps([asdict(run) for run in _measure(campaign, arm)]))
+                write_text(file, json.dumps([asdict(run) for run in runs_of(campaign, arm.name)]))
         shutil.rmtree(folder, ignore_errors=True)  # its checkpoints are large
-        return [Run(**run | {"strategy": arm}) for run in json.loads(file.read_bytes())]
+        return [Run(**run | {"strategy": arm.name}) for run in json.loads(file.read_bytes())]
 
-    def _begin(self, folder: Path, seed: int) -> None:
-        """From an `imagenet:` start, every arm begins with a copy of the same random round."""
-        if not self.from_imagenet:
+    def _shares_first_round(self, arm: Arm) -> bool:
+        """From an `imagenet:` start, arms begin with copies of one random round."""
+        plan = select.plan_of(self.campaign, self.experiment.selecting(arm))
+        needs_model = any(strategy.measure for strategy in plan.strategies)
+        return self.from_imagenet and (needs_model or not self.experiment.own_first_round)
+
+    def _begin(self, folder: Path, arm: Arm, seed: int) -> None:
+        if not self._shares_first_round(arm):
             _clone_unlabelled(self.campaign, folder)
             return
         shared = folder.with_name("first round")
         if not (shared / DATABASE_FILE).exists():
             _clone_unlabelled(self.campaign, shared)
         with self._open(shared, seed) as campaign:
-            self._play(campaign, "random", 1)
+            self._play(campaign, Arm("random", ["random"], None), 1)
         with scratch_beside(folder) as scratch:
             shutil.copytree(shared, scratch / "copy").rename(folder)
 
@@ -196,16 +208,18 @@ class Simulator:
             store = resources.enter_context(open_store(folder / DATABASE_FILE))
             yield Campaign(folder, seeded, store, resources, keeps_backups=False)
 
-    def _play(self, campaign: Campaign, arm: str, rounds: int) -> None:
+    def _play(self, campaign: Campaign, arm: Arm, rounds: int) -> None:
         while (done := len(campaign.store.rounds.trained())) < rounds:
-            log.info("\nSeed %d, %s, round %d:", campaign.settings.seed, arm, done + 1)
+            log.info("\nSeed %d, %s, round %d:", campaign.settings.seed, arm.name, done + 1)
             try:
                 if campaign.store.rounds.open() is None:
-                    select.select(campaign, select.SelectOptions([arm], self.experiment.n))
+                    select.select(campaign, self.experiment.selecting(arm))
             except ExhaustedError:
-                log.warning("%s has no chips left to choose, and ends after round %d.", arm, done)
+                log.warning(
+                    "%s has no chips left to choose, and ends after round %d.", arm.name, done
+                )
                 return
-            label_waiting(campaign, self.survey, may_be_empty=done > 0)
+            label_waiting(campaign, self.survey, arm.patch)
             finetune.finetune(
                 campaign, finetune.FinetuneOptions("magmax", None, self.experiment.epochs)
             )
@@ -237,34 +251,3 @@ def _clone_unlabelled(campaign: Campaign, folder: Path) -> None:
                 base.path = str(campaign.root / base.path)
                 store.models.use(base)
             store.commit()
-
-
-def _measure(campaign: Campaign, arm: str) -> list[Run]:
-    """The model in use after each round, and what had been paid by then."""
-    store = campaign.store
-    sets = LabelledSets(Chips(campaign))
-    traced = sets.of(Split.TRAIN).labels
-    stages = [] if store.models.base_round() else [(0, 0, store.models.of_round(0)[0])]
-    for round in store.rounds.all():
-        if round.training:
-            is_kept = round.state is RoundState.CLOSED
-            model = store.models.of_round(round.number)[-1] if is_kept else stages[-1][2]
-            stages.append((round.number, round.training["chips"], model))
-    runs = []
-    for number, chips, model in stages:
-        paid = [label for label in traced if (label.round or 0) <= number]
-        fields = sum(_count_fields(sets.chips, label) for label in paid)
-        figures = *_accuracy(sets, model, Split.TEST), *_accuracy(sets, model, Split.VAL)
-        runs.append(Run(arm, campaign.settings.seed, number, chips, fields, *figures))
-    return runs
-
-
-def _count_fields(chips: Chips, label: Label) -> int:
-    frame = chips.grid(label.chip_id).footprint
-    return len(polygons_of(field & frame for field in outlines_of(label).fields))
-
-
-def _accuracy(sets: LabelledSets, model: Model, split: Split) -> tuple[float | None, float | None]:
-    subject = Subject.of(sets.chips.campaign, model)
-    metrics = estimate(counts_of(sets, subject, sets.of(split)))
-    return metrics["pixel_iou"].defined, metrics["object_f1"].defined

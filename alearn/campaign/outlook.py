@@ -1,0 +1,37 @@
+"""Sets each round's accuracy against the hours of its labels, to forecast the next."""
+
+from dataclasses import asdict
+
+from alearn.campaign.cost import Costs
+from alearn.campaign.sets import LabelledSets
+from alearn.evaluation.forecast import LearningCurve
+from alearn.results import Evaluation, Forecast
+from alearn.states import RoundState, Split
+
+
+def update_forecast(sets: LabelledSets, evaluation: Evaluation) -> Forecast:
+    """It is also stored, for `status`, which measures nothing."""
+    store = sets.chips.store
+    forecast = _curve(sets, evaluation).forecast()
+    if sets.chips.campaign.is_writer:
+        store.properties.set("forecast", asdict(forecast))
+        store.commit()
+    return forecast
+
+
+def _curve(sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
+    """On test. Of rounds on the same labels, the last speaks."""
+    store = sets.chips.store
+    kept = [round for round in store.rounds.all() if round.state is RoundState.CLOSED]
+    labels = sets.of(Split.TRAIN).labels
+    f1 = {row.round: row.object_f1 for row in evaluation.rows if row.set == "test"}
+    if len(kept) < 2 or not labels:
+        return LearningCurve([], [])
+    costs = Costs(sets.chips)
+    first_sent = {pick.chip_id: pick.round for pick, _ in reversed(store.rounds.picks())}
+    labels.sort(key=lambda label: (first_sent.get(label.chip_id, 0), label.id))
+    points = {}
+    for round in kept:
+        if round.training and (figure := f1.get(round.number)) is not None:
+            points[sum(map(costs.of_label, labels[: round.training["chips"]])) / 60] = figure
+    return LearningCurve(list(points), list(points.values()))

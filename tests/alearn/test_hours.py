@@ -1,0 +1,169 @@
+"""Minutes: what ground costs, budgets, and when to stop."""
+
+import json
+
+import numpy as np
+import pytest
+import shapely
+from shapely import box
+
+from alearn import AlearnError
+from alearn.chips.chip import BOUNDARY, UNKNOWN, Grid
+from alearn.chips.splits import spread_over_blocks
+from alearn.evaluation.forecast import LearningCurve
+from alearn.labels.effort import Rates, clicks_to_label
+from alearn.labels.masks import to_mask
+from alearn.labels.outlines import Outlines
+from alearn.simulation.annotator import within
+from strategies.coverage import covering
+from tests.helpers import CRS, TRANSFORM, edit_settings, execute, ground
+
+SQUARE = box(0, 0, 10, 10)
+TRIANGLE = shapely.Polygon([(20, 0), (30, 0), (30, 9)])
+
+
+@pytest.mark.parametrize(
+    ("offered", "clicks"),
+    [
+        ([], 5 + 4),
+        ([box(0, 0, 10, 8)], 4),
+        ([box(0, 0, 10, 7)], 1 + 5 + 4),
+        ([SQUARE, TRIANGLE, box(50, 50, 60, 60)], 1),
+    ],
+)
+def test_clicks_to_delete_and_to_trace(offered, clicks):
+    assert clicks_to_label([SQUARE.segmentize(1), TRIANGLE], offered) == clicks
+
+
+def test_empty_ground_takes_only_the_task():
+    assert Rates().minutes([clicks_to_label([]), 20]).tolist() == [0.5, 1]
+
+
+def test_rates_follow_the_team_and_not_its_breaks():
+    rng = np.random.default_rng(0)
+    clicks = rng.integers(0, 300, 100)
+    seconds = (90 + 4 * clicks) * rng.lognormal(-0.045, 0.3, 100)
+    seconds[:5] += 8 * 3600
+    rates = Rates.fitted(list(clicks), list(seconds))
+    assert rates.minutes([20, 300]) == pytest.approx([170 / 60, 1290 / 60], rel=0.15)
+    assert 1.5 < Rates.fitted([100], [600]).click < 5.7
+
+
+def test_a_budget_is_filled_with_held_out_chips_included(workspace, land):
+    selection = workspace.select("confidence", hours=0.25, push=False)
+    minutes = {True: 0, False: 0}
+    for chip in selection.chips:
+        minutes[chip.strategy == "holdout"] += chip.minutes
+    assert selection.hours == pytest.approx(sum(minutes.values()) / 60)
+    assert selection.held_out_hours == pytest.approx(minutes[True] / 60)
+    assert 0.2 < selection.hours <= 0.25
+    assert 0 < selection.held_out_hours <= 0.25 / 3
+    assert (workspace.status().hours_spent, workspace.status().hours_left) == (
+        0,
+        pytest.approx(selection.hours),
+    )
+    workspace.import_(land.fields)
+    workspace.cancel()
+    assert (workspace.status().hours_spent, workspace.status().hours_left) == (
+        pytest.approx(selection.hours),
+        0,
+    )
+    assert workspace.select("random", hours=0.5, dry_run=True).held_out_hours > 0
+
+
+def test_a_budget_keeps_the_order_of_a_published_strategy_and_allows_for_second_annotators(
+    workspace,
+):
+    def ids(**size):
+        return [c.id for c in workspace.select("confidence", holdout=0, dry_run=True, **size).chips]
+
+    within_budget = ids(hours=0.3)
+    assert within_budget[:-2] == ids(n=len(within_budget) - 2)
+    edit_settings(workspace, "double_share = 0.0", "double_share = 1.0")
+    assert ids(hours=0.6) == within_budget
+
+
+def test_estimates_come_to_what_labels_took(workspace, land):
+    workspace.select("random", 30, holdout=0)
+    workspace.import_(land.fields)
+    workspace.cancel()
+    execute(workspace, "update label set seconds = 600")
+    later = workspace.select("lines", 18, holdout=0, dry_run=True)
+    assert (later.timed, later.hours) == (30, pytest.approx(3, rel=0.15))
+    assert later.chips[0].minutes > later.chips[-1].minutes
+    assert workspace.status().hours_spent == 5
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"hours": 0.001}, "No task fits into 0.1 minutes"),
+        ({"hours": 0.1, "holdout": 16}, "held-out chips alone"),
+        ({"hours": float("nan")}, "more than zero"),
+        ({"hours": 1, "n": 1}, "either --n"),
+    ],
+)
+def test_budgets_that_cannot_be_filled(workspace, options, cause):
+    with pytest.raises(AlearnError, match=cause):
+        workspace.select("random", **options)
+    assert workspace.status().rounds == []
+
+
+def test_the_first_of_a_spread_draw_lie_in_many_blocks_and_each_chip_has_its_chance():
+    points = np.column_stack([np.repeat(np.arange(40), [9, 1] * 20), np.zeros(200)])
+    draws = np.array([spread_over_blocks(points, 1, seed)[:20] for seed in range(500)])
+    assert np.mean([len(set(points[draw, 0])) for draw in draws]) > 17.5  # 14.3 if plainly random
+    is_alone = points[draws, 0] % 2 == 1
+    assert is_alone.mean() == pytest.approx(0.1, abs=0.01)
+
+
+def test_coverage_takes_the_middle_of_each_kind_the_commonest_first():
+    looks = np.array([[0.0], [1], [2], [50], [51], [52], [51.1], [50.9], [100], [100.5]])
+    looks = np.repeat(looks, 2, axis=0)
+    worth = np.ones(20)
+
+    def firsts(worth, labelled=None):
+        order = list(covering(looks, worth, labelled))
+        assert sorted(order) == list(range(20))
+        return looks[order[:3], 0].tolist()
+
+    assert firsts(worth)[0] == 51
+    assert 51 not in firsts(worth, np.array([[51.0]]))
+    assert firsts(looks[:, 0] >= 100)[0] >= 100
+
+
+def test_a_patch_leaves_the_rest_unknown_and_cuts_no_edge():
+    grid = Grid(CRS, TRANSFORM, 32)
+    patch = within(Outlines((ground(-9, -9, 40, 40),)), grid, box(8, 8, 24, 24))
+    mask = to_mask(patch, grid, 3)
+    assert ((mask != UNKNOWN).sum(), (mask == BOUNDARY).sum()) == (256, 0)
+
+
+@pytest.mark.parametrize(
+    ("hours", "f1", "verdict"),
+    [
+        ([5], [0.3], "too early"),
+        ([5, 10, 20], [0.30, 0.35, 0.40], "worth it"),
+        ([10, 20, 40, 80], [0.40, 0.40, 0.41, 0.40], "not worth it"),
+        ([5, 6], [0.40, 0.39], "unclear"),
+    ],
+)
+def test_when_to_stop(hours, f1, verdict):
+    assert LearningCurve(hours, f1).forecast().verdict == verdict
+
+
+def test_the_forecast_holds_the_next_round_of_synthetic_curves():
+    rng = np.random.default_rng(0)
+    hours = np.array([2.0, 4, 6, 8])
+    held = []
+    for step in rng.normal(0.026, 0.02, 400):
+        f1 = 0.3 + step * np.log2(hours) + rng.normal(0, 0.012, 4)
+        gain = LearningCurve(hours[:3], f1[:3]).gain(2)
+        held.append(gain.low <= f1[3] - f1[2] <= gain.high)
+    assert 0.85 < np.mean(held) < 0.95
+
+
+def test_status_and_the_report_give_the_same_forecast(two_rounds, cli):
+    forecast = json.loads(cli("-C", two_rounds.root, "status", "--json")[1])["forecast"]
+    assert [gain["hours"] for gain in forecast["gains"]] == [10, 50]
+    assert str(two_rounds.status().forecast) in (two_rounds.root / "report.html").read_text("utf-8")
