@@ -39,3 +39,8 @@ class ClusterError(AlearnError):
 
 class OutputError(AlearnError):
     """A result cannot be written where it was asked for."""
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """torch's class for this would take seconds to import, and MPS raises none of its own."""
+    return type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)

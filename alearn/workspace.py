@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from alearn import results
-from alearn.errors import AlearnError, ModelError, RoundError, WorkspaceError
+from alearn.errors import AlearnError, ModelError, RoundError, WorkspaceError, is_out_of_memory
 from connectors.errors import ConnectorError
 from connectors.locations import locate
 
@@ -824,8 +824,8 @@ def _refusals() -> Iterator[None]:
             f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Check the "
             "path, its permissions and the free space, then run the command again."
         ) from error
-    except RuntimeError as error:  # torch's class would take seconds to import, and MPS has none
-        if "out of memory" not in str(error):
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
             raise
         raise ModelError(
             "The GPU has run out of memory. Close what else uses it; or lower batch_size under "

@@ -10,6 +10,7 @@ masks in cells of 67 m, with a tenth of the cells wrong. Seeds from 101 are for 
 
 import argparse
 import json
+import shutil
 from pathlib import Path
 
 import geopandas as gpd
@@ -78,11 +79,13 @@ def workspace(folder, set, base):
         chips = chips_of(set)
         sustainbench.write_folder(chips, data / "france", labelled=False)
         write_truth(chips, data)
-    if not (root / "alearn.toml").exists():
+    if not (root / "ready").exists():
+        shutil.rmtree(root, ignore_errors=True)
         options = ["--base", base, "--landcover", data / "landcover.tif", "--agriculture", 1]
         alearn(root, "init", *options, "--upsample", 1, *sustainbench.INIT_OPTIONS)
         alearn(root, "add", data / "france")
         set_settings(root, RECIPES["crops"])
+        (root / "ready").touch()
     return root
 
 

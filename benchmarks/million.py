@@ -55,6 +55,8 @@ def main(folder):
     root, added, _ = scored_workspace(folder, 1000)
     print(f"A million chips: add takes {added.gigabytes:.2f} GB")
     against("add, seconds", added.seconds, 60, most=True)
+    run = alearn(root, "select", "--strategy", "confidence", "--hours", 100, "--dry-run")
+    against(f"select --hours ({run.gigabytes:.2f} GB), seconds", run.seconds, 30, most=True)
     run = alearn(root, "select", "--strategy", "confidence", "--n", 400, "--no-push")
     against(f"select ({run.gigabytes:.2f} GB), seconds", run.seconds, 10, most=True)
     for command in ("status", "--help"):

@@ -156,10 +156,14 @@ def in_crs(frame: gpd.GeoDataFrame, crs: str) -> gpd.GeoDataFrame:
     return frame.set_geometry(gpd.array.from_shapely(shapes, crs), crs=crs)
 
 
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def require_file(path: Path) -> None:
     if not path.exists():
         raise VectorError(f"{path} does not exist. Check the path.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    require_file(path)
     failures = DataSourceError, DataLayerError, pa.ArrowException, GEOSException, zipfile.BadZipFile
     try:
         with warnings.catch_warnings(action="ignore"):  # GDAL's, at each ring that is then closed

@@ -45,6 +45,7 @@ def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], p
             "split": chips.split(pick.chip_id).value,
             "strategy": pick.strategy,
             "score": float("nan") if pick.score is None else pick.score,
+            "minutes": float("nan") if pick.minutes is None else pick.minutes,
             "done": False,
             "round_key": keys[pick.round],
         }

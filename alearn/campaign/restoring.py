@@ -85,7 +85,8 @@ def _restore_round(chips: Chips, number: int, selection: Path) -> int:
                 ours.remove(row["id"])
                 about: dict[str, Any] = {"rank": len(picks) + 1}
                 about["strategy"] = row.get("strategy") or "unknown"
-                about["score"] = None if pd.isna(row.get("score")) else row["score"]
+                for figure in ("score", "minutes"):
+                    about[figure] = None if pd.isna(row.get(figure)) else row[figure]
                 picks.append(Pick(round=number, chip_id=row["id"], **about))
     chips.store.rounds.add(round, picks)
     return len(picks)

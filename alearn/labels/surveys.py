@@ -24,7 +24,7 @@ COLUMNS = {
     "fields": ("split", "origin", "year"),
     "unknown": (),
     "chips": ("presence_only", "year"),
-    "selection": ("done", "round_key", "strategy", "score"),
+    "selection": ("done", "round_key", "strategy", "score", "minutes"),
     ASSIGNED: ("annotator",),
 }
 """Those of alearn's own layers. No other is read, so none can get in the way."""

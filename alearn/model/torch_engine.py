@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from alearn.errors import ModelError
+from alearn.errors import ModelError, is_out_of_memory
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.deployed import Deployed
 from alearn.model.devices import memory_format
@@ -65,8 +65,8 @@ class TorchEngine(Engine):
                 try:
                     results.append(self._forward(batch))
                     stacks = stacks[len(batch) :]
-                except RuntimeError as error:  # MPS has no class of its own for this
-                    if "out of memory" not in str(error):
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
                         raise
                     self._halve(batch)
         logits, features = zip(*results, strict=True)

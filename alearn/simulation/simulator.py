@@ -47,7 +47,7 @@ from alearn.training.judge import Judge
 from alearn.training.pace import Pace
 from alearn.training.scales import SCALES
 from alearn.training.schedule import Schedule
-from alearn.words import roughly
+from alearn.words import counted, roughly
 from connectors.locations import locate
 from strategies import STRATEGIES
 
@@ -139,8 +139,8 @@ class Simulator:
             first = 1 + self._shares_first_round(arm)
             sizes += [number * n for number in range(first, experiment.rounds + 1)]
         log.info(
-            "%d rounds to train, in about %s, scoring apart. If this is stopped, it resumes.",
-            len(sizes),
+            "%s to train, in about %s, scoring apart. If this is stopped, it resumes.",
+            counted(len(sizes), "round"),
             roughly(self._seconds_to_train(sizes)),
         )
 

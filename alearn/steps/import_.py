@@ -27,7 +27,7 @@ from alearn.states import LabelStatus, Origin
 from alearn.store.tables import Pick
 from alearn.words import chip_list
 from connectors.locations import portable
-from connectors.vectors import read_polygons
+from connectors.vectors import read_polygons, require_file
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     """A dry run does all that an import does, and is rolled back."""
     chips = Chips(campaign)
     options = _with_files_of_package(options)
+    require_file(options.fields)
     area = chips.area(scope.latest_picks(campaign.store))
     survey = Survey.read(options.fields, options.unknown, options.presence_only, area)
     if options.done:

@@ -135,7 +135,7 @@ def test_a_plain_crop_is_whole_pixels_and_a_turned_one_keeps_its_truth(seed):
 
 def test_four_times_the_labels_train_for_twice_as_long():
     def steps(count, **settings):
-        chips = [Example(chip_of(np.ones((8, 250, 250))), None)] * count
+        chips = [Example(chip_of(np.ones((8, 250, 250))), np.zeros((250, 250), np.uint8))] * count
         plan = Batches(chips, (), Preprocessing(), TrainingSettings(batch_size=8, **settings))
         return Schedule.plan(plan, from_trained=False).steps
 

@@ -1,6 +1,7 @@
 """Labels that move to another workspace, or come back from backups."""
 
 import shutil
+from dataclasses import replace
 
 import geopandas as gpd
 import pytest
@@ -141,7 +142,11 @@ def test_without_backups_the_rounds_files_bring_the_work_back(worked, tmp_path):
     with pytest.raises(AlearnError, match=r"older copy.*rounds/001 holds newer work"):
         worked.select("random", 1)
     assert worked.recover().problems == []
-    assert worked.status() == status
+    worked.report()  # which forecasts again
+    # The annotator's timing is lost, so the estimate stands for each of the four labelled chips.
+    minutes = query(worked, "select minutes from pick join label using (chip_id)")
+    estimate = pytest.approx(sum(row[0] for row in minutes) / 60)
+    assert (len(minutes), worked.status()) == (4, replace(status, hours_spent=estimate))
     assert (
         shapely.hausdorff_distance(*(o.boundary.union_all() for o in (outlines(), expected))) < 1e-6
     )

@@ -100,7 +100,8 @@ def test_json_contract(two_rounds, cli):
         "select", "--strategy", "confidence", "--strategy", "random", "--n", 2, "--dry-run"
     )
     assert (selection["round"], len(ask("status")["rounds"])) == (3, 2)
-    assert list(selection["chips"][0]) == ["id", "split", "strategy", "score", "crs", "bounds"]
+    released_keys = ["id", "split", "strategy", "score", "crs", "bounds"]
+    assert list(selection["chips"][0]) == [*released_keys, "minutes"]
     for protocol in ("default", "polygons", "ftw"):
         rows = [
             row for row in ask("evaluate", "--protocol", protocol)["rows"] if row["set"] == "test"

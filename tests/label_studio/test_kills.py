@@ -17,7 +17,8 @@ from tests.helpers import labels_of, query
 KILLS = int(os.environ.get("ALEARN_KILLS", 3))
 STATE = [
     "pragma integrity_check",
-    "select * from source",
+    "select id, files, mask, gains, offsets, reflectance, crs, transform from source",
+    "select width, height, retain, nodata, year, cohort is null from source",
     "select * from chip",
     "select * from pick",
     "select number, state, training from round",
