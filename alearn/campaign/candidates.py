@@ -60,6 +60,11 @@ def gather(
     return replace(found, pool=pool)
 
 
+def depends_on_n(plan: Plan, fast: bool) -> bool:
+    """Whether only a shortlist or a sample is gathered, which cannot serve a larger `n`."""
+    return fast or any(strategy.covers or strategy.then for strategy in plan.strategies)
+
+
 def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
     """Refuse a useless map before the model's time is spent. A good one passes in a few reads."""
     landcover = chips.landcover.map

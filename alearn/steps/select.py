@@ -13,7 +13,7 @@ import numpy as np
 import strategies
 from alearn.campaign import budget, layers
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
-from alearn.campaign.candidates import Candidates, gather
+from alearn.campaign.candidates import Candidates, depends_on_n, gather
 from alearn.campaign.chips import Chips
 from alearn.campaign.cost import Costs
 from alearn.campaign.models import engine_of
@@ -31,6 +31,8 @@ from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool
 log = logging.getLogger(__name__)
 
 ON_SHEET = 60
+GROWTH = 1.25
+"""When more chips fit into the hours than were gathered for, so many times those are gathered."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class SelectOptions:
     patch: int | None = None
     on_top: bool = False
 
+    def share_of(self, chips: Chips) -> float:
+        """Of a chip, which is asked for."""
+        return (self.patch / chips.size) ** 2 if self.patch else 1
+
 
 def select(campaign: Campaign, options: SelectOptions) -> Selection:
     store = campaign.store
@@ -71,11 +77,9 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     costs = Costs(chips)
     typical = costs.typical
     minutes = options.hours * 60 / costs.repeats if options.hours else None
-    share = (options.patch / chips.size) ** 2 if options.patch else 1
     if minutes:
-        plan = replace(plan, n=math.ceil(minutes / typical / share))
-    priced = costs.recent_training_chips
-    candidates = gather(chips, plan, options.within, options.fast, options.scheduler, priced)
+        plan = replace(plan, n=math.ceil(minutes / typical / options.share_of(chips)))
+    candidates = _priced(chips, costs, plan, options)
     affordable = None
     if minutes and not options.on_top:
         affordable = int(minutes * budget.HELD_OUT_SHARE / typical)
@@ -83,9 +87,15 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     held_out = [Choice(id, "holdout", None) for draw in draws.values() for id in draw.chosen]
     if minutes and not options.on_top:
         minutes = _left_for_training(minutes, len(held_out), typical)
-    pool = candidates.pool
-    pool = pool.with_column("minutes", costs.expected(pool, candidates.labelled, share))
-    choices = _choose(chips, replace(candidates, pool=pool), plan, minutes)
+    choices, pool = _choose(chips, candidates, plan, minutes)
+    while len(choices) > plan.n and depends_on_n(plan, options.fast):
+        plan = replace(plan, n=math.ceil(GROWTH * len(choices)))
+        candidates = _priced(chips, costs, plan, options)
+        choices, pool = _choose(chips, candidates, plan, minutes)
+    if not minutes or not choices:
+        _explain_shortfall(choices, pool, plan)
+    elif (filled := sum(budget.minutes_of(pool, choices))) < minutes - pool.column("minutes").max():
+        log.warning("All the chips that qualify take only %s.", duration(60 * filled))
     if options.sheet:
         _write_sheet(chips, choices, held_out, options.sheet)
     expected = budget.minutes_of(pool, choices) + [typical] * len(held_out)
@@ -142,6 +152,14 @@ def _without_model(options: SelectOptions, plan: Plan) -> Plan:
     return replace(plan, diverse=False)
 
 
+def _priced(chips: Chips, costs: Costs, plan: Plan, options: SelectOptions) -> Candidates:
+    """The candidates, with the `minutes` of each."""
+    known = costs.recent_training_chips
+    found = gather(chips, plan, options.within, options.fast, options.scheduler, known)
+    minutes = costs.expected(found.pool, found.labelled, options.share_of(chips))
+    return replace(found, pool=found.pool.with_column("minutes", minutes))
+
+
 def _left_for_training(minutes: float, held_out: int, each: float) -> float:
     if held_out * each >= minutes:
         raise RoundError(
@@ -153,8 +171,8 @@ def _left_for_training(minutes: float, held_out: int, each: float) -> float:
 
 def _choose(
     chips: Chips, candidates: Candidates, plan: Plan, minutes: float | None
-) -> list[Choice]:
-    """Select, and select again without any chip that proves on reading to be of no use."""
+) -> tuple[list[Choice], Pool]:
+    """The choices, and the pool without any chip that proved on reading to be of no use."""
     pool = candidates.pool
     labelled = (
         candidates.labelled.column("features")
@@ -170,13 +188,8 @@ def _choose(
         unread = set() if candidates.scoring else {choice.id for choice in choices} - sound
         sound |= {chip.id for chip in chips.usable(sorted(unread))}
         if unread <= sound:
-            break
+            return choices, pool
         pool = pool.without(np.array(list(unread - sound)))
-    if not minutes or not choices:
-        _explain_shortfall(choices, pool, plan)
-    elif (filled := sum(budget.minutes_of(pool, choices))) < minutes - pool.column("minutes").max():
-        log.warning("All the chips that qualify take only %s.", duration(60 * filled))
-    return choices
 
 
 def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:

@@ -8,6 +8,7 @@ import shapely
 from shapely import box
 
 from alearn import AlearnError
+from alearn.campaign.cost import Costs
 from alearn.chips.chip import BOUNDARY, UNKNOWN, Grid
 from alearn.chips.splits import spread_over_blocks
 from alearn.evaluation.forecast import LearningCurve
@@ -81,6 +82,13 @@ def test_a_budget_keeps_the_order_of_a_published_strategy_and_allows_for_second_
     assert within_budget[:-2] == ids(n=len(within_budget) - 2)
     edit_settings(workspace, "double_share = 0.0", "double_share = 1.0")
     assert ids(hours=0.6) == within_budget
+
+
+def test_a_shortlist_grows_when_more_chips_fit_than_was_guessed(workspace, monkeypatch, caplog):
+    monkeypatch.setattr(Costs, "typical", 1000)
+    selection = workspace.select("instability", hours=0.2, holdout=0, dry_run=True)
+    assert 0.18 < selection.hours <= 0.2
+    assert "take only" not in caplog.text
 
 
 def test_estimates_come_to_what_labels_took(workspace, land):
