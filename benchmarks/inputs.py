@@ -2,6 +2,8 @@
 
 python benchmarks/inputs.py scaling DIR
 python benchmarks/inputs.py fetch DIR --release FOLDER    FOLDER holds another version's code
+
+The release a73fc42 needs `pip install odc-stac`.
 """
 
 import argparse
@@ -96,7 +98,7 @@ def fetch(folder, release):
         with serving_apart(handler, files) as url, chdir(code):
             (files / "items.json").write_text(json.dumps(items).replace("URL", url))
             alearn(folder, "init", folder / name, "--base", BASE)
-            options = ["--year", 2023, "--stac", url, "--json"]
+            options = ["--year", 2023, "--stac", url, *["--json"] * (name == "now")]
             run = alearn(folder / name, "fetch", ",".join(map(str, area)), *options)
         seconds[name] = run.seconds
         print(f"{name}: {run.seconds:.0f} s, {run.gigabytes:.2f} GB")
