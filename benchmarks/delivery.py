@@ -104,17 +104,15 @@ def probability(model, folder):
 
 
 def change(model, folder):
-    """Twelve chips without registered fields get the fields of the twelve most farmed val chips.
+    """Twelve chips get the fields of the twelve most farmed val chips.
 
-    Much unregistered land is farmed all the same, so the darkest such chips, which are woods, are
-    tried apart from the least farmed val chips.
+    Even the least farmed chips have fields in their middle, so woods are made of chips' corners.
     """
     table = sustainbench.index()
-    wild = (chip for chip in _read(table[table["split"] != "test"]) if np.mean(chip[2] > 0) < 0.1)
-    woods = sorted(wild, key=lambda chip: chip[0].mean())
+    woods = _woods(table[table["split"] != "test"])
     rasters = sorted(_read(table[table["split"] == "val"]), key=lambda chip: np.mean(chip[2] > 0))
     Workspace.init(folder, base=model, chip_size=sustainbench.SIZE)
-    for name, hosts in (("woods", woods), ("unregistered", rasters)):
+    for name, hosts in (("woods", woods), ("least-farmed", [chip[0] for chip in rasters])):
         earlier, later, pasted = _pasted(hosts[:12], rasters[-12:])
         found = _changes(folder, name, earlier, later)
         print(f"{pasted:.0f} ha pasted into {name}; found {found}")
@@ -132,17 +130,30 @@ def _read(rows):
     return (list(sustainbench.rasters(row, labelled=True).values()) for row in rows.itertuples())
 
 
+def _woods(rows):
+    """Corners with no registered field, the most even first, each mirrored out to a chip."""
+    side = 96
+    corners = [
+        bands[:, :side, :side]
+        for bands, _, truth in _read(rows)
+        if not truth[:, :side, :side].any()
+    ]
+    corners.sort(key=lambda corner: corner.std(axis=(1, 2)).sum())
+    more = 0, sustainbench.SIZE - side
+    return [np.pad(corner, ((0, 0), more, more), "symmetric") for corner in corners]
+
+
 def _pasted(hosts, donors):
     """The hosts, the same with the fields from the middle of each donor, and those hectares."""
     later = []
     hectares = 0
-    for (wild, _, _), (farmed, _, (truth,)) in zip(hosts, donors, strict=True):
+    for wild, (farmed, _, (truth,)) in zip(hosts, donors, strict=True):
         numbered = grow(truth, regions(truth == INTERIOR, sustainbench.MIN_PIXELS))[::2, ::2]
         inner = np.unique(numbered[64:160, 64:160])
         patch = np.isin(numbered, inner[inner > 0])
         hectares += patch.sum() * sustainbench.PIXEL**2 / 1e4
         later.append(np.where(ndimage.binary_dilation(patch, iterations=2), farmed, wild))
-    return [host[0] for host in hosts], later, hectares
+    return hosts, later, hectares
 
 
 def _changes(folder, name, *years):
