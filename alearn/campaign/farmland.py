@@ -1,6 +1,7 @@
 """Estimates the hectares of farmland under a map, from the test labels."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -65,7 +66,7 @@ def _sources_of(sets: LabelledSets, drafts: Sequence[Draft]) -> list[Source]:
     scenes = [scene for draft in drafts for scene, _ in draft.mosaic.members]
     sources = known_as(scenes, region, root)
     if None in sources:
-        name = scenes[sources.index(None)].name
+        name = Path(scenes[sources.index(None)].name).name  # a client reads this on the map page
         raise NoEstimateError(f"{name} is not in the workspace, so it has no test chips")
     return list(filter(None, sources))
 

@@ -42,7 +42,8 @@ class LearningCurve:
         expected = np.mean(self.f1) + step * beyond - self.f1[-1]
         half = Z * math.hypot(doubt * beyond, luck * math.sqrt(1 + 1 / len(self.f1)))
         most = 1 - self.f1[-1]
-        return Gain(more, float(min(expected - half, most)), float(min(expected + half, most)))
+        low = min(expected - half, most / 2)  # the line must bend before it reaches 1
+        return Gain(more, float(low), float(min(expected + half, most)))
 
     def forecast(self) -> Forecast:
         if len(set(self.hours)) < FEWEST_ROUNDS:

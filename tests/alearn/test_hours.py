@@ -171,6 +171,11 @@ def test_the_forecast_holds_the_next_round_of_synthetic_curves():
     assert 0.85 < np.mean(held) < 0.95
 
 
+def test_a_steep_curve_is_not_promised_a_perfect_model():
+    gain = LearningCurve([0.1, 0.2, 0.4], [0.6, 0.7, 0.8]).gain(50)
+    assert (gain.low, gain.high) == pytest.approx((0.1, 0.2))
+
+
 def test_status_and_the_report_give_the_same_forecast(two_rounds, cli):
     forecast = json.loads(cli("-C", two_rounds.root, "status", "--json")[1])["forecast"]
     assert [gain["hours"] for gain in forecast["gains"]] == [10, 50]
