@@ -156,6 +156,12 @@ def in_crs(frame: gpd.GeoDataFrame, crs: str) -> gpd.GeoDataFrame:
     return frame.set_geometry(gpd.array.from_shapely(shapes, crs), crs=crs)
 
 
+def slices(frame: gpd.GeoDataFrame, rows: int = 5000) -> Iterator[gpd.GeoDataFrame]:
+    """Some rows at a time, since a reprojected copy of a state's fields would fill memory."""
+    for start in range(0, max(len(frame), 1), rows):
+        yield frame.iloc[start : start + rows]
+
+
 def require_file(path: Path) -> None:
     if not path.exists():
         raise VectorError(f"{path} does not exist. Check the path.")

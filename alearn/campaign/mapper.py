@@ -31,7 +31,7 @@ from connectors.errors import ConnectorError, RasterError
 from connectors.geometry import EQUAL_AREA
 from connectors.landcover import LandCoverTerms, map_files
 from connectors.locations import Location, locate, public_name
-from connectors.vectors import in_crs
+from connectors.vectors import in_crs, slices
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class Mapper:
 
     def described(self, fields: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         """The fields that are large enough, with their `area` and all that a client is told."""
-        area = in_crs(fields[["geometry"]], EQUAL_AREA).area.to_numpy()
+        area = np.concatenate([in_crs(some, EQUAL_AREA).area for some in slices(fields)])
         fields = fields.assign(area=area)[area >= self.sets.protocol.min_field_area]
         probability = np.full(len(fields), np.nan)
         if self.reliability:

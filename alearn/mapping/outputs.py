@@ -15,7 +15,7 @@ from connectors.geometry import DEGREES
 from connectors.locations import Location
 from connectors.qgis import Style
 from connectors.rasters import writing
-from connectors.vectors import write_layers
+from connectors.vectors import slices, write_layers
 
 VECTORS = (".parquet", ".gpkg", ".fgb", ".geojson", ".shp", ".kml")
 RASTERS = (".tif", ".tiff")
@@ -79,4 +79,5 @@ def write_fields(fields: gpd.GeoDataFrame, path: Path, model: str, style: Style)
 
 def _perimeters(fields: gpd.GeoDataFrame) -> list[float]:
     earth = Geod(ellps="WGS84")
-    return [earth.geometry_length(field.boundary) for field in fields.geometry.to_crs(DEGREES)]
+    shapes = (field for some in slices(fields) for field in some.geometry.to_crs(DEGREES))
+    return [earth.geometry_length(field.boundary) for field in shapes]

@@ -8,7 +8,6 @@ import geopandas as gpd
 import numpy as np
 import shapely
 from markupsafe import Markup
-from numpy.typing import NDArray
 
 from alearn.chips.zones import Zones
 from alearn.mapping.pictures import Pictures
@@ -17,6 +16,7 @@ from alearn.results import Mapped
 from alearn.settings import Settings
 from connectors.geometry import reproject
 from connectors.qgis import Rule, Style
+from connectors.vectors import slices
 
 LEVELS = {
     "Likely right: 0.6 and more": (0.6, (0, 200, 255)),
@@ -62,7 +62,7 @@ def render_map(
             }
             for overlay in pictures.overlays
         ],
-        "fields": _packed(fields.geometry.to_crs(pictures.crs).to_numpy()),
+        "fields": _packed(fields, pictures.crs),
         "columns": [[name, shown[name].to_numpy(object, na_value=None).tolist()] for name in shown],
         "levels": levels,
         "zones": _zones(zones, pictures) if zones else [],
@@ -80,16 +80,24 @@ def render_map(
     )
 
 
-def _packed(shapes: NDArray[np.object_]) -> dict[str, str]:
+def _packed(fields: gpd.GeoDataFrame, crs: str) -> dict[str, str]:
     """Whole metres, with where each ring begins among them and each field among the rings."""
-    parts, field_of_part = shapely.get_parts(shapes, return_index=True)
-    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+    xy = []
+    points_in_ring = [0]
+    rings_in_field = [0]
+    for some in slices(fields):
+        shapes = some.geometry.to_crs(crs).to_numpy()
+        parts, field_of_part = shapely.get_parts(shapes, return_index=True)
+        rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+        xy.append(np.rint(shapely.get_coordinates(rings)).astype("<i4"))
+        points_in_ring += shapely.get_num_coordinates(rings).tolist()
+        rings_in_field += np.bincount(field_of_part[part_of_ring], minlength=len(shapes)).tolist()
     arrays = {
-        "xy": np.rint(shapely.get_coordinates(rings)),
-        "rings": np.cumsum([0, *shapely.get_num_coordinates(rings)]),
-        "fields": np.searchsorted(field_of_part[part_of_ring], np.arange(len(shapes) + 1)),
+        "xy": np.concatenate(xy),
+        "rings": np.cumsum(points_in_ring, dtype="<i4"),
+        "fields": np.cumsum(rings_in_field, dtype="<i4"),
     }
-    return {name: _encoded(values.astype("<i4").tobytes()) for name, values in arrays.items()}
+    return {name: _encoded(values.tobytes()) for name, values in arrays.items()}
 
 
 def _zones(zones: Zones, pictures: Pictures) -> list[dict[str, Any]]:

@@ -139,6 +139,7 @@ def _deliver(
     within: Zones | None,
     zones: Zones | None,
 ) -> Mapped:
+    pictures = pictures_of(drafts) if options.view else None  # before the fields fill memory
     fields = mapper.described(seams.combine([mapper.fields(draft) for draft in drafts]))
     if fields.empty:
         log.warning("The model finds no field in this imagery, so the layer is empty.")
@@ -164,9 +165,9 @@ def _deliver(
     hectares = round(float(fields["hectares"].sum()), 1)
     page = options.page.resolve() if options.view else None
     mapped = Mapped(options.out.resolve(), len(fields), hectares, farmland, costs, page, notes)
-    if page:
+    if pictures:
         settings = mapper.sets.chips.campaign.settings
-        write_text(page, render_map(settings, mapped, fields, pictures_of(drafts), zones))
+        write_text(options.page, render_map(settings, mapped, fields, pictures, zones))
     return mapped
 
 

@@ -10,7 +10,7 @@ import shapely
 from alearn.labels.surveys import Layer
 from connectors.errors import VectorError
 from connectors.geometry import repaired
-from connectors.vectors import Area, read_polygons, write_layers
+from connectors.vectors import Area, read_polygons, slices, write_layers
 from tests.helpers import CRS, grid, ground, write_layer
 
 
@@ -156,3 +156,9 @@ def test_coordinates_that_are_not_numbers(tmp_path, value):
 
 def test_a_real_zipped_shapefile(sample_data):
     assert len(read_polygons(sample_data / "bahia/LEM_dataset_100.zip")) == 100
+
+
+@pytest.mark.parametrize(("count", "rows"), [(0, [[]]), (2, [[0, 1]]), (3, [[0, 1], [2]])])
+def test_slices_hold_each_row_once(count, rows):
+    frame = gpd.GeoDataFrame(geometry=[shapely.Point(0, 0)] * count)
+    assert [list(some.index) for some in slices(frame, rows=2)] == rows
