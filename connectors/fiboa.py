@@ -1,7 +1,9 @@
 """Field boundaries as fiboa 0.3 lays them out (fiboa.org), with Vecorel's geometry metrics."""
 
+import io
 import json
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import geopandas as gpd
@@ -9,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+
+from connectors.vectors import slices
 
 SCHEMAS = [
     "https://vecorel.org/specification/v0.1.0/schema.yaml",
@@ -37,15 +41,28 @@ def table(
 
 def write(fields: gpd.GeoDataFrame, path: Path, name: str, details: str) -> None:
     """GeoParquet 1.1, with fiboa's types and its collection in the file's metadata."""
-    fields.to_parquet(path, index=False, write_covering_bbox=True, schema_version="1.1.0")
-    plain = pq.read_table(path, memory_map=False)
+    groups = map(_row_group, slices(fields))
+    first = next(groups)
+    geo = json.loads(first.schema.metadata[b"geo"])
+    if len(fields):
+        kinds = sorted(set(fields.geom_type))
+        geo["columns"]["geometry"] |= {"bbox": list(fields.total_bounds), "geometry_types": kinds}
     types = REQUIRED | OPTIONAL
     columns = [
         pa.field(
             column.name, types.get(column.name, column.type), nullable=column.name not in REQUIRED
         )
-        for column in plain.schema
+        for column in first.schema
     ]
     collection = {"schemas": {name: SCHEMAS}, "collection": name, "determination:details": details}
-    metadata = {b"geo": plain.schema.metadata[b"geo"], b"collection": json.dumps(collection)}
-    pq.write_table(plain.cast(pa.schema(columns, metadata)), path, compression="zstd")
+    schema = pa.schema(columns, {"geo": json.dumps(geo), "collection": json.dumps(collection)})
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for group in chain([first], groups):
+            writer.write_table(group.cast(schema))
+
+
+def _row_group(fields: gpd.GeoDataFrame) -> pa.Table:
+    """Through a file, which is how GeoPandas gives the metadata and each field's box."""
+    file = io.BytesIO()
+    fields.to_parquet(file, index=False, write_covering_bbox=True, schema_version="1.1.0")
+    return pq.read_table(file)

@@ -54,9 +54,10 @@ def fields_of(raster: Path, pixel_area: float, min_area: float) -> gpd.GeoDataFr
         traced = in_order(
             pool, lambda block: _trace(raster, numbers, field_of, block, tolerance), blocks, TRACERS
         )
-        for block in track(traced, "Tracing fields, block", len(blocks)):
-            for field, piece, margin in block:
-                pieces[field].append(piece)
+        for block, found in zip(track(blocks, "Tracing fields, block"), traced, strict=True):
+            for field, piece, margin in found:
+                # Copied in this thread, whose memory the whole fields can then take over.
+                pieces[field].append(translate(piece, block.col_off, block.row_off))
                 margins[field] = min(margins[field], margin)
         shapes = {}
         for field in sorted(pieces):
@@ -135,7 +136,7 @@ def _commonest(tallies: list[NDArray[np.int64]], field_of: NDArray[np.int32]) ->
 def _trace(
     raster: Path, numbers: Path, field_of: NDArray[np.int32], block: Window, tolerance: float
 ) -> list[tuple[int, shapely.Polygon, int]]:
-    """The pieces of fields in a block, with their margins. A halo lets fields beyond it grow in."""
+    """The pieces of fields in a block's pixels, with their margins. A halo lets others grow in."""
     with rasterio.open(raster) as source, rasterio.open(numbers) as numbered:
         side = BLOCK + 2 * HALO
         wanted = Window(block.col_off - HALO, block.row_off - HALO, side, side)
@@ -153,7 +154,7 @@ def _trace(
     faces, owners = tracing.faces_of(grown)
     faces = tracing.simplify(faces, tolerance)
     return [
-        (int(owner), translate(face, block.col_off, block.row_off), margins.get(owner, HALO))
+        (int(owner), face, margins.get(owner, HALO))
         for owner, face in zip(owners, faces, strict=True)
         if owner
     ]

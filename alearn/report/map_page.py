@@ -1,7 +1,11 @@
 """The map page: one file that holds its imagery, its fields and its map library."""
 
 import base64
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -10,8 +14,9 @@ import shapely
 from markupsafe import Markup
 
 from alearn.chips.zones import Zones
+from alearn.files import atomic
 from alearn.mapping.pictures import Pictures
-from alearn.report.rendering import render_page
+from alearn.report.rendering import page_pieces
 from alearn.results import Mapped
 from alearn.settings import Settings
 from connectors.geometry import reproject
@@ -39,13 +44,15 @@ BY_PROBABILITY = Style(
 SHOWN = ("hectares", "probability", "confidence", "year", "landcover", "zone")
 
 
-def render_map(
+def write_map(
+    path: Path,
     settings: Settings,
     mapped: Mapped,
     fields: gpd.GeoDataFrame,
     pictures: Pictures,
     zones: Zones | None,
-) -> str:
+) -> None:
+    """A piece at a time, since a state's page holds hundreds of megabytes."""
     levels = [
         {"label": label, "least": least, "colour": colour}
         for label, (least, colour) in LEVELS.items()
@@ -55,32 +62,35 @@ def render_map(
     shown = fields.filter(SHOWN).round({"hectares": 1, "confidence": 2, "probability": 2})
     data = {
         "meridian": pictures.meridian,
-        "overlays": [
-            {
-                "bounds": overlay.bounds,
-                "images": {name: _encoded(image) for name, image in overlay.images.items()},
-            }
-            for overlay in pictures.overlays
-        ],
+        "overlays": [asdict(overlay) for overlay in pictures.overlays],
         "fields": _packed(fields, pictures.crs),
         "columns": [[name, shown[name].to_numpy(object, na_value=None).tolist()] for name in shown],
         "levels": levels,
         "zones": _zones(zones, pictures) if zones else [],
     }
     library = files("alearn.report") / "leaflet"
-    return render_page(
+    pieces = page_pieces(
         "map.html",
         settings,
         mapped=mapped,
         metres=pictures.metres,
-        data=data,
+        levels=levels,
+        json=_json(data),
         leaflet={
             kind: Markup((library / f"leaflet.{kind}").read_text("utf-8")) for kind in ("js", "css")
         },
     )
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as page:
+        page.writelines(pieces)
 
 
-def _packed(fields: gpd.GeoDataFrame, crs: str) -> dict[str, str]:
+def _json(data: dict[str, Any]) -> Iterator[Markup]:
+    """With bytes in Base64, and nothing that could end a script element."""
+    encoder = json.JSONEncoder(default=lambda content: base64.b64encode(content).decode())
+    return (Markup(piece.replace("<", "\\u003c")) for piece in encoder.iterencode(data))
+
+
+def _packed(fields: gpd.GeoDataFrame, crs: str) -> dict[str, list[bytes]]:
     """Whole metres, with where each ring begins among them and each field among the rings."""
     xy = []
     points_in_ring = [0]
@@ -89,15 +99,14 @@ def _packed(fields: gpd.GeoDataFrame, crs: str) -> dict[str, str]:
         shapes = some.geometry.to_crs(crs).to_numpy()
         parts, field_of_part = shapely.get_parts(shapes, return_index=True)
         rings, part_of_ring = shapely.get_rings(parts, return_index=True)
-        xy.append(np.rint(shapely.get_coordinates(rings)).astype("<i4"))
+        xy.append(np.rint(shapely.get_coordinates(rings)).astype("<i4").tobytes())
         points_in_ring += shapely.get_num_coordinates(rings).tolist()
         rings_in_field += np.bincount(field_of_part[part_of_ring], minlength=len(shapes)).tolist()
-    arrays = {
-        "xy": np.concatenate(xy),
-        "rings": np.cumsum(points_in_ring, dtype="<i4"),
-        "fields": np.cumsum(rings_in_field, dtype="<i4"),
+    return {
+        "xy": xy,
+        "rings": [np.cumsum(points_in_ring, dtype="<i4").tobytes()],
+        "fields": [np.cumsum(rings_in_field, dtype="<i4").tobytes()],
     }
-    return {name: _encoded(values.tobytes()) for name, values in arrays.items()}
 
 
 def _zones(zones: Zones, pictures: Pictures) -> list[dict[str, Any]]:
@@ -112,7 +121,3 @@ def _zones(zones: Zones, pictures: Pictures) -> list[dict[str, Any]]:
             points = [np.rint(ring.coords).tolist() for ring in rings]
             shown.append({"name": name, "rings": points})
     return shown
-
-
-def _encoded(content: bytes) -> str:
-    return base64.b64encode(content).decode()

@@ -1,6 +1,7 @@
 """Fills the templates of the pages."""
 
 import re
+from collections.abc import Iterator
 from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,6 +14,10 @@ from connectors.locations import public_name
 
 
 def render_page(template: str, settings: Settings, **content: object) -> str:
+    return "".join(page_pieces(template, settings, **content))
+
+
+def page_pieces(template: str, settings: Settings, **content: object) -> Iterator[str]:
     environment = Environment(
         loader=PackageLoader("alearn.report"),
         autoescape=True,
@@ -27,7 +32,7 @@ def render_page(template: str, settings: Settings, **content: object) -> str:
         file_name=public_name,
         counted=counted,
     )
-    return environment.get_template(template).render(
+    return environment.get_template(template).generate(
         settings=settings, today=date.today(), **content
     )
 

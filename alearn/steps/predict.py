@@ -19,12 +19,12 @@ from alearn.chips.scenes import Scene
 from alearn.chips.zones import Zones
 from alearn.errors import OutputError
 from alearn.evaluation.reliability import FEWEST
-from alearn.files import scratch_beside, write_text
+from alearn.files import scratch_beside
 from alearn.mapping import outputs, seams
 from alearn.mapping.drafts import Draft
 from alearn.mapping.mosaic import Mosaic, mosaics
 from alearn.mapping.pictures import pictures_of
-from alearn.report.map_page import BY_PROBABILITY, render_map
+from alearn.report.map_page import BY_PROBABILITY, write_map
 from alearn.results import FilterCost, Mapped
 from alearn.states import Split
 from connectors.rasters import small_cache
@@ -167,7 +167,7 @@ def _deliver(
     mapped = Mapped(options.out.resolve(), len(fields), hectares, farmland, costs, page, notes)
     if pictures:
         settings = mapper.sets.chips.campaign.settings
-        write_text(options.page, render_map(settings, mapped, fields, pictures, zones))
+        write_map(options.page, settings, mapped, fields, pictures, zones)
     return mapped
 
 

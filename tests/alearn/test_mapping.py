@@ -1,7 +1,9 @@
 import json
 import os
 import signal
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -118,7 +120,8 @@ def test_every_format_holds_the_same_fields(workspace, land):
         assert sorted(other.to_crs(CRS).area) == pytest.approx(sorted(layer.area), rel=1e-3)
 
 
-def test_the_parquet_follows_fiboa(workspace):
+def test_the_parquet_follows_fiboa(workspace, monkeypatch):
+    monkeypatch.setattr(fiboa, "slices", partial(fiboa.slices, rows=7))
     layer = mapped(workspace, name="f.parquet")
     schema = pq.read_schema(workspace.root / "f.parquet")
     collection = json.loads(schema.metadata[b"collection"])
@@ -128,7 +131,10 @@ def test_the_parquet_follows_fiboa(workspace):
         "geometry": "binary",
     }
     assert str(schema.field("metrics:area").type) == "float"
-    assert json.loads(schema.metadata[b"geo"])["version"] == "1.1.0"
+    geo = json.loads(schema.metadata[b"geo"])
+    assert geo["version"] == "1.1.0"
+    assert geo["columns"]["geometry"]["bbox"] == list(layer.total_bounds)
+    assert layer.geom_equals(mapped(workspace)).all()
     assert layer["id"].is_unique
 
 
@@ -180,11 +186,11 @@ def test_refusals_leave_nothing(workspace, tmp_path):
 
 
 def die_while_writing():
-    def half(_table, path, **_):
+    def half(path, *_, **__):
         Path(path).write_bytes(b"PAR1")
         os.kill(os.getpid(), signal.SIGKILL)
 
-    fiboa.pq.write_table = half
+    fiboa.pq = SimpleNamespace(ParquetWriter=half, read_table=pq.read_table)
 
 
 def test_a_killed_run_leaves_no_output(workspace, tmp_path):

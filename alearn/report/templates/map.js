@@ -4,8 +4,8 @@ const columns = new Map(data.columns);
 const toLatLng = ([x, y]) => L.CRS.EPSG3857.unproject(L.point(x, y));
 const toMetres = (latLng) => L.CRS.EPSG3857.project(latLng);
 
-function unpack(encoded) {
-  const text = atob(encoded);
+function unpack(pieces) {
+  const text = pieces.map(atob).join("");
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Int32Array(bytes.buffer);
