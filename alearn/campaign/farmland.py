@@ -1,7 +1,6 @@
 """Estimates the hectares of farmland under a map, from the test labels."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -23,6 +22,7 @@ from alearn.results import Farmland
 from alearn.states import Split
 from alearn.store.tables import Label, Source
 from connectors.geometry import reproject
+from connectors.locations import public_name
 
 
 class NoEstimateError(Exception):
@@ -66,7 +66,7 @@ def _sources_of(sets: LabelledSets, drafts: Sequence[Draft]) -> list[Source]:
     scenes = [scene for draft in drafts for scene, _ in draft.mosaic.members]
     sources = known_as(scenes, region, root)
     if None in sources:
-        name = Path(scenes[sources.index(None)].name).name  # a client reads this on the map page
+        name = public_name(scenes[sources.index(None)].name)  # a client reads this on the map
         raise NoEstimateError(f"{name} is not in the workspace, so it has no test chips")
     return list(filter(None, sources))
 

@@ -10,6 +10,7 @@ from alearn import Workspace
 from alearn.demo.landscape import PLAINS, generate
 from alearn.evaluation.area import ErrorMatrix, farmed_share
 from tests.helpers import execute, ground, noise, query, shifted, write_layer, write_raster
+from tests.servers import Files, serving_apart
 
 pytestmark = pytest.mark.xdist_group("area")  # so that its fixtures are made once
 
@@ -109,3 +110,14 @@ def test_a_complete_survey_leaves_only_the_blocks_lot(empty, wide):
     assert query(
         empty, "select distinct split, chance from chip where split = 'test' or chance"
     ) == [("test", 0.1)]
+
+
+def test_a_clients_page_does_not_give_away_the_imagerys_signature(workspace, tmp_path):
+    write_raster(tmp_path / "served/other.tif", noise(8, 64, 64), shifted(800))
+    with serving_apart(Files, tmp_path / "served") as url:
+        mapped = workspace.predict(
+            f"{url}/other.tif?sig=s3cret", out=tmp_path / "f.gpkg", view=True
+        )
+    page = mapped.view.read_text("utf-8")
+    assert "interval: other.tif is not in the workspace" in page
+    assert "s3cret" not in page
