@@ -3,7 +3,6 @@ import os
 import signal
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -190,7 +189,7 @@ def die_while_writing():
         Path(path).write_bytes(b"PAR1")
         os.kill(os.getpid(), signal.SIGKILL)
 
-    fiboa.pq = SimpleNamespace(ParquetWriter=half, read_table=pq.read_table)
+    fiboa.pq.ParquetWriter = half
 
 
 def test_a_killed_run_leaves_no_output(workspace, tmp_path):
