@@ -36,7 +36,8 @@ class Scored:
 class SelectedChip:
     """A held-out chip has the strategy "holdout". Random draws have no score.
 
-    `minutes` is an estimate, for one annotator.
+    `minutes` is an estimate, for one annotator. `patch` has the bounds of the square that is asked
+    for, unless that is the whole chip.
     """
 
     id: int
@@ -46,6 +47,7 @@ class SelectedChip:
     crs: str
     bounds: tuple[float, float, float, float]
     minutes: float | None = None
+    patch: tuple[float, float, float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Selection:
     """`project_url` is set if the round was pushed.
 
     `hours` is an estimate of all its work, `held_out_hours` included. It rests on `timed` tasks of
-    the team's own, or on assumptions if there are none.
+    the team's own, or on assumptions if there are none. `missed` is the share of the best chips
+    that `fast` is expected to have passed over.
     """
 
     round: int
@@ -62,6 +65,7 @@ class Selection:
     hours: float | None = None
     held_out_hours: float | None = None
     timed: int = 0
+    missed: float = 0
 
 
 @dataclass(frozen=True)
@@ -439,6 +443,19 @@ class FilterCost:
 
 
 @dataclass(frozen=True)
+class Agreement:
+    """Of a fast map with the exact one, on a sample of `tiles`.
+
+    That share of the `pixels` has the same class, and so many of the exact `fields` are `matched`.
+    """
+
+    tiles: int
+    pixels: float
+    fields: int
+    matched: int
+
+
+@dataclass(frozen=True)
 class Mapped:
     """`fields` is None for a raster of classes. `hectares` are those of the layer as it is.
 
@@ -452,6 +469,7 @@ class Mapped:
     filters: list[FilterCost] = field(default_factory=list)
     view: Path | None = None
     notes: list[str] = field(default_factory=list)
+    agreement: Agreement | None = None
 
 
 @dataclass(frozen=True)

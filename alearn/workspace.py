@@ -242,6 +242,7 @@ class Workspace:
         n: int | None = None,
         *,
         hours: float | None = None,
+        patch: int | None = None,
         holdout: int | None = None,
         seed: int | None = None,
         diverse: bool = False,
@@ -259,12 +260,14 @@ class Workspace:
             strategy: One of those in docs/methods.md, or several that share `n`.
             n: How many chips to pick, held-out ones apart. By default 50.
             hours: In place of `n`, the annotators' time to fill, held-out chips included.
-            holdout: How many held-out chips to have labelled in all. By default 60, with round 1.
+            patch: The side in pixels of a square to ask for on each training chip. By default half
+                the chip's where `auto` fills `hours`, and otherwise all of it.
+            holdout: How many held-out chips to have labelled in all. By default 48.
             seed: For random draws and ties. By default, the workspace's.
             diverse: Avoid chips that look alike, or like labelled ones.
             min_distance: Between the centres of the picks, in km.
             within: Polygons to which the picks are kept, or points and small marks under them.
-            fast: Rank in int8, and score only a shortlist exactly.
+            fast: Score only the chips that are likely to be picked. It misses a few.
             scheduler: The address of a Dask cluster to score on.
             sheet: An HTML file to write, with a picture of each pick.
             dry_run: Open no round.
@@ -280,6 +283,7 @@ class Workspace:
             _several(strategy),
             50 if n is None and hours is None else n,
             hours=hours,
+            patch=patch,
             holdout=holdout,
             seed=seed,
             dry_run=dry_run,
@@ -642,6 +646,7 @@ class Workspace:
         reflectance_scale: Scale = None,
         nodata: float | None = None,
         bands: Sequence[int] = (),
+        fast: bool = False,
     ) -> results.Mapped:
         """Map scenes, or else the workspace's own. Return the file, its fields and hectares.
 
@@ -666,6 +671,7 @@ class Workspace:
             reflectance_scale: The value of full reflectance: one, or by window, colour or band.
             nodata: A value that stands for no data, and that no tag names.
             bands: The numbers of R, G, B and NIR, from 1: four, or eight for both windows.
+            fast: Run the model in int8, and check on a sample how far that differs.
 
         Example:
             print(workspace.predict(out="2024.gpkg", year=2024, view=True).farmland)
@@ -678,6 +684,7 @@ class Workspace:
             tile_size,
             overwrite,
             average_views,
+            fast=fast,
             year=year,
             within=_path(within),
             min_probability=min_probability,

@@ -3,7 +3,7 @@
 from strategies.evidence import Evidence
 from strategies.pool import Ids, Pool, shuffled
 from strategies.selection import Choice, Plan, draw_holdout, ranking, select
-from strategies.table import MEASURES, RECIPES, STRATEGIES, Strategy, looks, measure
+from strategies.table import MEASURES, RECIPES, STRATEGIES, Strategy, is_auto, looks, measure
 
 __all__ = [
     "MEASURES",
@@ -16,6 +16,7 @@ __all__ = [
     "Pool",
     "Strategy",
     "draw_holdout",
+    "is_auto",
     "looks",
     "measure",
     "ranking",

@@ -51,6 +51,11 @@ class Pool:
 
 def shuffled(ids: Ids, seed: int) -> NDArray[np.intp]:
     """Indices in a random order that depends on each id and the seed, not on the pool's order."""
+    return np.argsort(lots(ids, seed))
+
+
+def lots(ids: Ids, seed: int) -> NDArray[np.uint32]:
+    """The random number that each chip draws."""
     from sklearn.utils import murmurhash3_32  # a second to import, and scoring does not need it
 
-    return np.argsort(murmurhash3_32(ids.astype(np.int32), seed=seed % 2**32, positive=True))
+    return np.asarray(murmurhash3_32(ids.astype(np.int32), seed=seed % 2**32, positive=True))

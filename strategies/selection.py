@@ -19,7 +19,8 @@ FARMLAND_IN_HOLDOUT = 0.8
 SHORTLIST = 4
 """A shortlist holds this many chips for each that is wanted."""
 
-SAMPLE = 2000
+SAMPLE_PER_PICK = 25
+SAMPLE_RANGE = (400, 2000)
 """So many chips at random show a pool's kinds of landscape."""
 
 Row = tuple[int, str]
@@ -58,6 +59,11 @@ class Plan:
         shortlists = self.diverse or any(strategy.then for strategy in self.strategies)
         return self.n * (SHORTLIST if shortlists else 1)
 
+    @property
+    def sample(self) -> int:
+        """How many chips a strategy that covers looks at."""
+        return int(np.clip(SAMPLE_PER_PICK * self.n, *SAMPLE_RANGE))
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -83,6 +89,29 @@ def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Choic
         score = float(scores[name][row])
         choices.append(Choice(int(pool.ids[row]), name, None if np.isnan(score) else score))
     return choices
+
+
+def last_offers(pool: Pool, plan: Plan, labelled: Column | None = None) -> dict[str, int]:
+    """The last row that each strategy offers for the picks. One that runs out is left out.
+
+    A chip that ranks behind it could be added to the pool, and change nothing.
+    """
+    picks = {choice.id for choice in select(pool, plan, labelled)} if len(pool) else set()
+    if len(picks) < plan.n:
+        return {}
+    last = {}
+    offered = np.zeros(len(pool), bool)
+    for count, (row, name) in enumerate(_in_turns(pool, plan, labelled), start=1):
+        last[name] = row
+        offered[row] = True
+        picks.discard(pool.ids[row])
+        if not picks and count >= max(plan.depth, len(plan.names)):
+            break
+    return {
+        name: row
+        for name, row in last.items()
+        if not offered[ranking(pool, STRATEGIES[name], plan.seed)].all()
+    }
 
 
 def ranking(pool: Pool, strategy: Strategy, seed: int) -> NDArray[np.intp]:
@@ -124,20 +153,18 @@ def _scores(pool: Pool, strategy: Strategy) -> Column:
     return pool.column(strategy.then or (strategy.measure.__name__ if strategy.measure else ""))
 
 
-def _offers(pool: Pool, strategy: Strategy, seed: int, labelled: Column | None) -> Iterator[int]:
-    order = ranking(pool, strategy, seed)
+def _offers(pool: Pool, strategy: Strategy, plan: Plan, labelled: Column | None) -> Iterator[int]:
+    order = ranking(pool, strategy, plan.seed)
     if not strategy.covers:
         return iter(order)
-    sample = order[~pool.hazy[order]][:SAMPLE]
+    sample = order[~pool.hazy[order]][: plan.sample]
     farmed = np.nan_to_num(pool.column("agriculture")[sample], nan=1)
     rows = (sample[row] for row in covering(pool.column("features")[sample], farmed, labelled))
     return chain(rows, order)
 
 
 def _in_turns(pool: Pool, plan: Plan, labelled: Column | None) -> Iterator[Row]:
-    turns = deque(
-        (_offers(pool, STRATEGIES[name], plan.seed, labelled), name) for name in plan.names
-    )
+    turns = deque((_offers(pool, STRATEGIES[name], plan, labelled), name) for name in plan.names)
     taken = np.zeros(len(pool), bool)
     while turns:
         rows, name = turns.popleft()

@@ -38,12 +38,21 @@ def confidence(chips: Evidence) -> Array:
     )
 
 
+def field_share(chips: Evidence) -> Array:
+    """The share predicted as interior or boundary, of the ground that has land cover."""
+    return chips.mean(chips.is_field, chips.mapped)
+
+
+def interior_share(chips: Evidence) -> Array:
+    return chips.mean(chips.is_interior, chips.mapped)
+
+
 def discrepancy(chips: Evidence) -> Array:
-    return abs(agriculture(chips) - chips.mean(chips.is_field, chips.mapped))
+    return abs(agriculture(chips) - field_share(chips))
 
 
 def discrepancy_interior(chips: Evidence) -> Array:
-    return abs(agriculture(chips) - chips.mean(chips.is_interior, chips.mapped))
+    return abs(agriculture(chips) - interior_share(chips))
 
 
 def disagreement(chips: Evidence) -> Array:
@@ -79,7 +88,8 @@ class Strategy:
     """Ranks chips by a measure, or at random if it has none. `reason` is shown beside its picks.
 
     A strategy with `then` only shortlists by its measure, and ranks by that dearer one. One that
-    `covers` goes by the looks of a random sample.
+    `covers` goes by the looks of a random sample. A measure that is the distance from the share of
+    agriculture to another share names the one that it `compares`.
     """
 
     reason: str
@@ -90,6 +100,7 @@ class Strategy:
     clear_first: bool = False
     then: str | None = None
     covers: bool = False
+    compares: Measure | None = None
 
     @property
     def condition(self) -> str:
@@ -104,11 +115,13 @@ STRATEGIES = {
         "The model and the land cover differ on how much is farmed.",
         discrepancy,
         needs_landcover=True,
+        compares=field_share,
     ),
     "discrepancy-interior": Strategy(
         "The model's field interiors and the land cover differ on how much is farmed.",
         discrepancy_interior,
         needs_landcover=True,
+        compares=interior_share,
     ),
     "confidence": Strategy("The model is unsure.", confidence, lowest_first=True),
     "confidence-agriculture": Strategy(
@@ -145,14 +158,18 @@ STRATEGIES = {
 DIVERSE = "diverse"
 RECIPES = {
     "trazo": ("discrepancy", "discrepancy-interior", "confidence", "confidence-agriculture"),
-    "auto": ("lines", DIVERSE),
+    "auto": ("coverage",),
 }
-"""Names that stand for several strategies, and perhaps for a varied batch."""
+"""Names that stand for other strategies."""
 
 WITHOUT_MODEL = (agriculture, haze)
 MEASURES = {
     measure.__name__: measure
-    for measure in (*WITHOUT_MODEL, *(strategy.measure for strategy in STRATEGIES.values()))
+    for measure in (
+        *WITHOUT_MODEL,
+        *(strategy.measure for strategy in STRATEGIES.values()),
+        *(strategy.compares for strategy in STRATEGIES.values()),
+    )
     if measure
 }
 
@@ -161,6 +178,10 @@ def expand(names: Iterable[str]) -> list[str]:
     """Split names that are joined by +, replace recipes by their parts, and drop repeats."""
     single = (part.strip().lower() for name in names for part in name.split("+"))
     return list(dict.fromkeys(part for name in single for part in RECIPES.get(name, (name,))))
+
+
+def is_auto(names: Iterable[str]) -> bool:
+    return [name.strip().lower() for name in names] == ["auto"]
 
 
 def looks(chips: Evidence) -> Array:

@@ -14,10 +14,11 @@ from shapely import Polygon
 
 from alearn.campaign.chips import Chips
 from alearn.campaign.models import engine_of
-from alearn.campaign.offer import offered_regions, offers_under
+from alearn.campaign.offer import offered_regions, offers_under, patch_of
 from alearn.campaign.opening import open_campaign
 from alearn.chips.chip import Grid
 from alearn.labels.editing import resolve, to_regions
+from alearn.labels.patches import Patch
 from alearn.labels.proposing import Canvas, Seed
 from alearn.states import Split
 from alearn.store.tables import Model
@@ -35,9 +36,10 @@ AUTOSAVE_SECONDS = 7
 
 @dataclass(frozen=True)
 class Workpiece:
-    """A chip that is being traced. It has no `canvas` if it is held out."""
+    """A chip that is being traced. `asked` is its bright square. Held out, it has no `canvas`."""
 
     grid: Grid
+    asked: Polygon
     offered: list[Region]
     min_pixels: float
     canvas: Canvas | None
@@ -74,8 +76,10 @@ class Assistant:
         chip = self._workpiece(prompt.key, prompt.chip_id)
         if chip is None:
             return []
-        if prompt.clicks and not all(0 <= along <= 100 for along in prompt.clicks[-1][:2]):
-            return self._preview(chip, prompt)
+        if prompt.clicks:
+            x, y = (along / 100 * chip.grid.size for along in prompt.clicks[-1][:2])
+            if not shapely.intersects_xy(chip.asked, x, y):
+                return self._preview(chip, prompt)
         proposal = self._propose(chip, prompt)
         if proposal is None or proposal.outline is None:
             return []
@@ -119,7 +123,8 @@ class Assistant:
 
     def _preview(self, chip: Workpiece, prompt: Prompt) -> list[Json]:
         """The fields as `pull` would store them, each drawn a little inside itself."""
-        fields = chip.fields(_regions(chip, self._results_with_click(prompt), prompt))
+        drawn = chip.fields(_regions(chip, self._results_with_click(prompt), prompt))
+        fields = [field & chip.asked for field in drawn if (field & chip.asked).area]
         inset = [field.buffer(-chip.grid.size / 300, join_style="mitre") for field in fields]
         rings = to_regions(list(shapely.get_parts(inset)), chip.grid.size) if inset else []
         shown = [Region(f"preview{ring.id}", "saved", ring.points) for ring in rings if ring.points]
@@ -147,7 +152,8 @@ class Assistant:
             # A held-out chip measures the model, and must not lean toward it.
             is_helped = chips.split(chip_id) is Split.TRAIN
             canvas = self._canvas(chips, model, chip_id) if is_helped else None
-            return Workpiece(grid, offered_regions(sent), min_pixels, canvas)
+            asked = patch_of(campaign.store, sent) or Patch(0, 0, chips.size)
+            return Workpiece(grid, asked.square, offered_regions(sent), min_pixels, canvas)
 
     def _canvas(self, chips: Chips, model: Model | None, chip_id: int) -> Canvas:
         if model is None:

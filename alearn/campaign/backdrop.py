@@ -1,6 +1,6 @@
 """The imagery that goes with a `qgis` package. The ground between its chips takes no space."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from alearn.campaign.chips import Chips
 from alearn.chips.chip import Grid
+from alearn.labels.patches import Patch
 from alearn.labels.views import VIEWS, render_with_margin, without_margin
 from alearn.progress import track
 
@@ -52,7 +53,9 @@ def sheets_of(chips: Chips, ids: Sequence[int]) -> list[list[int]]:
     return sheets
 
 
-def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
+def write_views(
+    chips: Chips, ids: Sequence[int], patches: Mapping[int, Patch | None], path: Path
+) -> None:
     """Three bands for each view, as Label Studio shows it, on the grid of the first chip."""
     first = chips.grid(ids[0], chips.margin)
     windows = {id: _window(chips.grid(id, chips.margin), first) for id in ids}
@@ -66,7 +69,8 @@ def write_views(chips: Chips, ids: Sequence[int], path: Path) -> None:
                 at.col_off - whole.col_off, at.row_off - whole.row_off, *at.flatten()[2:]
             )
             chip = chips.surroundings(id)
-            pictures = np.dstack([render_with_margin(chip, view) for view in VIEWS]).clip(1)
+            views = [render_with_margin(chip, view, patches[id]) for view in VIEWS]
+            pictures = np.dstack(views).clip(1)
             inside = without_margin(chip)
             layers = np.moveaxis(np.dstack([pictures, inside]), -1, 0) * (chip.valid | inside)
             placed = np.zeros((len(layers), window.height, window.width), np.uint8)

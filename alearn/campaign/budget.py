@@ -17,12 +17,17 @@ HELD_OUT_SHARE = 1 / 3
 """Of a budget, at most, unless held-out chips are asked for by number."""
 
 
-def fill(pool: Pool, plan: Plan, labelled: Column | None, budget: float) -> list[Choice]:
-    """The best chips whose `minutes` fit into a budget. The plan's `n` is a first guess.
+def fill(
+    pool: Pool, plan: Plan, labelled: Column | None, budget: float
+) -> tuple[list[Choice], int]:
+    """The best chips whose `minutes` fit into a budget, and the largest `n` that was tried.
 
-    A varied batch depends on its size, so it is chosen anew until it is only a little too long.
+    The plan's `n` is a first guess. A varied batch depends on its size, so it is chosen anew until
+    it is only a little too long.
     """
+    largest = 0
     for _ in range(TRIES):
+        largest = max(largest, plan.n)
         choices = strategies.select(pool, plan, labelled)
         minutes = minutes_of(pool, choices)
         if sum(minutes) < budget and len(choices) < plan.n:
@@ -41,7 +46,7 @@ def fill(pool: Pool, plan: Plan, labelled: Column | None, budget: float) -> list
         if needed <= budget:
             budget -= needed
             fitting.append(choice)
-    return fitting
+    return fitting, largest
 
 
 def minutes_of(pool: Pool, choices: Sequence[Choice]) -> list[float]:

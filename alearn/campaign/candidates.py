@@ -2,67 +2,61 @@
 
 import logging
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 import strategies
-from alearn.campaign import scores
 from alearn.campaign.chips import Chips
 from alearn.campaign.models import checked_path, engine_of, require_model
-from alearn.campaign.pool import PoolScorer, require_pool
+from alearn.campaign.pool import PoolScorer
 from alearn.campaign.sets import LabelledSets
-from alearn.campaign.within import chips_within
 from alearn.chips import splits
 from alearn.progress import track
 from alearn.states import Split
 from alearn.store.tables import Scoring
+from alearn.words import counted
 from connectors.errors import LandCoverError
-from strategies import Ids, Plan, Pool, shortlist, shuffled
-from strategies.selection import SAMPLE
+from strategies import Ids, Plan, Pool, cascade, reach, shuffled
 
 log = logging.getLogger(__name__)
-
-WIDENINGS = 4
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """`labelled` holds the same measures of training chips that have a label."""
+    """`labelled` holds the same measures of training chips that have a label.
+
+    The `unscored` chips are not in the `pool`. `missed` is the share of the best expected in them.
+    """
 
     pool: Pool
     scoring: Scoring | None = None
     labelled: Pool | None = None
+    unscored: int = 0
+    missed: float = 0
 
 
 def gather(
-    chips: Chips, plan: Plan, within: Path | None, fast: bool, scheduler: str | None, priced: Ids
+    chips: Chips, ids: Ids, plan: Plan, fast: bool, scheduler: str | None, priced: Ids
 ) -> Candidates:
     """The labelled chips that are `priced` are measured too, to tell what the others will cost."""
     needs_model = plan.diverse or any(strategy.measure for strategy in plan.strategies)
     model = require_model(chips.campaign) if needs_model else None
     if model:
         checked_path(chips.campaign, model)  # stored scores would hide that it is another
-    ids = require_pool(chips)
-    if within:
-        ids = chips_within(chips, ids, within)
     needing = [name for name in plan.names if strategies.STRATEGIES[name].needs_landcover]
     if needing:
         require_agriculture(chips, ids, needing[0])
     if all(strategy.covers for strategy in plan.strategies):
-        ids = ids[shuffled(ids, plan.seed)[: max(SAMPLE, 2 * plan.n)]]
-    found = Candidates(Pool(ids))
-    if needing or needs_model or plan.needs_features:
-        found = _scored(PoolScorer(chips, model, scheduler), ids, plan, fast, priced)
-    pool = _with_instability(chips, found.pool, plan)
-    if plan.min_distance:
-        pool = pool.with_column("place", splits.in_space(chips.centres(pool.ids)))
-    return replace(found, pool=pool)
+        ids = ids[shuffled(ids, plan.seed)[: max(plan.sample, 2 * plan.n)]]
+    if not (needing or needs_model or plan.needs_features):
+        return Candidates(_placed(chips, Pool(ids), plan))
+    found = _scored(PoolScorer(chips, model, scheduler), ids, plan, fast, priced)
+    return replace(found, pool=_with_instability(chips, found.pool, plan))
 
 
-def depends_on_n(plan: Plan, fast: bool) -> bool:
-    """Whether only a shortlist or a sample is gathered, which cannot serve a larger `n`."""
-    return fast or any(strategy.covers or strategy.then for strategy in plan.strategies)
+def depends_on_n(plan: Plan, found: Candidates) -> bool:
+    """Whether only a shortlist or a sample was gathered, which cannot serve a larger `n`."""
+    return bool(found.unscored) or any(s.covers or s.then for s in plan.strategies)
 
 
 def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
@@ -95,56 +89,74 @@ def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
 
 def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool, priced: Ids) -> Candidates:
     chips = scorer.chips
-    if fast and _worth_ranking_roughly(scorer, ids, plan):
-        _score_shortlist(scorer, ids, plan)
-    else:
-        scorer.update(ids)
-    labelled = priced
+    labelled_ids = priced
     if plan.needs_features:
         trained_on = LabelledSets(chips).of(Split.TRAIN).labels
-        labelled = np.array([label.chip_id for label in trained_on], np.int64)
-    scorer.update(labelled)
-    pool = scores.load(chips.store, scorer.scoring, plan.needs_features)
-    return Candidates(pool.among(ids), scorer.scoring, pool.among(labelled))
+        labelled_ids = np.array([label.chip_id for label in trained_on], np.int64)
+    unscored = len(scorer.stale(ids))
+    scorer.update(labelled_ids, more=unscored)
+    labelled = scorer.load(labelled_ids, plan.needs_features)
+
+    def score(wanted: Ids) -> Pool:
+        scorer.update(wanted, more=unscored)
+        return _placed(chips, scorer.load(ids, plan.needs_features), plan)
+
+    if not unscored:
+        return Candidates(score(ids[:0]), scorer.scoring, labelled)
+    fast = fast and _is_worth_guessing(scorer, unscored, plan)
+    known = Pool(ids)
+    if fast or reach.is_bounded_by_landcover(plan):
+        surveyor = PoolScorer(chips, None, scorer.scheduler, survey=True)
+        surveyor.update(ids)
+        known = surveyor.load(ids, features=fast)
+    features = labelled.column("features") if plan.needs_features else None
+    search = reach.Search(known, plan, score, features)
+    missed = 0.0
+    if fast:
+        missed = _run_cascade(search)
+    else:
+        search.finish()
+    return Candidates(search.scored, scorer.scoring, labelled, int(search.waiting.sum()), missed)
 
 
-def _worth_ranking_roughly(scorer: PoolScorer, ids: Ids, plan: Plan) -> bool:
+def _is_worth_guessing(scorer: PoolScorer, unscored: int, plan: Plan) -> bool:
+    if not any(strategy.measure for strategy in plan.strategies):
+        return False
     from alearn.model.devices import choose_device
 
-    if not all(strategy.measure for strategy in plan.strategies):
-        why = "a random strategy draws from the whole pool"
-    elif len(scorer.stale(ids)) <= 2 * (plan.depth + shortlist.SAMPLE):
-        why = "a shortlist would hold most of the chips that lack an exact score"
-    elif (
-        not scorer.scheduler and choose_device(scorer.chips.campaign.settings.device).type != "cpu"
-    ):
-        why = "a GPU is faster than int8 on the CPU"
+    device = scorer.chips.campaign.settings.device
+    if not cascade.is_worthwhile(unscored, plan.depth):
+        why = "too few chips lack a score for it to save time"
+    elif not scorer.scheduler and choose_device(device).type != "cpu":
+        why = "a GPU scores chips as fast as they are read"
     else:
         return True
     log.info("Scoring exactly, in spite of --fast: %s.", why)
     return False
 
 
-def _score_shortlist(scorer: PoolScorer, ids: Ids, plan: Plan) -> None:
-    """Rank in int8, and score exactly whatever that leaves a chance."""
-    store = scorer.chips.store
-    rough_scorer = replace(scorer, exact=False)
-    rough_scorer.update(scorer.stale(ids))
-    rough = scores.load(store, rough_scorer.scoring).among(ids)
-    if plan.min_distance:
-        rough = rough.with_column("place", splits.in_space(scorer.chips.centres(rough.ids)))
-    wanted = shortlist.first_shortlist(rough, plan)
-    for _ in range(1 + WIDENINGS):
-        scorer.update(wanted)
-        exact = scores.load(store, scorer.scoring).among(ids)
-        if plan.min_distance:
-            exact = exact.with_column("place", splits.in_space(scorer.chips.centres(exact.ids)))
-        wanted = shortlist.in_doubt(rough, exact, plan)
-        if not len(wanted):
-            log.info("Choosing from exact scores of %d of the %d chips.", len(exact), len(ids))
-            return
-        log.info("Widening the shortlist by %d chips that int8 could not rule out.", len(wanted))
-    log.warning("The shortlist may still miss some of the best chips. Leave out --fast to be sure.")
+def _run_cascade(search: reach.Search) -> float:
+    """Return the share of the best chips that is expected to be missed."""
+    outcome = cascade.run(search)
+    if outcome.surprises:
+        log.info("A random check found good chips among those passed over, so more were scored.")
+    if outcome.gave_up:
+        log.info("Scored exactly, in spite of --fast: these chips' looks tell too little.")
+    else:
+        log.info(
+            "Scored %s of %s. Of the best %s, about %s are expected among the rest.",
+            f"{len(search.scored):,}",
+            counted(len(search.known), "chip"),
+            f"{search.plan.depth:,}",
+            f"{outcome.missed:.0%}",
+        )
+    return outcome.missed
+
+
+def _placed(chips: Chips, pool: Pool, plan: Plan) -> Pool:
+    if not plan.min_distance:
+        return pool
+    return pool.with_column("place", splits.in_space(chips.centres(pool.ids)))
 
 
 def _with_instability(chips: Chips, pool: Pool, plan: Plan) -> Pool:

@@ -14,7 +14,7 @@ from alearn.campaign.sources import scene_of
 from alearn.chips.chip import Chip, Grid
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
-from alearn.labels import surveys
+from alearn.labels import outlines
 from alearn.labels.views import MARGIN
 from alearn.scoring.blocks import Place
 from alearn.states import Aside, Split
@@ -64,7 +64,7 @@ class Chips:
     def area(self, ids: Iterable[int]) -> Area:
         """The ground of some chips with their margins, for reading no more of a file than that."""
         polygons = defaultdict(list)
-        for grid in (self.grid(id, max(self.margin, surveys.MARGIN)) for id in ids):
+        for grid in (self.grid(id, max(self.margin, outlines.MARGIN)) for id in ids):
             polygons[grid.crs].append(grid.footprint)
         return Area(polygons)
 
@@ -74,6 +74,12 @@ class Chips:
     def available(self, split: Split) -> Ids:
         """The chips of a split that could be sent for labelling."""
         return np.array(self.store.chips.available(split), np.int64)
+
+    def pool(self) -> Ids:
+        """The training chips that could be sent whole, also if a patch of them is labelled."""
+        ids = self.available(Split.TRAIN)
+        unfinished = self.store.chips.unfinished()
+        return np.union1d(ids, unfinished) if unfinished else ids
 
     def columns(self, ids: Ids, *names: str) -> NDArray[np.float64]:
         """Numeric columns of any number of chips, with a row for each id."""

@@ -22,6 +22,9 @@ RECENT = 100
 CLICKS_PER_PIXEL = {"lines": 0.05, "agriculture": 0.012, "ground": 0.008}
 """Assumed, for a pixel of predicted boundary, of farmland, and of which nothing is known."""
 
+MOST_LINES = 0.5
+"""Where more of a chip than this is called boundary, the model is lost, and has not seen fields."""
+
 ASSUMED_CHIPS = 2
 """The weight of those assumptions beside the workspace's own labels."""
 
@@ -67,7 +70,7 @@ class Costs:
         """
         clicks = np.full(len(pool), self._typical_clicks)
         for sign in ("agriculture", "lines"):
-            by_sign = pool.column(sign) * self._clicks_per(sign, labelled or Pool(pool.ids[:0]))
+            by_sign = _sign(pool, sign) * self._clicks_per(sign, labelled or Pool(pool.ids[:0]))
             np.copyto(clicks, by_sign, where=~np.isnan(by_sign))
         return self.rates.minutes(clicks * share)
 
@@ -87,7 +90,8 @@ class Costs:
         grid = self._chips.grid(label.chip_id)
         outlines = outlines_of(label)
         known = grid.to_pixels(grid.footprint - shapely.union_all(outlines.unknown))
-        fields = polygons_of(grid.to_pixels(field) & known for field in outlines.fields)
+        traced = polygons_of(map(grid.to_pixels, outlines.fields))
+        fields = polygons_of(field & known for field in traced)
         pick = self._chips.store.rounds.pick(label.round, label.chip_id)
         regions = (
             [region for region in offered_regions(pick) if region.label == "field"] if pick else []
@@ -100,7 +104,7 @@ class Costs:
         """For a chip that is all of this sign."""
         assumed = CLICKS_PER_PIXEL[sign] * self._chips.size**2
         weight = ASSUMED_CHIPS * CLICKS_PER_PIXEL["ground"] / CLICKS_PER_PIXEL[sign]
-        seen = dict(zip(labelled.ids.tolist(), labelled.column(sign), strict=True))
+        seen = dict(zip(labelled.ids.tolist(), _sign(labelled, sign), strict=True))
         clicks = assumed * weight
         for label in self._recent:
             if not np.isnan(amount := seen.get(label.chip_id, np.nan)):
@@ -116,3 +120,8 @@ class Costs:
     @cached_property
     def _recent(self) -> list[Label]:
         return self._chips.store.labels.newest_outlined(RECENT)
+
+
+def _sign(pool: Pool, name: str) -> Column:
+    values = pool.column(name)
+    return np.where(values > MOST_LINES, np.nan, values) if name == "lines" else values

@@ -12,6 +12,7 @@ from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.chips.chip import Chip
 from alearn.errors import WorkspaceError
+from alearn.labels.patches import Patch
 from alearn.labels.views import MARGIN, VIEWS, render_with_margin, to_png
 from alearn.parallel import in_order
 from alearn.progress import track
@@ -31,6 +32,7 @@ class Assignment:
     offered: Sequence[Region]
     annotators: int = 1
     reason: str | None = None
+    patch: Patch | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,10 @@ class Delivery:
         if unsent := {k: v for k, v in screen.gesture_pictures().items() if k not in urls}:
             self.client.upload(self.project, unsent)
         batches = _batches(lacking)
-        images = ([self.chips.surroundings(chip.chip_id) for chip in batch] for batch in batches)
+        images = (
+            [(self.chips.surroundings(chip.chip_id), chip.patch) for chip in batch]
+            for batch in batches
+        )
         with ThreadPoolExecutor(2) as pool:  # draws the next batches while the server stores this
             drawn = in_order(pool, _pictures, images, ahead=3)
             for pictures in track(drawn, "Uploading images", len(batches)):
@@ -146,10 +151,10 @@ def own_instructions(campaign: Campaign) -> str | None:
         ) from error
 
 
-def _pictures(surroundings: Sequence[Chip]) -> dict[str, bytes]:
+def _pictures(surroundings: Sequence[tuple[Chip, Patch | None]]) -> dict[str, bytes]:
     return {
-        _name(chip.id, view): to_png(render_with_margin(chip, view))
-        for chip in surroundings
+        _name(chip.id, view): to_png(render_with_margin(chip, view, patch))
+        for chip, patch in surroundings
         for view in VIEWS
     }
 

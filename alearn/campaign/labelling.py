@@ -8,7 +8,7 @@ import shapely
 
 from alearn.digests import digest
 from alearn.labels.history import History, Ruling, decide, timestamp
-from alearn.labels.outlines import Outlines
+from alearn.labels.outlines import Outlines, polygons_of
 from alearn.states import Action, LabelStatus
 from alearn.store.store import Store
 from alearn.store.tables import Label, LabelDecision
@@ -27,6 +27,7 @@ def new_label(
         fields=fields,
         unknown=unknown,
         presence_only=outlines.presence_only,
+        patch=list(outlines.patch) if outlines.patch else None,
         digest=digest(content, "presence only") if outlines.presence_only else content,
         **about,
     )
@@ -35,9 +36,10 @@ def new_label(
 def outlines_of(label: Label) -> Outlines:
     if label.fields is None:  # from an FTW folder
         return Outlines()
-    fields = shapely.get_parts(shapely.from_wkb(label.fields))
-    unknown = shapely.get_parts(shapely.from_wkb(label.unknown))
-    return Outlines(tuple(fields), tuple(unknown), label.presence_only)
+    # Where a hole touches its shell, the rounding from pixels to the ground can make them cross.
+    fields = polygons_of(shapely.get_parts(shapely.from_wkb(label.fields)))
+    unknown = polygons_of(shapely.get_parts(shapely.from_wkb(label.unknown)))
+    return Outlines(tuple(fields), tuple(unknown), label.presence_only, label.patch)
 
 
 def rulings(store: Store, chip_ids: Collection[int]) -> dict[int, Ruling]:
@@ -100,7 +102,7 @@ def _repeats(label: Label, history: History, ruling: Ruling) -> bool:
             lost_to_newer_file = (
                 winner != said
                 and not winner.is_annotation
-                and winner.presence_only == said.presence_only
+                and (winner.presence_only, winner.is_patch) == (said.presence_only, said.is_patch)
             )
             return not lost_to_newer_file
     return False

@@ -13,6 +13,8 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import outlines_of
 from alearn.digests import digest
 from alearn.labels.outlines import polygons_of
+from alearn.labels.patches import Patch
+from alearn.labels.surveys import PATCHES
 from alearn.states import LabelStatus
 from alearn.store.tables import Label, Pick, Round
 from connectors.geometry import DEGREES, reproject
@@ -36,6 +38,15 @@ def table(chips: Chips, features: Sequence[Feature], crs: str, key: str) -> gpd.
     return gpd.GeoDataFrame(rows or {key: []}, geometry=shapes, crs=crs)
 
 
+def patches_of(chips: Chips, parts: Iterable[Pick | Label], crs: str) -> gpd.GeoDataFrame:
+    squares: list[Feature] = [
+        (part.chip_id, chips.grid(part.chip_id).to_ground(Patch(*part.patch).square), {})
+        for part in parts
+        if part.patch
+    ]
+    return table(chips, squares, crs, "chip_id")
+
+
 def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], path: Path) -> None:
     """The chips' footprints, with a `done` column for `import --done`. `keys` are by round."""
     features: list[Feature] = []
@@ -46,12 +57,16 @@ def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], p
             "strategy": pick.strategy,
             "score": float("nan") if pick.score is None else pick.score,
             "minutes": float("nan") if pick.minutes is None else pick.minutes,
+            "patch": " ".join(map(str, pick.patch or ())),
             "done": False,
             "round_key": keys[pick.round],
         }
         features.append((pick.chip_id, chips.grid(pick.chip_id).footprint, columns))
     crs = common_crs(chips, (pick.chip_id for pick in picks))
-    write_layers(path, {"selection": table(chips, features, crs, "id")})
+    tables = {"selection": table(chips, features, crs, "id")}
+    if any(pick.patch for pick in picks):
+        tables[PATCHES] = patches_of(chips, picks, crs)
+    write_layers(path, tables)
 
 
 def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "") -> None:
@@ -78,6 +93,8 @@ def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "
         layers["chips"].append((label.chip_id, frame, about))
     crs = crs or common_crs(chips, (label.chip_id for label in labels))
     tables = {name: table(chips, features, crs, "chip_id") for name, features in layers.items()}
+    if any(label.patch for label in labels):
+        tables[PATCHES] = patches_of(chips, labels, crs)
     write_layers(path, tables)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import numpy as np
@@ -19,19 +20,23 @@ from alearn.digests import code_digest, digest
 from alearn.errors import ImageryError, ModelError
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.files import atomic
-from alearn.mapping import blending, blocks, drafts
-from alearn.mapping.blocks import Block, Job
+from alearn.mapping import blending, blocks, drafts, rough
+from alearn.mapping.blocks import Block, Drafter, Job
 from alearn.mapping.drafts import Draft
 from alearn.mapping.fields import fields_of
 from alearn.mapping.mosaic import Mosaic
 from alearn.model.engine import STRIDE, InferenceSpec
 from alearn.progress import track
+from alearn.results import Agreement
 from alearn.states import Split
 from connectors.errors import ConnectorError, RasterError
 from connectors.geometry import EQUAL_AREA
 from connectors.landcover import LandCoverTerms, map_files
 from connectors.locations import Location, locate, public_name
 from connectors.vectors import in_crs, slices
+
+if TYPE_CHECKING:
+    from alearn.model.torch_engine import TorchEngine
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +53,7 @@ class MapOptions:
     tile_size: int | None
     overwrite: bool
     averaged: bool = False
+    fast: bool = False
 
 
 def input_files(chips: Chips, mosaics: Sequence[Mosaic]) -> set[Location]:
@@ -81,7 +87,10 @@ class Mapper:
         tiles = sum(blending.count_tiles(mosaic, tile) for mosaic in mosaics)
         name, spec = self._model(options.model, tile, tiles)
         self.model = f"{name} ({spec.digest})"
-        self.job = Job(spec, options.averaged, self._landcover(), self.sets.protocol.masked)
+        self._sample = self._sample_for_int8(spec) if options.fast else []
+        calibration = tuple(self._sample[: rough.CALIBRATING])
+        masked = self.sets.protocol.masked
+        self.job = Job(spec, options.averaged, self._landcover(), masked, calibration)
 
     def drafts(
         self, kept: Path, scheduler: str | None, within: Zones | None, only_classes: bool = False
@@ -142,17 +151,44 @@ class Mapper:
         labels = [label for label in self.sets.of(split).labels if not label.presence_only]
         if not labels:
             return Outcomes.of([], self.sets.protocol)
-        from alearn.model import checkpoint
-
-        engine = exact_engine(self.sets.chips.campaign, checkpoint.load(self.job.model.checkpoint))
         examples = map(self.sets.example, track(labels, f"Checking fields on {split}"))
-        return Outcomes.of(self.sets.protocol.outputs(engine, examples), self.sets.protocol)
+        return Outcomes.of(self.sets.protocol.outputs(self._exact, examples), self.sets.protocol)
+
+    def agreement(self) -> Agreement | None:
+        """Of a map in int8 with the exact one."""
+        if not self._sample:
+            return None
+        tiles = self._sample[rough.CALIBRATING :]
+        floor = self.sets.protocol.min_field_area
+        return rough.agreement(self._drafter.engine, self._exact, tiles, floor)
 
     def no_data(self) -> ImageryError:
         return ImageryError(
             f"{self._mosaics[0].members[0][0].name} has no data to map: every pixel is missing in "
             "one window or the other. Check the export and its no-data value."
         )
+
+    @cached_property
+    def _drafter(self) -> Drafter:
+        return self.job.start()
+
+    @cached_property
+    def _exact(self) -> "TorchEngine":
+        from alearn.model import checkpoint
+
+        return exact_engine(self.sets.chips.campaign, checkpoint.load(self.job.model.checkpoint))
+
+    def _sample_for_int8(self, spec: InferenceSpec) -> list[Mosaic]:
+        from alearn.model.devices import choose_device
+
+        if choose_device(spec.device).type != "cpu":
+            why = "a GPU is faster than int8 on the CPU"
+        elif not (tiles := rough.sample_tiles(self._mosaics, spec.size)):
+            why = "there is too little imagery for it to save time"
+        else:
+            return tiles
+        log.info("Mapping exactly, in spite of --fast: %s.", why)
+        return []
 
     def _named(self, codes: pd.Series) -> pd.Series:
         legend = self.sets.chips.landcover.legend if self.job.landcover else None
@@ -182,10 +218,9 @@ class Mapper:
             from alearn.cluster import on_cluster
 
             return track(on_cluster(scheduler, self.job, missing), "Mapping, block", len(missing))
-        drafter = self.job.start()
         if len(missing) == 1:
-            return iter([drafter(missing[0], progress=True)])
-        return map(drafter, track(missing, "Mapping, block"))
+            return iter([self._drafter(missing[0], progress=True)])
+        return map(self._drafter, track(missing, "Mapping, block"))
 
     def _landcover(self) -> LandCoverTerms | None:
         """Unless it masks the fields, a map can do without it."""

@@ -23,7 +23,7 @@ def require_model(campaign: Campaign) -> Model:
         return model
     raise RoundError(
         f"{campaign.settings.model.base} knows nothing of fields yet, so it cannot score chips. "
-        "Make the first round a random one: `alearn select --strategy random --n 30`."
+        "Leave the first round to `alearn select --hours 10`, or to --strategy random."
     )
 
 

@@ -5,14 +5,32 @@ from collections.abc import Iterator, Sequence
 from shapely import Polygon
 
 from alearn.campaign.chips import Chips
+from alearn.campaign.labelling import outlines_of
 from alearn.campaign.models import engine_of
 from alearn.evaluation.protocol import Protocol
+from alearn.labels.patches import Patch
 from alearn.labels.tracing import trace_to_offer
 from alearn.progress import track
 from alearn.states import Split
 from alearn.store.store import Store
 from alearn.store.tables import Pick, Recall
 from connectors.label_studio.tasks import Region
+
+
+def offers(chips: Chips, picks: Sequence[Pick]) -> dict[int, list[Polygon]]:
+    """By chip, the fields to start from, in pixels: on its patch, or around an earlier patch's."""
+    predicted = dict(pre_annotations(chips, [pick.chip_id for pick in picks]))
+    found = {}
+    for pick in picks:
+        fields = predicted.get(pick.chip_id, [])
+        label = chips.store.labels.counting(pick.chip_id)
+        if pick.patch:
+            fields = Patch(*pick.patch).clip(fields)
+        elif label and label.patch:
+            traced = map(chips.grid(pick.chip_id).to_pixels, outlines_of(label).fields)
+            fields = Patch(*label.patch).complete(traced, fields)
+        found[pick.chip_id] = fields
+    return found
 
 
 def pre_annotations(chips: Chips, chip_ids: Sequence[int]) -> Iterator[tuple[int, list[Polygon]]]:
@@ -36,6 +54,12 @@ def pre_annotations(chips: Chips, chip_ids: Sequence[int]) -> Iterator[tuple[int
 
 def offered_regions(sent: Pick | Recall) -> list[Region]:
     return [Region(**region) for region in sent.offered or ()]
+
+
+def patch_of(store: Store, sent: Pick | Recall) -> Patch | None:
+    """The part of its chip that a task asks for, unless that is all of it."""
+    asked = sent if isinstance(sent, Pick) else store.labels.get(sent.label_id)
+    return Patch.stored(asked.patch)
 
 
 def offers_under(store: Store, key: str) -> dict[int, Pick | Recall]:

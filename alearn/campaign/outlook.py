@@ -5,8 +5,10 @@ from dataclasses import asdict
 from alearn.campaign.cost import Costs
 from alearn.campaign.sets import LabelledSets
 from alearn.evaluation.forecast import LearningCurve
+from alearn.labels.patches import Patch
 from alearn.results import Evaluation, Forecast
 from alearn.states import RoundState, Split
+from alearn.store.tables import Label
 
 
 def update_forecast(sets: LabelledSets, evaluation: Evaluation) -> Forecast:
@@ -30,8 +32,17 @@ def _curve(sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
     costs = Costs(sets.chips)
     first_sent = {pick.chip_id: pick.round for pick, _ in reversed(store.rounds.picks())}
     labels.sort(key=lambda label: (first_sent.get(label.chip_id, 0), label.id))
+    patches = {pick.chip_id: Patch(*pick.patch) for pick, _ in store.rounds.picks() if pick.patch}
+
+    def minutes(label: Label, number: int) -> float:
+        """By that round. The rest of a chip may have come later."""
+        is_early = label.chip_id in patches and not label.patch and (label.round or 0) > number
+        share = (patches[label.chip_id].side / sets.chips.size) ** 2 if is_early else 1
+        return costs.of_label(label) * share
+
     points = {}
     for round in kept:
         if round.training and (figure := f1.get(round.number)) is not None:
-            points[sum(map(costs.of_label, labels[: round.training["chips"]])) / 60] = figure
+            learned = labels[: round.training["chips"]]
+            points[sum(minutes(label, round.number) for label in learned) / 60] = figure
     return LearningCurve(list(points), list(points.values()))

@@ -5,8 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,11 +15,11 @@ from alearn.campaign.models import inference_spec
 from alearn.chips.chip import MAX_MISSING
 from alearn.errors import ExhaustedError
 from alearn.progress import track
-from alearn.scoring.blocks import Block, Job, Place, Scorer, Scores
+from alearn.scoring.blocks import Block, Job, Scorer, Scores
 from alearn.states import Aside, Split
 from alearn.store.tables import Model, Scoring
 from alearn.words import counted
-from strategies import Ids, shuffled
+from strategies import Ids, Pool
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +28,20 @@ BLOCKS_AT_LEAST = 24
 """Little work is cut finer, so that every core or worker has some."""
 
 SECONDS_BETWEEN_SAVES = 1.0
-CALIBRATION_CHIPS = 24
 
 
-def require_pool(chips: Chips) -> Ids:
-    """The pool, with another chance for the chips that could not be read last time."""
+def require_pool(chips: Chips, for_patches: bool = False) -> Ids:
+    """The pool, with another chance for the chips that could not be read last time.
+
+    A chip of which a patch is labelled stays in it, but not for another patch.
+    """
     chips.store.chips.bring_back(Aside.UNREADABLE)
-    pool = chips.available(Split.TRAIN)
+    pool = chips.available(Split.TRAIN) if for_patches else chips.pool()
+    if not len(pool) and len(chips.pool()):
+        raise ExhaustedError(
+            "Every chip in the pool has had a patch labelled. Ask for the rest of them with "
+            f"--patch {chips.size}, or add imagery."
+        )
     if not len(pool):
         raise ExhaustedError(
             "The pool is empty: there is no chip that is not held out, labelled, sent or set "
@@ -44,52 +50,55 @@ def require_pool(chips: Chips) -> Ids:
     return pool
 
 
-@dataclass(frozen=True)
+@dataclass
 class PoolScorer:
-    """With no model it measures land cover alone. Unless `exact`, it runs the model in int8."""
+    """With no model it measures land cover and haze. A `survey` adds textures to those."""
 
     chips: Chips
     model: Model | None
     scheduler: str | None = None
-    exact: bool = True
+    survey: bool = False
+    _scorer: Scorer | None = field(default=None, init=False)
 
     @property
     def scoring(self) -> Scoring:
         model_digest = self.model.digest if self.model else ""
         landcover = self.chips.landcover.digest
-        return scores.scoring_for(self.chips.store, model_digest, landcover, self.exact)
+        return scores.scoring_for(self.chips.store, model_digest, landcover, exact=not self.survey)
 
     def stale(self, ids: Ids) -> Ids:
         return ids[~np.isin(ids, scores.scored(self.chips.store, self.scoring))]
 
-    def update(self, ids: Ids) -> int:
-        """Score those of the chips that lack a score, saving as it goes, and count them."""
+    def load(self, ids: Ids, features: bool = False) -> Pool:
+        return scores.load(self.chips.store, self.scoring, features).among(ids)
+
+    def update(self, ids: Ids, more: int = 0) -> int:
+        """Score those of the chips that lack a score, saving as it goes, and count them.
+
+        The model is made ready for as many `more` as later calls may bring.
+        """
         stale = np.sort(self.stale(ids))
         if not len(stale):
             return 0
         size = min(math.ceil(len(stale) / BLOCKS_AT_LEAST), CHIPS_PER_BLOCK)
         starts = range(0, len(stale), size)
         blocks = (self.chips.places(stale[start : start + size]) for start in starts)
-        doing = "Ranking in int8" if not self.exact else "Scoring" if self.model else "Reading"
-        return self._save(track(self._run(stale, blocks), f"{doing}, block", len(starts)))
+        doing = "Scoring" if self.model else "Reading"
+        results = self._run(len(stale) + more, blocks)
+        return self._save(track(results, f"{doing}, block", len(starts)))
 
-    def _run(self, ids: Ids, blocks: Iterable[Block]) -> Iterator[Scores]:
+    def _run(self, count: int, blocks: Iterable[Block]) -> Iterator[Scores]:
         chips = self.chips
         spec = None
         if self.model:
-            spec = inference_spec(chips.campaign, self.model, chips.size, len(ids))
-        calibration = () if self.exact else self._sample(ids)
-        job = Job(chips.size, spec, chips.landcover.terms, calibration)
+            spec = inference_spec(chips.campaign, self.model, chips.size, count)
+        job = Job(chips.size, spec, chips.landcover.terms, self.survey)
         if self.scheduler:
             from alearn.cluster import on_cluster
 
             return on_cluster(self.scheduler, job, blocks)
-        return Scorer(job).all(blocks)
-
-    def _sample(self, ids: Ids) -> tuple[Place, ...]:
-        usable = self.chips.usable(ids[shuffled(ids, 0)].tolist())
-        sample = [chip.id for chip in islice(usable, CALIBRATION_CHIPS)]
-        return tuple(self.chips.places(np.array(sample, np.int64)))
+        self._scorer = self._scorer or Scorer(job)
+        return self._scorer.all(blocks)
 
     def _save(self, results: Iterable[Scores]) -> int:
         store = self.chips.store

@@ -1,6 +1,7 @@
 """Reads back from a round's folder what the database has lost."""
 
 import logging
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,8 +52,12 @@ def restore_labels(chips: Chips) -> Iterator[str]:
     campaign = chips.campaign
     for round in campaign.store.rounds.all():
         path = campaign.round_folder(round.number) / LABELS_FILE
-        picked = {pick.chip_id for pick, _ in campaign.store.rounds.picks(round.number)}
-        lost = picked - campaign.store.labels.chips()
+        picked = {pick.chip_id: pick for pick, _ in campaign.store.rounds.picks(round.number)}
+        lost = set(picked) - {
+            label.chip_id
+            for label in campaign.store.labels.revisions(picked)
+            if picked[label.chip_id].patch or not label.patch  # a patch's is not the rest's
+        }
         if not lost or not path.exists():
             continue
         survey = None
@@ -87,6 +92,8 @@ def _restore_round(chips: Chips, number: int, selection: Path) -> int:
                 about["strategy"] = row.get("strategy") or "unknown"
                 for figure in ("score", "minutes"):
                     about[figure] = None if pd.isna(row.get(figure)) else row[figure]
+                if re.fullmatch(r"\d+ \d+ \d+", str(row.get("patch"))):
+                    about["patch"] = list(map(int, row["patch"].split()))
                 picks.append(Pick(round=number, chip_id=row["id"], **about))
     chips.store.rounds.add(round, picks)
     return len(picks)

@@ -26,8 +26,14 @@ from strategies.selection import mostly_farmland
 
 log = logging.getLogger(__name__)
 
-HOLDOUT = 60
-VAL_SHARE = 0.4
+VAL_CHIPS = 12
+TEST_CHIPS = 36
+HOLDOUT = VAL_CHIPS + TEST_CHIPS
+"""What each number buys is in docs/benchmarks.md."""
+
+EARLY_VAL_SHARE = 0.4
+"""Of the held-out chips, until val is large enough to steer by."""
+
 LOOKED_AT_PER_HOLDOUT = 20
 """How many held-out chips are read, at most, for each that is wanted on farmland."""
 
@@ -58,11 +64,16 @@ def draw_held_out(
     if total is None:
         total = _usual_total(chips) if affordable is None else _grown_total(chips, affordable)
     waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
-    val = round(total * VAL_SHARE)
+    val = round(max(min(total * EARLY_VAL_SHARE, VAL_CHIPS), total * VAL_CHIPS / HOLDOUT))
+    sent = {
+        split: [label.chip_id for label in sets.of(split).labels]
+        + [id for id in waiting if chips.split(id) is split]
+        for split in (Split.VAL, Split.TEST)
+    }
+    val = max(val, min(len(sent[Split.VAL]), round(total * EARLY_VAL_SHARE)))  # it may have more
     draws = {}
     for split, quota in ((Split.VAL, val), (Split.TEST, total - val)):
-        had = [label.chip_id for label in sets.of(split).labels]
-        had += [id for id in waiting if chips.split(id) is split]
+        had = sent[split]
         draw = draws[split] = _draw(chips, split, max(quota - len(had), 0), seed)
         if quota and not had and not draw.chosen:
             log.warning("The imagery has no %s chips. Add more, or add it with --splits.", split)

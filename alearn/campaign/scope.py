@@ -7,11 +7,13 @@ import shapely
 
 from alearn.campaign.chips import Chips
 from alearn.errors import LabelError
+from alearn.labels.outlines import Outlines
+from alearn.labels.patches import Patch
 from alearn.labels.surveys import COVERED, Layer, Survey
 from alearn.states import LabelStatus, Origin
 from alearn.store.store import Store
 from alearn.store.tables import Pick
-from alearn.words import counted
+from alearn.words import chip_list, counted
 from connectors.vectors import words
 
 log = logging.getLogger(__name__)
@@ -81,6 +83,36 @@ def finished(chips: Chips, done: Path, survey: Survey) -> list[Pick]:
         covered = _without_bystanders(chips, covered, survey)
     ids = {*chip_of_row.values(), *(pick.chip_id for pick in covered)}
     return [pick for id, pick in picks.items() if id in ids]
+
+
+def kept_to_patches(
+    chips: Chips, outlines: dict[int, Outlines], ticked: bool
+) -> dict[int, Outlines]:
+    """What a file from elsewhere says of chips of which only a patch may have been looked at.
+
+    It speaks of such a chip whole once that is asked for, if it is `ticked` or shows work there.
+    """
+    patches = {}
+    asked_whole = set()
+    for pick, _ in chips.store.rounds.picks():
+        if pick.patch:
+            patches[pick.chip_id] = Patch(*pick.patch)
+        elif not pick.released:
+            asked_whole.add(pick.chip_id)
+    kept = {}
+    for id, found in outlines.items():
+        grid = chips.grid(id)
+        label = chips.store.labels.counting(id)
+        patch = Patch.stored(label.patch if label else None) or patches.get(id)
+        if patch and not (id in asked_whole and (ticked or patch.has_field_beyond(found, grid))):
+            kept[id] = patch.label(found, grid)
+    if unfinished := asked_whole.intersection(kept):
+        log.warning(
+            "The file shows no work beyond the patches of %s. If the rest holds no field, name "
+            "them with --done.",
+            chip_list(unfinished),
+        )
+    return outlines | kept
 
 
 def _keep_ticked(layer: Layer) -> None:

@@ -11,6 +11,7 @@ from alearn.scoring.blocks import Scores
 from alearn.store.store import Store
 from alearn.store.tables import ScoreBlock, Scoring
 from strategies import MEASURES, Evidence, Ids, Pool
+from strategies.texture import TEXTURES, textures
 
 ID = np.dtype("<i8")
 MEASURE = np.dtype("<f4")
@@ -18,8 +19,8 @@ FEATURE = np.dtype("<f2")
 
 
 def measures_code() -> str:
-    """A digest of the modules that define the measures, and the evidence that they read."""
-    names = {defined.__module__ for defined in (Evidence, *MEASURES.values())}
+    """A digest of the modules that define the measures, their evidence, and the textures."""
+    names = {defined.__module__ for defined in (Evidence, textures, *MEASURES.values())}
     return code_digest(*(sys.modules[name] for name in sorted(names)))
 
 
@@ -57,7 +58,7 @@ def load(store: Store, scoring: Scoring, features: bool = False) -> Pool:
     if not features:
         return pool
     values = np.frombuffer(store.scores.joined(scoring, "features"), FEATURE)
-    return pool.with_column("features", values.reshape(-1, FEATURES))
+    return pool.with_column("features", values.reshape(-1, FEATURES if scoring.exact else TEXTURES))
 
 
 def forget(store: Store, ids: Iterable[int]) -> None:

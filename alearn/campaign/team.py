@@ -40,7 +40,7 @@ def trusted_labels(store: Store) -> list[Label]:
         for split in Split
         for label in store.labels.traced(split, retain=False)
         if label.origin is not Origin.LABEL_STUDIO
-        if not label.annotator and not label.presence_only
+        if not label.annotator and not label.presence_only and not label.patch
         if not label.reference.endswith(f"/{LABELS_FILE}")
     ]
 
@@ -67,6 +67,8 @@ def work_by_annotator(sets: LabelledSets) -> dict[str, Work]:
             _add_tracing(sets, team[name], label)
         independent = [name for name, label in newest.items() if not label.is_check]
         for one, other in combinations(independent, 2):
+            if newest[one].patch != newest[other].patch:  # the rest was offered the patch's fields
+                continue
             counts = agreement(sets, newest[one], newest[other])
             team[one].agreement.append(counts)
             team[other].agreement.append(counts)

@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
+from alearn.campaign.campaign import SELECTION_FILE
 from alearn.campaign.chips import Chips
 from alearn.chips.splits import in_space
 from alearn.errors import RoundError
@@ -16,7 +17,7 @@ from strategies import Ids
 
 def chips_within(chips: Chips, ids: Ids, path: Path) -> Ids:
     """Those whose centre a polygon holds; and those under any other shape, such as a point."""
-    layer = read_shapes(path)
+    layer = read_shapes(path, "selection" if path.name == SELECTION_FILE else None)
     crs = layer.crs.to_wkt()
     shapes = layer.geometry.to_numpy()
     centres = chips.centres(ids)
@@ -29,7 +30,7 @@ def chips_within(chips: Chips, ids: Ids, path: Path) -> Ids:
         raise RoundError(
             f"None of the pool's {len(ids)} chips lies in or under the shapes of {path}. Check the "
             "layer's CRS and area, or add imagery there. Held-out and labelled chips are not in "
-            "the pool."
+            "the pool, and a chip that has had a patch gets no second one."
         )
     return ids[np.isin(ids, list(found))]
 

@@ -25,7 +25,7 @@ def score(
     """Score the unlabelled pool with the current model, for all strategies at once."""
     scored = Workspace(context.obj).score(out, scheduler=scheduler)
     line = f"There are scores for {counted(scored.chips, 'chip')}, {scored.new} new."
-    conclude(scored, as_json, [line], "alearn select --n 50")
+    conclude(scored, as_json, [line], "alearn select --strategy confidence --n 50")
 
 
 def select(
@@ -42,6 +42,13 @@ def select(
             "instability, coverage; random or random-agriculture. Repeat it to share the round."
         ),
     ] = None,
+    patch: Annotated[
+        int | None,
+        Option(
+            metavar="PX",
+            help="Ask for only a square of each chip. When auto fills --hours: half its side.",
+        ),
+    ] = None,
     diverse: Annotated[
         bool, Option("--diverse", help="Avoid chips that look alike, or like labelled ones.")
     ] = False,
@@ -53,11 +60,11 @@ def select(
     ] = None,
     holdout: Annotated[
         int | None,
-        Option(min=0, help="Held-out chips to have labelled in all. Default: 60, with round 1."),
+        Option(min=0, help="Held-out chips to have labelled in all. Default: 48."),
     ] = None,
     seed: Annotated[int | None, Option(help="Default: the workspace's.")] = None,
     fast: Annotated[
-        bool, Option("--fast", help="Rank in int8, and score only a shortlist exactly.")
+        bool, Option("--fast", help="Score only the chips likely to be picked; misses a few.")
     ] = False,
     scheduler: Scheduler = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the picks; open nothing.")] = False,
@@ -73,6 +80,7 @@ def select(
         strategy or "auto",
         n,
         hours=hours,
+        patch=patch,
         holdout=holdout,
         seed=seed,
         diverse=diverse,
@@ -149,6 +157,8 @@ def _show_selection(selection: Selection, dry_run: bool) -> None:
     shares = ", ".join(f"{count} {name}" for name, count in tally.items())
     verb = "would have" if dry_run else "has"
     say(f"Round {selection.round} {verb} {counted(len(selection.chips), 'chip')}: {shares}.")
+    if patches := sum(chip.patch is not None for chip in selection.chips):
+        say(f"Only a patch, shown as a bright square, is asked for on {patches} of them.")
     say(_work(selection))
     if dry_run:
         best = [(c.id, c.strategy, c.score, f"{c.minutes:.1f}") for c in selection.chips[:SHOWN]]

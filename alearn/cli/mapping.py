@@ -59,6 +59,9 @@ def predict(
     tile_size: TileSize = None,
     overwrite: Overwrite = False,
     average_views: AverageViews = False,
+    fast: Annotated[
+        bool, Option("--fast", help="Run the model in int8, and say how far that differs.")
+    ] = False,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
@@ -78,6 +81,7 @@ def predict(
         min_probability=min_probability,
         zones=zones,
         view=view,
+        fast=fast,
         scheduler=scheduler,
     )
     step = "open it in your GIS; where it is weak, alearn select --within AREA"
@@ -85,7 +89,7 @@ def predict(
         step = (
             f"open {mapped.view}; mark where it is weak, and alearn select --within marks.geojson"
         )
-    conclude(mapped, as_json, _describe_map(mapped), step)
+    conclude(mapped, as_json, _describe_map(mapped) + _describe_agreement(mapped), step)
 
 
 def change(
@@ -147,6 +151,15 @@ def export(
     line = f"Wrote {counted(exported.chips, 'chip')}{model} to {exported.folder}"
     step = f"share it; alearn add {shlex.quote(str(folder))} reads it into another workspace"
     conclude(exported, as_json, [line], step)
+
+
+def _describe_agreement(mapped: Mapped) -> list[str]:
+    if (sample := mapped.agreement) is None:
+        return []
+    return [
+        f"On {sample.tiles} tiles at random, --fast gave {sample.pixels:.1%} of the pixels their "
+        f"exact class, and matched {sample.matched:,} of {counted(sample.fields, 'exact field')}."
+    ]
 
 
 def _describe_map(mapped: Mapped) -> list[str]:

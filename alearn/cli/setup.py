@@ -251,7 +251,7 @@ def _advice(status: Status) -> str:
     if not status.chips:
         return "alearn add IMAGERY"
     if not status.rounds or (round := status.rounds[-1]).state != "open":
-        return "alearn select --n 50"
+        return "alearn select --hours 10"
     if round.waiting == (round.unpulled or 0):
         return "alearn finetune"
     if round.project_url:

@@ -31,6 +31,7 @@ class Statement:
     in_bulk: bool = False
     is_check: bool = False
     is_review: bool = False
+    is_patch: bool = False
 
     @property
     def is_tracing(self) -> bool:
@@ -145,9 +146,9 @@ def _best(speaking: Collection[Statement]) -> Statement | None:
 
 
 def _worth(statement: Statement) -> int:
-    """A complete tracing says most; then a partial one, then "unusable", and a skip least."""
+    """A complete tracing says most; then a patch's, a partial one, "unusable", and a skip."""
     if statement.is_tracing:
-        return 2 if statement.presence_only else 3
+        return 2 if statement.presence_only else 3 if statement.is_patch else 4
     return 1 if statement.status is LabelStatus.UNUSABLE else 0
 
 

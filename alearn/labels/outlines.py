@@ -10,6 +10,9 @@ from shapely import Geometry, Polygon
 from alearn.chips.chip import Grid
 from connectors.geometry import repaired
 
+MARGIN = 4
+"""Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
+
 TOLERANCE = 0.15
 """In pixels: what a trip through another CRS, kept to five decimals, may move an outline."""
 
@@ -18,12 +21,14 @@ TOLERANCE = 0.15
 class Outlines:
     """Fields, and ground that is neither known to be field nor known not to be, in a chip's CRS.
 
-    If they are `presence_only`, all ground outside the fields is unknown.
+    If they are `presence_only`, all ground outside the fields is unknown. Those of a `patch` have
+    the rest of the chip among their unknown ground.
     """
 
     fields: tuple[Polygon, ...] = ()
     unknown: tuple[Polygon, ...] = ()
     presence_only: bool = False
+    patch: Sequence[int] | None = None
 
     def has_field_on(self, grid: Grid) -> bool:
         """Whether one lies on the chip itself, and not only on its margin."""

@@ -11,21 +11,21 @@ from numpy.typing import NDArray
 from shapely import Polygon
 
 from alearn.chips.chip import Grid
-from alearn.labels.outlines import Outlines, polygons_of
+from alearn.labels.outlines import MARGIN, Outlines, polygons_of
+from alearn.labels.patches import Patch
 from connectors.geometry import reproject
 from connectors.vectors import Area, layer_names, read_polygons
 
-MARGIN = 4
-"""Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
-
 ASSIGNED = "alearn_assignment"
+PATCHES = "patches"
 
 COLUMNS = {
     "fields": ("split", "origin", "year"),
     "unknown": (),
     "chips": ("presence_only", "year"),
-    "selection": ("done", "round_key", "strategy", "score", "minutes"),
+    "selection": ("done", "round_key", "strategy", "score", "minutes", "patch"),
     ASSIGNED: ("annotator",),
+    PATCHES: (),
 }
 """Those of alearn's own layers. No other is read, so none can get in the way."""
 
@@ -107,7 +107,7 @@ class Survey:
 
     A `labels.gpkg` of alearn's `is_ours`. It speaks only of some chips, which it lists in `chips`
     unless it is from before that layer. A `qgis` package that was made for one person lists their
-    chips and name in `assigned`.
+    chips and name in `assigned`. Both kinds of file list the `patches` that they are limited to.
     """
 
     fields: Layer
@@ -116,6 +116,7 @@ class Survey:
     is_ours: bool = False
     chips: Layer | None = None
     assigned: Layer | None = None
+    patches: Layer | None = None
 
     @classmethod
     def read(
@@ -136,7 +137,14 @@ class Survey:
             chips = None
         gaps = Layer(unknown, "unknown", area=area) if unknown else None
         assigned = Layer(fields, ASSIGNED) if ASSIGNED in names else None
-        return cls(layer, gaps, presence_only, is_ours or chips is not None, chips, assigned)
+        patches = Layer(fields, PATCHES) if PATCHES in names and layer.names_chips else None
+        is_ours = is_ours or chips is not None
+        return cls(layer, gaps, presence_only, is_ours, chips, assigned, patches)
+
+    @property
+    def states_its_patches(self) -> bool:
+        """Whether a chip for which it lists none is known to be traced whole."""
+        return self.patches is not None or self.chips is not None
 
     @property
     def annotator(self) -> str | None:
@@ -151,7 +159,10 @@ class Survey:
         """What it says of a chip. `twins` are other chips on that ground, as of another year."""
         unknown = self.unknown.around(grid, twins) if self.unknown else ()
         is_partial = self.presence_only or self._lists_as_partial(grid, twins)
-        return Outlines(self.fields.around(grid, twins), unknown, is_partial)
+        outlines = Outlines(self.fields.around(grid, twins), unknown, is_partial)
+        squares = self.patches.around(grid, twins) if self.patches else ()
+        patch = next(filter(None, (Patch.under(square, grid) for square in squares)), None)
+        return patch.label(outlines, grid) if patch else outlines
 
     def _lists_as_partial(self, grid: Grid, twins: Collection[int]) -> bool:
         if self.chips is None or "presence_only" not in self.chips.table:

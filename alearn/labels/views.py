@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from alearn.chips.chip import Chip
+from alearn.labels.patches import Patch
 
 Picture = NDArray[np.uint8]
 """Rows, columns, and red, green and blue."""
@@ -40,13 +41,26 @@ def render(chip: Chip, view: str) -> Picture:
     return _render(chip, view, np.ones_like(chip.valid))
 
 
-def render_with_margin(surroundings: Chip, view: str) -> Picture:
-    """As `render`, with the margin dimmed, and black where it has no imagery."""
+def render_with_margin(surroundings: Chip, view: str, patch: Patch | None = None) -> Picture:
+    """As `render`, with all dimmed that is not to be traced. A margin without imagery is black."""
     inside = without_margin(surroundings)
     picture = _render(surroundings, view, inside)
-    picture[~inside] = picture[~inside] * DIMMED
     picture[~inside & ~surroundings.valid] = 0
+    if patch:
+        return marked(picture, patch, margin=int(inside.any(axis=0).argmax()))
+    picture[~inside] = picture[~inside] * DIMMED
     return picture
+
+
+def marked(picture: Picture, patch: Patch, margin: int = 0) -> Picture:
+    """Dimmed around a patch, and with a white frame, since a dark field is dim as it is."""
+    left = patch.col + margin
+    top = patch.row + margin
+    bright = np.s_[top : top + patch.side, left : left + patch.side]
+    shown = (picture * DIMMED).astype(np.uint8)
+    shown[max(top - 1, 0) : top + patch.side + 1, max(left - 1, 0) : left + patch.side + 1] = 255
+    shown[bright] = picture[bright]
+    return shown
 
 
 def true_colour(window: NDArray[np.float32], valid: NDArray[np.bool_]) -> Picture:

@@ -41,12 +41,16 @@ def blocks_of(mosaic: Mosaic, frame: Window, name: str, tile: int) -> Iterator[B
 
 @dataclass(frozen=True)
 class Job:
-    """All that the blocks of one map share. If `masked`, fields are kept to agricultural land."""
+    """All that the blocks of one map share. If `masked`, fields are kept to agricultural land.
+
+    With tiles for `calibration`, the model runs in int8.
+    """
 
     model: InferenceSpec
     averaged: bool
     landcover: LandCoverTerms | None
     masked: bool
+    calibration: tuple[Mosaic, ...] = ()
 
     def start(self) -> "Drafter":
         return Drafter(self)
@@ -59,7 +63,8 @@ class Drafter:
         from alearn.model.fastest import fastest_engine  # torch takes seconds to import
 
         self._job = job
-        self._engine = fastest_engine(job.model)
+        stacks = [tile.read(tile.window)[0] for tile in job.calibration]
+        self.engine = fastest_engine(job.model, stacks)
 
     def __call__(self, block: Block, progress: bool = False) -> tuple[str, bytes | None]:
         """The block's name, and its draft as a file's content unless it has no data."""
@@ -78,7 +83,7 @@ class Drafter:
 
     def strips(self, mosaic: Mosaic, window: Window, progress: bool) -> Iterator[Strip]:
         tile = self._job.model.size
-        return blending.strips(mosaic, window, self._engine, tile, progress, self._job.averaged)
+        return blending.strips(mosaic, window, self.engine, tile, progress, self._job.averaged)
 
     def bands(
         self, mosaic: Mosaic, strip: Strip, landcover: LandCover | None

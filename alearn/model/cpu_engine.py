@@ -17,6 +17,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from alearn.digests import digest
 from alearn.errors import AlearnError
 from alearn.files import atomic
 from alearn.model.engine import Calibration, Engine, InferenceSpec
@@ -46,7 +47,7 @@ def import_openvino() -> ModuleType:
 
 
 class OpenVinoEngine(Engine):
-    def __init__(self, spec: InferenceSpec, calibration: Calibration | None) -> None:
+    def __init__(self, spec: InferenceSpec, calibration: Calibration) -> None:
         streams = torch.get_num_threads()
         settings = {
             "PERFORMANCE_HINT": "THROUGHPUT",
@@ -82,12 +83,13 @@ class OpenVinoEngine(Engine):
         return logits, features
 
 
-def _prepared(spec: InferenceSpec, calibration: Calibration | None) -> Path:
+def _prepared(spec: InferenceSpec, calibration: Calibration) -> Path:
     openvino = import_openvino()
     folder = user_cache_path("alearn") / "prepared"
     release = openvino.__version__.partition("-")[0]
     precision = "int8" if calibration else "fp32"
-    path = folder / f"{spec.digest}-{spec.size}-{precision}-{GRAPH}-{release}.xml"
+    ranges = digest([float(stack.sum(dtype=np.float64)) for stack in calibration])
+    path = folder / f"{spec.digest}-{spec.size}-{precision}-{ranges}-{GRAPH}-{release}.xml"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (path.exists() and path.with_suffix(".bin").exists()):
@@ -102,7 +104,7 @@ def _prepared(spec: InferenceSpec, calibration: Calibration | None) -> Path:
     return path
 
 
-def _convert(spec: InferenceSpec, calibration: Calibration | None) -> Any:
+def _convert(spec: InferenceSpec, calibration: Calibration) -> Any:
     from alearn.model import checkpoint
     from alearn.model.deployed import Deployed
     from alearn.model.folding import fold_decoder
@@ -110,10 +112,10 @@ def _convert(spec: InferenceSpec, calibration: Calibration | None) -> Any:
     loaded = checkpoint.load(spec.checkpoint)
     network = loaded.network()
     # OpenVINO's int8 kernels are slower on the folded decoder than on the plain one.
-    if calibration is None and loaded.architecture.model == "unet":
+    if not calibration and loaded.architecture.model == "unet":
         fold_decoder(network)
     deployed = Deployed(network, loaded.preprocessing)
-    stacks = [stack[None] for stack in calibration()] if calibration else []
+    stacks = [stack[None] for stack in calibration]
     shape = [1, 8, spec.size, spec.size]
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):

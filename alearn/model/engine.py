@@ -1,7 +1,7 @@
 """The one way to run a model, whatever does the arithmetic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -21,8 +21,8 @@ FEATURES = 32
 Array = Any
 """NumPy's, or torch's on a GPU."""
 
-Calibration = Callable[[], list[NDArray[np.float32]]]
-"""Reads a few stacks, from which an int8 model learns the range of its numbers."""
+Calibration = Sequence[NDArray[np.float32]]
+"""A few stacks, from which an int8 model learns the range of its numbers."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ WORTH_CONVERTING = 24 * 256 * 256
 """Fewer pixels than this take torch less time than OpenVINO needs to prepare a model."""
 
 
-def fastest_engine(spec: InferenceSpec, calibration: Calibration | None = None) -> Engine:
+def fastest_engine(spec: InferenceSpec, calibration: Calibration = ()) -> Engine:
     """OpenVINO on a CPU, in int8 if there is a `calibration`; torch elsewhere."""
     device = choose_device(spec.device)
     if device.type == "cpu":

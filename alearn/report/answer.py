@@ -42,10 +42,13 @@ class Outcome(Enum):
         "Check this round's labels. Correct them, or lower the learning rate, and run `alearn "
         "finetune` again.",
     )
-    FIRST_MODEL = ("made the first model", "Let it choose the next chips: `alearn select`.")
+    FIRST_MODEL = (
+        "made the first model",
+        "Choose more chips, which it will outline: `alearn select`.",
+    )
     NOT_MEASURED = (
         "was not measured",
-        "Have held-out chips labelled with the next round: `alearn select --holdout 60`.",
+        "Have held-out chips labelled with the next round: `alearn select --holdout 48`.",
     )
 
 
@@ -148,7 +151,8 @@ def _figure(name: str, value: float | None, change: Change | None) -> str:
 def _cost(summary: Summary, round: RoundSummary) -> str:
     seconds = sum(review.seconds for review in summary.reviews if review.round == round.number)
     time = f" Annotators spent {duration(seconds)} on the round." if seconds else ""
-    return f"{round.new_chips} newly labelled training chips, {round.chips} in all.{time}"
+    patches = f" On {round.patches} of this round's, only a patch." if round.patches else ""
+    return f"{round.new_chips} newly labelled training chips, {round.chips} in all.{patches}{time}"
 
 
 def _forgetting(summary: Summary, round: RoundSummary) -> str:

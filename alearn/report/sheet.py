@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from alearn.chips.chip import UNKNOWN, Chip, Classes
-from alearn.labels.views import render, to_png, true_colour
+from alearn.labels.patches import Patch
+from alearn.labels.views import marked, render, to_png, true_colour
 from alearn.report.charts import data_uri
 from alearn.report.gallery import LEGEND, PALETTE
 from alearn.report.rendering import render_page
@@ -16,12 +17,16 @@ HELD_OUT = "Held out: it measures the model, and is traced from nothing."
 
 
 def render_sheet(
-    settings: Settings, shown: Iterable[tuple[Choice, Chip, Classes | None]], total: int
+    settings: Settings,
+    shown: Iterable[tuple[Choice, Chip, Classes | None, Patch | None]],
+    total: int,
 ) -> str:
-    """`shown` holds some of the `total` picks, each with its chip and its prediction."""
+    """`shown` holds some of the `total` picks, each with its chip, prediction and patch."""
     exhibits = []
-    for choice, chip, predicted in shown:
+    for choice, chip, predicted, patch in shown:
         pictures = {"window A": render(chip, "a"), "window B": render(chip, "b")}
+        if patch:
+            pictures = {name: marked(picture, patch) for name, picture in pictures.items()}
         if predicted is not None:
             pictures["prediction"] = PALETTE[predicted]
         if chip.agriculture is not None:

@@ -10,7 +10,8 @@ from alearn.results import Change, Evaluation, Forecast, Row
 
 @dataclass(frozen=True)
 class RoundSummary:
-    """A trained round. Of its training `chips`, `new_chips` were labelled for it.
+    """A trained round. Of its training `chips`, `new_chips` were labelled for it, and of those it
+    sent, `patches` asked for only a part.
 
     `history` has each epoch's loss and quality, and `scales` the quality of each merge tried.
     """
@@ -24,6 +25,7 @@ class RoundSummary:
     scale: float | None = None
     scale_reason: str | None = None
     scales: list[dict[str, Any]] = field(default_factory=list)
+    patches: int = 0
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from alearn.parallel import in_order
 from connectors.errors import RasterError
 from connectors.landcover import LandCover, LandCoverTerms
 from connectors.rasters import small_cache
+from strategies.texture import textures
 
 HAZE = list(strategies.MEASURES).index("haze")
 
@@ -35,12 +36,12 @@ Block = Sequence[Place]
 
 @dataclass(frozen=True)
 class Job:
-    """All that the blocks of one run share. With a `calibration`, the scores are rough."""
+    """All that the blocks of one run share. A `survey` has no model, and gives textures."""
 
     size: int
     model: InferenceSpec | None
     landcover: LandCoverTerms | None
-    calibration: tuple[Place, ...] = ()
+    survey: bool = False
 
     def start(self) -> Callable[[Block], "Scores"]:
         return Scorer(self).score
@@ -74,7 +75,7 @@ class Scorer:
         if job.model:
             from alearn.model.fastest import fastest_engine  # torch takes seconds to import
 
-            self._engine = fastest_engine(job.model, self._calibration if job.calibration else None)
+            self._engine = fastest_engine(job.model)
 
     def all(self, blocks: Iterable[Block]) -> Iterator[Scores]:
         """Each thread reads, predicts and reduces a block, so one's reading overlaps the rest."""
@@ -127,11 +128,10 @@ class Scorer:
         else:
             evidence = strategies.Evidence(*arrays, None)
             measures = strategies.measure(evidence)
-            features = strategies.looks(evidence)
+            if self._job.survey:
+                features = [textures(chip.bands) for chip in chips]
+            else:
+                features = strategies.looks(evidence)
         scores.ids += [chip.id for chip in chips]
         scores.measures += list(measures)
         scores.features += list(features)
-
-    def _calibration(self) -> list[NDArray[np.float32]]:
-        with ChipReader(self._job.size) as reader:
-            return [reader.chip(*place).bands for place in self._job.calibration]

@@ -21,7 +21,7 @@ from alearn.campaign.cost import Costs
 from alearn.campaign.lock import held
 from alearn.campaign.models import load_model, require_model
 from alearn.campaign.pool import require_pool
-from alearn.campaign.sampling import HOLDOUT, VAL_SHARE
+from alearn.campaign.sampling import TEST_CHIPS, VAL_CHIPS
 from alearn.campaign.sources import sample
 from alearn.chips.chip import Example
 from alearn.digests import digest
@@ -49,7 +49,7 @@ from alearn.training.scales import SCALES
 from alearn.training.schedule import Schedule
 from alearn.words import counted, roughly
 from connectors.locations import locate
-from strategies import STRATEGIES
+from strategies import RECIPES, STRATEGIES
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +89,7 @@ class Simulator:
     def __init__(self, campaign: Campaign, experiment: Experiment) -> None:
         self.campaign = campaign
         self.experiment = experiment
-        size = campaign.settings.model.chip_size
-        self.arms = [Arm.of(name, size) for name in dict.fromkeys(experiment.arms)]
+        self.arms = [Arm.of(name) for name in dict.fromkeys(experiment.arms)]
         self._check()
         self.survey = Survey.read(experiment.fields, experiment.unknown)
         self.from_imagenet = campaign.settings.model.base.startswith(catalogue.IMAGENET)
@@ -103,7 +102,8 @@ class Simulator:
             [experiment.rounds, experiment.n, experiment.epochs, chips.landcover.digest],
             settings,
             [source.files for source in campaign.store.sources.all()],
-            *[options] * any(options),  # so that a simulation from before them is known again
+            options,
+            [VAL_CHIPS, TEST_CHIPS, RECIPES],
         )
         self.folder = campaign.root / "simulations" / key
 
@@ -163,7 +163,7 @@ class Simulator:
         ]
         judge = Judge(Protocol.of(settings), ())
         pace = Pace.measure(start, plans[0], judge, choose_device(settings.device))
-        val = round(HOLDOUT * VAL_SHARE)
+        val = VAL_CHIPS
         schedules = (Schedule.plan(batches, from_trained=True) for batches in plans)
         return sum(pace.seconds(schedule, val, val * len(SCALES)) for schedule in schedules)
 
@@ -219,7 +219,7 @@ class Simulator:
                     "%s has no chips left to choose, and ends after round %d.", arm.name, done
                 )
                 return
-            label_waiting(campaign, self.survey, arm.patch)
+            label_waiting(campaign, self.survey)
             finetune.finetune(
                 campaign, finetune.FinetuneOptions("magmax", None, self.experiment.epochs)
             )

@@ -56,6 +56,8 @@ def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     else:
         outlines = _of_waiting_chips(chips, survey)
     outlines = _of_one_year(chips, survey, outlines, options)
+    if not survey.states_its_patches:
+        outlines = scope.kept_to_patches(chips, outlines, ticked=bool(options.done))
     imported = _label(chips, survey, outlines, bool(options.done), options.dry_run)
     if not options.dry_run:
         campaign.save()
@@ -203,7 +205,7 @@ def _label(
     stored = store_from_file(store, labels, one_by_one=is_one_by_one)
     counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
     if outranked := {label.chip_id for label in stored} - counting:
-        log.info("A complete tracing still counts on %s.", chip_list(outranked))
+        log.info("A fuller tracing still counts on %s.", chip_list(outranked))
     return Imported(
         chips=len(outlines),
         empty=len(empty),

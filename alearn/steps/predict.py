@@ -83,7 +83,7 @@ def predict(campaign: Campaign, imagery: Imagery, options: PredictOptions) -> Ma
         if outputs.is_raster(options.out):
             (draft,) = mapper.drafts(kept, options.scheduler, None, only_classes=True)
             outputs.write_cog(draft.path, options.out, CLASSES)
-            return Mapped(options.out.resolve(), None)
+            return Mapped(options.out.resolve(), None, agreement=mapper.agreement())
         if options.min_probability and mapper.reliability is None:
             raise OutputError(
                 f"The fields have no probability to filter by: {UNCALIBRATED}. Have more labelled "
@@ -164,7 +164,8 @@ def _deliver(
     outputs.write_fields(fields, options.out, mapper.job.model.digest, BY_PROBABILITY)
     hectares = round(float(fields["hectares"].sum()), 1)
     page = options.page.resolve() if options.view else None
-    mapped = Mapped(options.out.resolve(), len(fields), hectares, farmland, costs, page, notes)
+    path = options.out.resolve()
+    mapped = Mapped(path, len(fields), hectares, farmland, costs, page, notes, mapper.agreement())
     if pictures:
         settings = mapper.sets.chips.campaign.settings
         write_map(options.page, settings, mapped, fields, pictures, zones)

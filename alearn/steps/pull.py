@@ -11,7 +11,7 @@ from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.labelling import new_label, rulings, settle
 from alearn.campaign.layers import update_label_files
-from alearn.campaign.offer import offered_regions, offers_under
+from alearn.campaign.offer import offered_regions, offers_under, patch_of
 from alearn.campaign.review import review_round
 from alearn.campaign.server import connect, project_of
 from alearn.campaign.sets import LabelledSets
@@ -139,6 +139,7 @@ class _Intake:
         self._store.labels.add(revisions)
         self._store.labels.add(self._new_listings(key, ours))
         changed = settle(self._store, ids)
+        self._release_declined_rests(revisions)
         self._chips.campaign.save()
         self._new += len(revisions)
         self._withdrawn += len(self._deleted(ids) - deleted)
@@ -152,6 +153,15 @@ class _Intake:
         reviews = [review_round(sets, self._store.rounds.get(number)) for number in sorted(numbers)]
         flags = [flag for review in reviews for flag in review.flags]
         return Pulled(self._new, len(self._store.rounds.waiting()), flags, self._withdrawn)
+
+    def _release_declined_rests(self, revisions: list[Label]) -> None:
+        """A chip whose rest is skipped or unusable keeps its patch, and goes back to the pool."""
+        for label in revisions:
+            if label.status in (LabelStatus.SKIPPED, LabelStatus.UNUSABLE) and not label.patch:
+                counting = self._store.labels.counting(label.chip_id)
+                pick = self._store.rounds.pick(label.round, label.chip_id)
+                if pick and counting and counting.patch:
+                    pick.released = True
 
     def _deleted(self, ids: list[int]) -> set[str]:
         return {
@@ -185,7 +195,7 @@ class _Intake:
     def _label(self, key: str, sent: Pick | Recall, task: Task, annotation: Annotation) -> Label:
         status = _status(annotation)
         problem = annotation.problem
-        outlines = Outlines()
+        outlines = Outlines(patch=patch_of(self._store, sent))
         if status is LabelStatus.LABELLED:
             try:
                 outlines = self._outlines(sent, annotation)
@@ -220,9 +230,10 @@ class _Intake:
         grid = self._chips.grid(sent.chip_id)
         min_pixels = self._chips.campaign.settings.min_field_area / grid.pixel_area
         outlines = resolve(annotation.regions, offered_regions(sent), grid, min_pixels)
-        return (
-            Outlines(unknown=outlines.unknown) if "no_fields" in annotation.statuses else outlines
-        )
+        if "no_fields" in annotation.statuses:
+            outlines = Outlines(unknown=outlines.unknown)
+        patch = patch_of(self._store, sent)
+        return patch.label(outlines, grid) if patch else outlines
 
 
 def _status(annotation: Annotation) -> LabelStatus:

@@ -9,11 +9,12 @@ import numpy as np
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.delivery import Assignment, Delivery, create_project, own_instructions
-from alearn.campaign.offer import offered_regions, pre_annotations
+from alearn.campaign.offer import offered_regions, offers, pre_annotations
 from alearn.campaign.server import connect
 from alearn.campaign.team import doubled, trusted_labels
 from alearn.errors import RoundError
 from alearn.labels.editing import to_regions
+from alearn.labels.patches import Patch
 from alearn.results import Pushed
 from alearn.states import RoundState
 from alearn.store.store import Store
@@ -64,17 +65,17 @@ def _prepare(chips: Chips, round: Round, picks: Sequence[Pick]) -> None:
     fresh = [pick for pick in picks if pick.offered is None]
     is_first_push = len(fresh) == len(picks) and not chips.store.recalls.of(round.key)
     trusted = _checks(chips, round.number, len(fresh)) if is_first_push else []
-    ids = [pick.chip_id for pick in fresh] + [label.chip_id for label in trusted]
-    offers = {
+    checks = pre_annotations(chips, [label.chip_id for label in trusted])
+    regions = {
         id: [asdict(region) for region in to_regions(fields, chips.size)]
-        for id, fields in pre_annotations(chips, ids)
+        for id, fields in (offers(chips, fresh) | dict(checks)).items()
     }
     for pick in doubled(chips.campaign.settings, fresh):
         pick.annotators = 2
     for pick in fresh:
-        pick.offered = offers.get(pick.chip_id, [])
+        pick.offered = regions[pick.chip_id]
     for label in trusted:
-        offered = offers.get(label.chip_id, [])
+        offered = regions.get(label.chip_id, [])
         check = Recall(key=round.key, chip_id=label.chip_id, label_id=label.id, offered=offered)
         chips.store.recalls.add([check])
     chips.campaign.save()
@@ -102,7 +103,12 @@ def _checks(chips: Chips, number: int, picks: int) -> list[Label]:
 def _mixed(campaign: Campaign, picks: Sequence[Pick], checks: Sequence[Recall]) -> list[Assignment]:
     """The picks in their order, with each check at a random place among them."""
     rng = np.random.default_rng([campaign.settings.seed, *(check.chip_id for check in checks)])
-    mixed = [Assignment(pick.chip_id, offered_regions(pick), pick.annotators) for pick in picks]
+    mixed = [
+        Assignment(
+            pick.chip_id, offered_regions(pick), pick.annotators, patch=Patch.stored(pick.patch)
+        )
+        for pick in picks
+    ]
     for check in checks:
         mixed.insert(
             rng.integers(len(mixed) + 1), Assignment(check.chip_id, offered_regions(check))

@@ -9,7 +9,7 @@ from alearn.campaign import layers
 from alearn.campaign.backdrop import sheets_of, write_imagery, write_views
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
-from alearn.campaign.offer import pre_annotations
+from alearn.campaign.offer import offers
 from alearn.campaign.packages import (
     FIELDS_FILE,
     IMAGERY_FILES,
@@ -21,8 +21,9 @@ from alearn.campaign.packages import (
 from alearn.campaign.team import doubled
 from alearn.errors import RoundError
 from alearn.files import atomic, keep_aside
+from alearn.labels.patches import Patch
 from alearn.labels.snapping import reach
-from alearn.labels.surveys import ASSIGNED
+from alearn.labels.surveys import ASSIGNED, PATCHES
 from alearn.progress import track
 from alearn.store.tables import Pick
 from alearn.words import counted
@@ -70,6 +71,7 @@ def _dealt(campaign: Campaign, picks: list[Pick], names: Sequence[str]) -> dict[
 def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str) -> None:
     store = chips.store
     ids = [pick.chip_id for pick in picks]
+    patches = {pick.chip_id: Patch.stored(pick.patch) for pick in picks}
     by_file = defaultdict(list)
     for id in ids:
         by_file[IMAGERY_FILES.format(store.chips.get(id).source_id)].append(id)
@@ -77,10 +79,11 @@ def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str
     crs = layers.common_crs(chips, ids)
     fields: list[layers.Feature] = [
         (id, chips.grid(id).to_ground(field), {})
-        for id, offered in pre_annotations(chips, ids)
+        for id, offered in offers(chips, picks).items()
         for field in offered
     ]
     tables = {"fields": layers.table(chips, fields, crs, "chip_id")}
+    tables[PATCHES] = layers.patches_of(chips, picks, crs)  # if empty, it says that chips are whole
     if annotator:
         frames = [(id, chips.grid(id).footprint, {"annotator": annotator}) for id in ids]
         tables[ASSIGNED] = layers.table(chips, frames, crs, "chip_id")
@@ -90,7 +93,7 @@ def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str
         for name, of_scene in track(by_file.items(), "Writing imagery"):
             write_imagery(chips, of_scene, scratch.with_name(name))
         for name, on_sheet in sheets.items():
-            write_views(chips, on_sheet, scratch.with_name(name))
+            write_views(chips, on_sheet, patches, scratch.with_name(name))
         # As multipolygons, since QGIS cannot save a merged or split field into a plain layer.
         write_layers(scratch, tables, multi=True)
         write_layers(scratch.with_name(UNKNOWN_FILE), {"unknown": unknown})

@@ -69,19 +69,25 @@ def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:
     store = sets.chips.store
     rounds = []
     before = 0
+    patched: set[int] = set()
     for round in store.rounds.all():
         if training := round.training:
+            answered = [pick for pick, label in store.rounds.picks(round.number) if label]
+            rests = sum(pick.chip_id in patched for pick in answered if not pick.patch)
+            patches = {pick.chip_id for pick in answered if pick.patch}
+            patched |= patches
             rounds.append(
                 RoundSummary(
                     number=round.number,
                     accepted=round.state is RoundState.CLOSED,
                     chips=training["chips"],
-                    new_chips=max(training["chips"] - before, 0),
+                    new_chips=max(training["chips"] - before, 0) + rests,
                     history=training["history"],
                     best_epoch=training["best_epoch"],
                     scale=training["scale"],
                     scale_reason=training["scale_reason"],
                     scales=training["scales"],
+                    patches=len(patches),
                 )
             )
             before = training["chips"]

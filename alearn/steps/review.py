@@ -13,7 +13,7 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.delivery import Assignment, Delivery, create_project, own_instructions
 from alearn.campaign.labelling import outlines_of
 from alearn.campaign.models import engine_of
-from alearn.campaign.offer import offered_regions, offers_under
+from alearn.campaign.offer import offered_regions, offers_under, patch_of
 from alearn.campaign.review import review_round
 from alearn.campaign.server import connect
 from alearn.campaign.sets import LabelledSets
@@ -22,6 +22,8 @@ from alearn.errors import RoundError
 from alearn.evaluation.metrics import estimate
 from alearn.labels.editing import resolve, to_regions
 from alearn.labels.outlines import polygons_of
+from alearn.labels.patches import Patch
+from alearn.labels.surveys import COVERED
 from alearn.progress import track
 from alearn.results import Reviewed, SentBack
 from alearn.states import LabelStatus, Origin, Split
@@ -139,6 +141,9 @@ def _as_it_stands(chips: Chips, label: Label) -> list[Region]:
         polygons_of((grid.to_pixels(shape) & frame).simplify(tolerance) for shape in shapes)
         for shapes in (outlines.fields, outlines.unknown)
     )
+    if label.patch:  # less the ground around it, which alearn adds itself
+        beyond = frame - Patch(*label.patch).square
+        unknown = [area for area in unknown if (area & beyond).area < COVERED * beyond.area]
     return to_regions(fields, grid.size, unknown)
 
 
@@ -158,7 +163,12 @@ def _deliver(chips: Chips, client: Client, key: str) -> str | None:
     delivery = Delivery(chips, client, project, key, round=None)
     absent = delivery.absent([recall.chip_id for recall in waiting])
     assignments = [
-        Assignment(recall.chip_id, offered_regions(recall), reason=f"Sent back: {recall.reason}.")
+        Assignment(
+            recall.chip_id,
+            offered_regions(recall),
+            reason=f"Sent back: {recall.reason}.",
+            patch=patch_of(store, recall),
+        )
         for recall in waiting
         if recall.chip_id in absent
     ]

@@ -12,7 +12,6 @@ from alearn.campaign.outputs import output
 from alearn.campaign.pool import PoolScorer, require_pool
 from alearn.errors import OutputError
 from alearn.results import Scored
-from alearn.states import Split
 from connectors.geometry import DEGREES, EQUAL_AREA, transformer
 from strategies import Pool
 
@@ -25,7 +24,7 @@ def score(campaign: Campaign, out: Path | None, scheduler: str | None) -> Scored
         _require_replaceable(out)
     scorer = PoolScorer(chips, model, scheduler)
     new = scorer.update(require_pool(chips))
-    pool = scores.load(campaign.store, scorer.scoring).among(chips.available(Split.TRAIN))
+    pool = scores.load(campaign.store, scorer.scoring).among(chips.pool())
     if out:
         with output(campaign, out) as scratch:
             write = _write_centres if out.suffix.lower() == ".csv" else _write_footprints

@@ -18,9 +18,12 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.cost import Costs
 from alearn.campaign.models import engine_of
 from alearn.campaign.outputs import output, require_page, write_output
+from alearn.campaign.pool import require_pool
 from alearn.campaign.sampling import Draw, draw_held_out, record_chances
+from alearn.campaign.within import chips_within
 from alearn.errors import ExhaustedError, RoundError
 from alearn.evaluation.protocol import Protocol
+from alearn.labels.patches import SMALLEST, Patch
 from alearn.progress import track
 from alearn.results import SelectedChip, Selection
 from alearn.states import Split
@@ -31,16 +34,16 @@ from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool
 log = logging.getLogger(__name__)
 
 ON_SHEET = 60
+HALVED_FROM = 192
+"""The size of chip from which `auto` spends its hours on patches."""
+
 GROWTH = 1.25
 """When more chips fit into the hours than were gathered for, so many times those are gathered."""
 
 
 @dataclass(frozen=True)
 class SelectOptions:
-    """The options of `Workspace.select`, and two of a simulation's.
-
-    There a `patch` of each chip may be labelled, and held-out chips come `on_top` of the hours.
-    """
+    """The options of `Workspace.select`. In a simulation, held-out chips come `on_top` of hours."""
 
     strategies: Sequence[str]
     n: int | None
@@ -57,9 +60,15 @@ class SelectOptions:
     patch: int | None = None
     on_top: bool = False
 
+    def side(self, chip_size: int) -> int:
+        """Of the square that is asked for on each training chip."""
+        if self.patch is not None:
+            return self.patch
+        is_ours_to_choose = self.hours and strategies.is_auto(self.strategies)
+        return chip_size // 2 if is_ours_to_choose and chip_size >= HALVED_FROM else chip_size
+
     def share_of(self, chips: Chips) -> float:
-        """Of a chip, which is asked for."""
-        return (self.patch / chips.size) ** 2 if self.patch else 1
+        return (self.side(chips.size) / chips.size) ** 2
 
 
 def select(campaign: Campaign, options: SelectOptions) -> Selection:
@@ -73,7 +82,7 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     if options.sheet:
         require_page(options.sheet)
     chips = Chips(campaign)
-    plan = _without_model(options, plan) if store.models.in_use() is None else plan
+    plan = _without_model(plan) if store.models.in_use() is None else plan
     costs = Costs(chips)
     typical = costs.typical
     minutes = options.hours * 60 / costs.repeats if options.hours else None
@@ -87,17 +96,23 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     held_out = [Choice(id, "holdout", None) for draw in draws.values() for id in draw.chosen]
     if minutes and not options.on_top:
         minutes = _left_for_training(minutes, len(held_out), typical)
-    choices, pool = _choose(chips, candidates, plan, minutes)
-    while len(choices) > plan.n and depends_on_n(plan, options.fast):
-        plan = replace(plan, n=math.ceil(GROWTH * len(choices)))
-        candidates = _priced(chips, costs, plan, options)
-        choices, pool = _choose(chips, candidates, plan, minutes)
+    gathered = plan
+    choices, pool, tried = _choose(chips, candidates, plan, minutes)
+    while tried > gathered.n and depends_on_n(plan, candidates):
+        gathered = replace(plan, n=math.ceil(GROWTH * tried))
+        candidates = _priced(chips, costs, gathered, options)
+        choices, pool, tried = _choose(chips, candidates, plan, minutes)
     if not minutes or not choices:
-        _explain_shortfall(choices, pool, plan)
+        _explain_shortfall(choices, len(pool) + candidates.unscored, plan)
     elif (filled := sum(budget.minutes_of(pool, choices))) < minutes - pool.column("minutes").max():
         log.warning("All the chips that qualify take only %s.", duration(60 * filled))
+    side = options.side(chips.size)
+    patches = {
+        choice.id: Patch.drawn(side, chips.size, [plan.seed, choice.id])
+        for choice in (choices if side < chips.size else [])
+    }
     if options.sheet:
-        _write_sheet(chips, choices, held_out, options.sheet)
+        _write_sheet(chips, choices, held_out, patches, options.sheet)
     expected = budget.minutes_of(pool, choices) + [typical] * len(held_out)
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
     picks = [
@@ -108,6 +123,7 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
             strategy=c.strategy,
             score=c.score,
             minutes=m,
+            patch=list(patches[c.id]) if c.id in patches else None,
         )
         for rank, (c, m) in enumerate(zip(choices + held_out, expected, strict=True), start=1)
     ]
@@ -120,6 +136,7 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
         hours=sum(expected) * costs.repeats / 60,
         held_out_hours=typical * len(held_out) * costs.repeats / 60,
         timed=costs.rates.timed,
+        missed=candidates.missed,
     )
 
 
@@ -135,6 +152,12 @@ def plan_of(campaign: Campaign, options: SelectOptions) -> Plan:
         raise RoundError(f"A round cannot take {options.hours:g} hours. Give more than zero.")
     if (options.n is not None and options.n < 1) or (options.holdout or 0) < 0:
         raise RoundError("Ask for at least one chip, and for no fewer than zero held-out chips.")
+    size = campaign.settings.model.chip_size
+    if options.patch is not None and not SMALLEST <= options.patch <= size:
+        raise RoundError(
+            f"A patch is a part of a chip, and chips here are {size} px. Give it from {SMALLEST} "
+            f"to {size}, such as {size // 2}."
+        )
     if not 0 <= options.min_distance < 20_000:
         raise RoundError(
             f"Chips cannot lie {options.min_distance} km apart. Give a distance in km."
@@ -142,11 +165,8 @@ def plan_of(campaign: Campaign, options: SelectOptions) -> Plan:
     return plan
 
 
-def _without_model(options: SelectOptions, plan: Plan) -> Plan:
-    """Before an `imagenet:` start is trained, there are no scores and no features."""
-    if list(options.strategies) == ["auto"]:
-        log.info("There is no model yet, so this first round is drawn at random.")
-        return replace(plan, names=("random",), diverse=False)
+def _without_model(plan: Plan) -> Plan:
+    """Before an `imagenet:` start is trained, there are no features to vary a batch by."""
     if plan.diverse and not any(strategy.measure for strategy in plan.strategies):
         log.warning("There is no model yet to tell chips apart, so --diverse does nothing.")
     return replace(plan, diverse=False)
@@ -155,7 +175,10 @@ def _without_model(options: SelectOptions, plan: Plan) -> Plan:
 def _priced(chips: Chips, costs: Costs, plan: Plan, options: SelectOptions) -> Candidates:
     """The candidates, with the `minutes` of each."""
     known = costs.recent_training_chips
-    found = gather(chips, plan, options.within, options.fast, options.scheduler, known)
+    ids = require_pool(chips, for_patches=options.share_of(chips) < 1)
+    if options.within:
+        ids = chips_within(chips, ids, options.within)
+    found = gather(chips, ids, plan, options.fast, options.scheduler, known)
     minutes = costs.expected(found.pool, found.labelled, options.share_of(chips))
     return replace(found, pool=found.pool.with_column("minutes", minutes))
 
@@ -171,8 +194,8 @@ def _left_for_training(minutes: float, held_out: int, each: float) -> float:
 
 def _choose(
     chips: Chips, candidates: Candidates, plan: Plan, minutes: float | None
-) -> tuple[list[Choice], Pool]:
-    """The choices, and the pool without any chip that proved on reading to be of no use."""
+) -> tuple[list[Choice], Pool, int]:
+    """The choices, the pool without the chips that proved useless, and the largest `n` tried."""
     pool = candidates.pool
     labelled = (
         candidates.labelled.column("features")
@@ -180,25 +203,26 @@ def _choose(
         else None
     )
     sound = set[int]()
+    tried = plan.n
     while True:
         if minutes:
-            choices = budget.fill(pool, plan, labelled, minutes)
+            choices, tried = budget.fill(pool, plan, labelled, minutes)
         else:
             choices = strategies.select(pool, plan, labelled)
         unread = set() if candidates.scoring else {choice.id for choice in choices} - sound
         sound |= {chip.id for chip in chips.usable(sorted(unread))}
         if unread <= sound:
-            return choices, pool
+            return choices, pool, tried
         pool = pool.without(np.array(list(unread - sound)))
 
 
-def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
+def _explain_shortfall(choices: list[Choice], usable: int, plan: Plan) -> None:
     taken = Counter(choice.strategy for choice in choices)
     short = [name for name in plan.names if taken[name] < plan.n // len(plan.names)]
     needs = [f"{name} needs {STRATEGIES[name].condition}" for name in short or plan.names]
     if plan.min_distance:
         needs.append(f"picks must lie {plan.min_distance:g} km apart (--min-distance)")
-    why = f"the pool has {len(pool)} usable chips left, and {'; '.join(needs)}"
+    why = f"the pool has {usable} usable chips left, and {'; '.join(needs)}"
     if not choices:
         raise ExhaustedError(f"No chip qualifies: {why}. Add imagery, or use another strategy.")
     if len(choices) < plan.n:
@@ -207,7 +231,13 @@ def _explain_shortfall(choices: list[Choice], pool: Pool, plan: Plan) -> None:
         log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
 
 
-def _write_sheet(chips: Chips, choices: list[Choice], held_out: list[Choice], path: Path) -> None:
+def _write_sheet(
+    chips: Chips,
+    choices: list[Choice],
+    held_out: list[Choice],
+    patches: dict[int, Patch],
+    path: Path,
+) -> None:
     from alearn.report.sheet import render_sheet
 
     campaign = chips.campaign
@@ -220,7 +250,7 @@ def _write_sheet(chips: Chips, choices: list[Choice], held_out: list[Choice], pa
         predicted = None
         if engine and choice not in held_out:
             predicted = next(engine.predict([chip])).classes(masked)
-        shown.append((choice, chip, predicted))
+        shown.append((choice, chip, predicted, patches.get(choice.id)))
     write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices + held_out)))
 
 
@@ -237,6 +267,7 @@ def _describe(chips: Chips, pick: Pick) -> SelectedChip:
     grid = chips.grid(pick.chip_id)
     split = chips.split(pick.chip_id).value
     bounds = grid.footprint.bounds
+    patch = grid.to_ground(Patch(*pick.patch).square).bounds if pick.patch else None
     return SelectedChip(
-        pick.chip_id, split, pick.strategy, pick.score, grid.crs, bounds, pick.minutes
+        pick.chip_id, split, pick.strategy, pick.score, grid.crs, bounds, pick.minutes, patch
     )

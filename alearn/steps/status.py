@@ -39,7 +39,7 @@ def _minutes_spent(store: Store, live: dict[str, TaskState]) -> float:
         if task and task.seconds and task.annotations:
             timed.setdefault(pick.chip_id, task.seconds)
         if label and label.status is LabelStatus.LABELLED and pick.chip_id not in timed:
-            estimated[pick.chip_id] = pick.minutes or 0
+            estimated[pick.chip_id, bool(pick.patch)] = pick.minutes or 0
     return sum(timed.values()) / 60 + sum(estimated.values())
 
 
@@ -71,7 +71,9 @@ def _round(campaign: Campaign, round: Round, live: dict[str, TaskState] | None) 
     store = campaign.store
     picks = store.rounds.picks(round.number)
     waiting = store.rounds.waiting(round.number)
-    answers = [label for _, label in picks if label and label.round == round.number]
+    answers = [
+        label for pick, label in picks if label and (label.round == round.number or pick.patch)
+    ]
     tracings = [label for label in answers if label.status is LabelStatus.LABELLED]
     seconds = [label.seconds for label in tracings if label.seconds]
     to_do = sum(pick.annotators for pick in waiting)

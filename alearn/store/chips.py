@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlmodel import col, func, insert, select, update
 
-from alearn.states import Aside, Split
+from alearn.states import Aside, LabelStatus, Split
 from alearn.store.queries import Queries, among
-from alearn.store.tables import ChipRow, Pick, Source
+from alearn.store.tables import ChipRow, Label, Pick, Source
 
 ROWS_AT_ONCE = 50_000
 
@@ -61,6 +61,18 @@ class ChipRows(Queries):
             .where(col(ChipRow.aside).is_(None), col(ChipRow.label_id).is_(None))
         )
         return sorted(json.loads(self._session.exec(query).one()))
+
+    def unfinished(self) -> list[int]:
+        """The usable chips of which only a patch is traced, and whose rest nobody has been sent."""
+        sent = select(Pick.chip_id).where(~col(Pick.released), col(Pick.patch).is_(None))
+        query = (
+            select(ChipRow.id)
+            .join(Label, col(Label.id) == ChipRow.label_id)
+            .where(col(Label.patch).is_not(None), Label.status == LabelStatus.LABELLED)
+            .where(ChipRow.split == Split.TRAIN, col(ChipRow.aside).is_(None))
+            .where(col(ChipRow.id).not_in(sent), col(ChipRow.label_id).is_not(None))
+        )
+        return list(self._session.exec(query))
 
     def bare_retained(self, split: Split) -> list[int]:
         """The usable chips of the base's own region that have no label."""

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DatabaseError
 
 from alearn.errors import WorkspaceError
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration. Stated here so that opening a current workspace need not import Alembic."""
 
 

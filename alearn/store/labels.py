@@ -96,12 +96,13 @@ class Labels(Queries):
 
     def histories(self, chip_ids: Collection[int]) -> dict[int, History]:
         histories = {id: History() for id in chip_ids}
-        names = ("chip_id", "round_key", "task_id", *STATED)
+        names = ("chip_id", "round_key", "task_id", "patch", *STATED)
         stated: Any = select(*(getattr(Label, name) for name in names))
         stated = stated.where(among(Label.chip_id, chip_ids))
-        for chip_id, round_key, task_id, *values in self._session.exec(stated):
+        for chip_id, round_key, task_id, patch, *values in self._session.exec(stated):
             task = _task(round_key, task_id)
-            statement = Statement(**dict(zip(STATED, values, strict=True)), task=task)
+            about = dict(zip(STATED, values, strict=True))
+            statement = Statement(**about, task=task, is_patch=bool(patch))
             histories[chip_id].statements.append(statement)
         listed = select(TaskListing).where(among(TaskListing.chip_id, chip_ids))
         for row in self._session.exec(listed):

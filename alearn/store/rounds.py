@@ -8,6 +8,11 @@ from alearn.states import RoundState
 from alearn.store.queries import Queries
 from alearn.store.tables import ChipRow, Label, Pick, Round
 
+ANSWERS = (col(Label.id) == ChipRow.label_id) & (
+    col(Label.patch).is_(None) | col(Pick.patch).is_not(None)
+)
+"""The label that counts answers a pick, unless it is a patch's and the pick asks for the rest."""
+
 
 class Rounds(Queries):
     def all(self) -> list[Round]:
@@ -34,11 +39,11 @@ class Rounds(Queries):
         return self._session.get(Pick, (number, chip_id)) if number else None
 
     def picks(self, number: int | None = None) -> list[tuple[Pick, Label | None]]:
-        """The picks of a round, or of all, in rank order, each with the label that counts."""
+        """The picks of a round, or of all, in rank order, each with the label that answers it."""
         query = (
             select(Pick, Label)
             .join(ChipRow, col(ChipRow.id) == Pick.chip_id)
-            .outerjoin(Label, col(Label.id) == ChipRow.label_id)
+            .outerjoin(Label, ANSWERS)
             .order_by(col(Pick.round), col(Pick.rank))
         )
         if number is not None:
@@ -46,9 +51,8 @@ class Rounds(Queries):
         return list(self._session.exec(query))
 
     def waiting(self, number: int | None = None) -> list[Pick]:
-        query = (
-            select(Pick).join(ChipRow).where(col(ChipRow.label_id).is_(None), ~col(Pick.released))
-        )
+        query = select(Pick).join(ChipRow).where(~col(Pick.released))
+        query = query.where(~select(Label.id).where(ANSWERS).exists())
         if number is not None:
             query = query.where(Pick.round == number)
         return list(self._session.exec(query.order_by(col(Pick.round), col(Pick.rank))))

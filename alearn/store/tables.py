@@ -30,6 +30,11 @@ def _enum(members: type[StrEnum], **options: Any) -> Any:
     return Field(sa_type=_EnumText(members), **options)
 
 
+def _patch() -> Any:
+    """The column, row and side of a square of a chip, in pixels; NULL for all of it."""
+    return Field(default=None, sa_type=JSON(none_as_null=True))
+
+
 def _this_second() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
@@ -99,7 +104,7 @@ class ChipRow(SQLModel, table=True):
 class Scoring(SQLModel, table=True):
     """All that a score depends on. The model or the land cover is empty if it played no role.
 
-    Scores that are not `exact` only ever decide which chips get exact ones.
+    One that is not `exact` is a survey: its features only decide which chips get exact scores.
     """
 
     id: int = Field(default=None, primary_key=True)
@@ -171,6 +176,7 @@ class Pick(SQLModel, table=True):
     """A digest of the chip's outlines in each `qgis` package, as it was written."""
     minutes: float | None = None
     """That one annotator was expected to take."""
+    patch: list[int] | None = _patch()
 
 
 class Label(SQLModel, table=True):
@@ -203,6 +209,7 @@ class Label(SQLModel, table=True):
     """Why an invalid annotation cannot be read."""
     brought_from: list[str] = Field(default_factory=list, sa_type=JSON)
     """The folders of the workspaces that it came through, from the one where it was made."""
+    patch: list[int] | None = _patch()
 
 
 class Recall(SQLModel, table=True):

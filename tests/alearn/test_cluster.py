@@ -11,7 +11,7 @@ from alearn import AlearnError, Workspace, cluster
 from alearn.campaign import mapper, scores
 from alearn.mapping import blocks
 from tests.alearn.test_mapping import mapped
-from tests.alearn.test_scoring import table
+from tests.alearn.test_scoring import picks, table
 from tests.servers import free_port
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -45,6 +45,13 @@ def test_a_cluster_gives_the_scores_of_one_process(workspace, workers, tmp_path,
     found = table(workspace, scheduler=workers.scheduler_address)
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert not victims
+
+
+def test_a_cluster_surveys_and_scores_only_what_a_selection_needs(workspace, workers, tmp_path):
+    twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
+    found = picks(workspace, "discrepancy", 2, scheduler=workers.scheduler_address)
+    assert found == picks(twin, "discrepancy", 2) != []
+    assert workspace.score().new == twin.score().new
 
 
 def test_a_cluster_gives_the_map_of_one_process_though_a_worker_dies(

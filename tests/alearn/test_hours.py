@@ -9,15 +9,11 @@ from shapely import box
 
 from alearn import AlearnError
 from alearn.campaign.cost import Costs
-from alearn.chips.chip import BOUNDARY, UNKNOWN, Grid
 from alearn.chips.splits import spread_over_blocks
 from alearn.evaluation.forecast import LearningCurve
 from alearn.labels.effort import Rates, clicks_to_label
-from alearn.labels.masks import to_mask
-from alearn.labels.outlines import Outlines
-from alearn.simulation.annotator import within
 from strategies.coverage import covering
-from tests.helpers import CRS, TRANSFORM, edit_settings, execute, ground
+from tests.helpers import edit_settings, execute
 
 SQUARE = box(0, 0, 10, 10)
 TRIANGLE = shapely.Polygon([(20, 0), (30, 0), (30, 9)])
@@ -138,13 +134,6 @@ def test_coverage_takes_the_middle_of_each_kind_the_commonest_first():
     assert firsts(worth)[0] == 51
     assert 51 not in firsts(worth, np.array([[51.0]]))
     assert firsts(looks[:, 0] >= 100)[0] >= 100
-
-
-def test_a_patch_leaves_the_rest_unknown_and_cuts_no_edge():
-    grid = Grid(CRS, TRANSFORM, 32)
-    patch = within(Outlines((ground(-9, -9, 40, 40),)), grid, box(8, 8, 24, 24))
-    mask = to_mask(patch, grid, 3)
-    assert ((mask != UNKNOWN).sum(), (mask == BOUNDARY).sum()) == (256, 0)
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_to_qgis_and_back(workspace, land, tmp_path):
         window = copy.window(*chips[0].bounds)
         np.testing.assert_array_equal(copy.read(window=window), original.read(window=window))
         assert np.isfinite(copy.read(1)).sum() == 9 * 32**2
-    offered = gpd.read_file(folder / "fields.gpkg")
+    offered = gpd.read_file(folder / "fields.gpkg", layer="fields")
     assert set(offered["chip_id"]) == {chip.id for chip in chips if chip.split == "train"}
     selection = gpd.read_file(folder / "selection.gpkg")
     selection.assign(done=selection["split"] == "train").to_file(folder / "selection.gpkg")

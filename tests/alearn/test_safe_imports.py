@@ -85,7 +85,7 @@ def test_a_qgis_package(workspace, tmp_path, is_recorded):
         execute(workspace, "update pick set packaged = null")
     fields = folder / "fields.gpkg"
     copy = (tmp_path if is_recorded else folder) / "copy.gpkg"
-    gpd.read_file(fields).to_crs(4326).to_file(copy)
+    gpd.read_file(fields, layer="fields").to_crs(4326).to_file(copy)
     for untouched in (fields, copy):
         with pytest.raises(AlearnError, match="is as `alearn qgis` wrote it"):
             workspace.import_(untouched, unknown=folder / "unknown.gpkg")

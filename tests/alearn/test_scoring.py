@@ -22,8 +22,10 @@ from alearn.model.deployed import Deployed
 from alearn.model.folding import fold_decoder
 from alearn.model.preprocessing import Preprocessing
 from alearn.model.torch_engine import TorchEngine
+from alearn.scoring import blocks
+from strategies import cascade
 from tests import processes
-from tests.helpers import noise, pixels_of, query, shifted, write_raster
+from tests.helpers import SIZE, noise, pixels_of, query, shifted, write_raster
 from tests.servers import Files, serving_apart
 
 
@@ -100,23 +102,63 @@ calls = []
 sys.addaudithook(lambda event, about: event.startswith("socket.") and event != "socket.gethostname"
                  and event not in ("socket.__new__", "socket.bind") and calls.append(about))
 import alearn
-chips = alearn.Workspace().select("lines", 5, holdout=0, fast=True, dry_run=True).chips
+agreement = alearn.Workspace().predict(out="fast.tif", tile_size=32, fast=True).agreement
 assert "nncf" in sys.modules and not sys.modules.get("openvino_telemetry") and not calls, calls
-print([(chip.id, chip.score) for chip in chips])
+print(agreement.pixels)
 """
 
 
-def test_fast_picks_by_exact_scores_and_calls_nobody(empty, tmp_path):
-    """By `lines`: this small model's confidence varies less than int8 errs on some CPUs."""
-    empty.add(generate(tmp_path / "land", PLAINS, 16 * 32, seed=5).imagery)
+def test_a_fast_map_says_how_far_it_differs_and_calls_nobody(workspace, tmp_path):
     home = tmp_path / "home"
     env = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(home)}
-    printed = subprocess.check_output([sys.executable, "-c", FAST], cwd=empty.root, env=env)
+    said = float(subprocess.check_output([sys.executable, "-c", FAST], cwd=workspace.root, env=env))
     assert not list(home.glob("intel/*"))  # where the telemetry keeps a user's id
-    size = len(query(empty, "select id from chip where split = 'train'"))
+    exact = workspace.predict(out=tmp_path / "exact.tif", tile_size=32)
+    same = np.mean(pixels_of(exact.path) == pixels_of(workspace.root / "fast.tif"))
+    assert 0.9 < said < 1
+    assert said == pytest.approx(same, abs=0.03)
+
+
+def test_little_imagery_is_mapped_exactly(workspace, tmp_path, caplog):
+    caplog.set_level("INFO")
+    assert workspace.predict(out=tmp_path / "map.tif", fast=True).agreement is None
+    assert "too little imagery" in caplog.text
+
+
+def picks(workspace, *arguments, **options):
+    chips = workspace.select(*arguments, holdout=0, dry_run=True, **options).chips
+    return [(chip.id, pytest.approx(chip.score, abs=1e-5)) for chip in chips]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "options"),
+    [
+        ("confidence-agriculture", {"n": 3}),
+        ("random+diverse", {"n": 2}),
+        ("random+diverse", {"hours": 0.03}),
+    ],
+)
+def test_select_spares_chips_and_picks_the_same(base, land, splits, tmp_path, strategy, options):
+    with rasterio.open(land.landcover) as raster:
+        codes = raster.read()
+        codes[:, raster.height // 2 :] = 3  # forest
+        half = write_raster(tmp_path / "half.tif", codes, raster.transform, raster.crs)
+    workspace = Workspace.init(tmp_path / "farm", base=base, landcover=half, chip_size=SIZE)
+    workspace.add(land.imagery, splits=splits)
+    spared = picks(workspace, strategy, **options)
+    assert workspace.score().new >= 12
+    assert picks(workspace, strategy, **options) == spared != []
+
+
+def test_fast_resumes_picks_by_exact_scores_and_keeps_its_survey(empty, tmp_path, monkeypatch):
+    monkeypatch.setattr(cascade, "SAMPLE", 32)
+    size = empty.add(generate(tmp_path / "land", PLAINS, 27 * 32, seed=5).imagery).chips["train"]
+    command = ["select", "--strategy", "lines", "--n", 5, "--fast"]
+    assert processes.run(empty, *command, before=partial(die_at_block, 30))[0] < 0
+    monkeypatch.delattr(blocks, "textures")
+    fast = picks(empty, "lines", 5, fast=True)
     assert size / 2 < empty.score().new < size
-    exact = empty.select("lines", 5, holdout=0).chips
-    assert printed.decode().strip() == str([(chip.id, chip.score) for chip in exact])
+    assert fast == picks(empty, "lines", 5)
 
 
 def die_at_block(count):

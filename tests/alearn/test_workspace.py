@@ -101,7 +101,7 @@ def test_json_contract(two_rounds, cli):
     )
     assert (selection["round"], len(ask("status")["rounds"])) == (3, 2)
     released_keys = ["id", "split", "strategy", "score", "crs", "bounds"]
-    assert list(selection["chips"][0]) == [*released_keys, "minutes"]
+    assert list(selection["chips"][0]) == [*released_keys, "minutes", "patch"]
     for protocol in ("default", "polygons", "ftw"):
         rows = [
             row for row in ask("evaluate", "--protocol", protocol)["rows"] if row["set"] == "test"

@@ -24,7 +24,7 @@ def corners(left, top, right, bottom):
 @pytest.fixture
 def pushed(workspace, server, monkeypatch):
     """Pushes one chip, offered with outlines whose areas are known."""
-    monkeypatch.setattr(push, "pre_annotations", lambda _, ids: [(ids[0], OFFERED)])
+    monkeypatch.setattr(push, "offers", lambda _, picks: {picks[0].chip_id: OFFERED})
     return lambda: workspace.select("random-agriculture", 1, holdout=0)
 
 

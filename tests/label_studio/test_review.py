@@ -1,7 +1,11 @@
 """Sending labels back, checks, and proposals, through the server's API."""
 
+import io
+
 import httpx
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.helpers import edit_settings, labels_of, query
 from tests.label_studio.test_round import NO_FIELDS
@@ -90,3 +94,22 @@ def test_only_the_server_is_answered_and_never_on_held_out_chips(workspace, serv
         held_out = server.tasks(workspace)[1]
         assert server.call("GET", f"/api/tasks/{held_out['id']}/")["predictions"] == []
     assert [len(answer["data"]["result"]) for answer in answers] == [1, 0]
+
+
+def test_a_patch_is_marked_traced_and_reviewed_as_one(workspace, server):
+    (chip,) = workspace.select("random-agriculture", 1, patch=16, holdout=0).chips
+    (task,) = server.tasks(workspace)
+    picture = np.array(Image.open(io.BytesIO(server.http.get(task["data"]["image"]).content)))
+    col = round(chip.patch[0] - chip.bounds[0]) // 10 + 4
+    row = round(chip.bounds[3] - chip.patch[3]) // 10 + 4
+    assert (picture[row - 1, col - 1 : col + 17] == 255).all()
+    server.annotate(task, lead_time=3)
+    workspace.pull()
+    (again,) = tasks_at(server, workspace.review(0).project_url)
+    assert {part["value"]["polygonlabels"][0] for part in again["predictions"][0]["result"]} == {
+        "field"
+    }
+    server.annotate(again, [NO_FIELDS])
+    workspace.pull()
+    assert labels_of(workspace).empty
+    assert labels_of(workspace, layer="unknown").area.sum() == pytest.approx(320**2 - 160**2)

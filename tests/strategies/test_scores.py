@@ -34,6 +34,8 @@ def test_every_measure_on_one_chip(to):
             "disagreement": 0.4,  # five columns differ; one is three from the map's edge
             "boundary": 0.2,
             "lines": 0.1,
+            "field_share": 0.4,
+            "interior_share": 0.3,
         }
     )
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import strategies
-from strategies import MEASURES, RECIPES, STRATEGIES, Evidence, Plan, Pool, draw_holdout, shortlist
+from strategies import MEASURES, RECIPES, STRATEGIES, Evidence, Plan, Pool, draw_holdout
 
 POOL = Pool(
     np.array([10, 20, 30, 40]),
@@ -126,19 +126,6 @@ def test_a_varied_batch_skips_twins_and_what_is_labelled():
 def test_picks_keep_their_distance():
     assert ids(select(POOL, ["confidence"], 4, min_distance=3)) == [20, 30, 10]
     assert ids(select(POOL, ["confidence"], 4, min_distance=3.1)) == [20, 10]
-
-
-@pytest.mark.parametrize("error", [0.001, 0.1])
-def test_a_shortlist_widens_until_it_holds_the_best(error):
-    rng, plan = np.random.default_rng(0), Plan.of(["confidence"], 50, 0)
-    exact = Pool(np.arange(5000), {"confidence": rng.random(5000)})
-    rough = exact.with_column("confidence", exact.column("confidence") + rng.normal(0, error, 5000))
-    first = known = shortlist.first_shortlist(rough, plan)
-    while len(more := shortlist.in_doubt(rough, exact.among(known), plan)):
-        known = np.union1d(known, more)
-    assert len(set(ids(strategies.select(exact, plan))) - set(known)) <= 1
-    assert (len(known) > len(first)) == (error == 0.1)
-    assert len(known) < 2000
 
 
 @pytest.mark.parametrize(("farmland", "expected"), [(50, 8), (3, 3), (100, 10), (0, 0)])
