@@ -26,7 +26,7 @@ from alearn import Workspace
 from alearn.campaign.chips import Chips
 from alearn.campaign.mapper import MapOptions, Mapper
 from alearn.campaign.opening import open_campaign
-from alearn.campaign.sampling import HOLDOUT, VAL_SHARE
+from alearn.campaign.sampling import TEST_CHIPS
 from alearn.chips import splits
 from alearn.chips.chip import INTERIOR
 from alearn.chips.regions import regions
@@ -78,7 +78,7 @@ def _estimate(matrices, centres, width, agriculture, mapped, seed):
     ids = np.flatnonzero(splits.by_blocks(centres, width, seed) == Split.TEST.value)
     ids = ids[splits.spread_over_blocks(centres[ids], width, seed)]
     pool = Pool(ids, {"agriculture": agriculture[ids]})
-    drawn = np.array(mostly_farmland(pool, HOLDOUT - round(HOLDOUT * VAL_SHARE)))
+    drawn = np.array(mostly_farmland(pool, TEST_CHIPS))
     strata = agriculture[drawn] >= MIN_AGRICULTURE
     chances = [np.sum(strata == stratum) / np.sum(pool.farmland == stratum) for stratum in strata]
     return farmed_share(mapped, matrices[drawn], chances, list(map(tuple, centres[drawn] // width)))
@@ -86,7 +86,7 @@ def _estimate(matrices, centres, width, agriculture, mapped, seed):
 
 def probability(model, folder):
     table = sustainbench.index()
-    val = table[table["split"] == "val"][: round(HOLDOUT * VAL_SHARE)]
+    val = table[table["split"] == "val"][:24]
     chips = pd.concat([val, table[table["split"] == "test"]])
     workspace = Workspace.init(folder, base=model, chip_size=sustainbench.SIZE)
     workspace.add(sustainbench.write_folder(chips, folder / "france"))

@@ -1,11 +1,12 @@
 """Object F1 against a scripted annotator's hours on France, by `alearn simulate`. It resumes.
 
-python benchmarks/hours.py DIR --arms random-agriculture,coverage --hours 3.5 --seeds 101,102
-python benchmarks/hours.py DIR --arms random-agriculture --n 32 --set test --seeds 1,2,3
+python benchmarks/hours.py DIR --arms random-agriculture,coverage+patch112 --seeds 101,102
+python benchmarks/hours.py DIR --arms random-agriculture --n 32 --set test --epochs 12 --seeds 1,2
 
-Each run is added to results/hours.csv as it ends. Arms train on crops for `--epochs`, steered by 12
-val chips. `--set val` judges on 96 other val chips. The land cover is synthetic: the published
-masks in cells of 67 m, with a tenth of the cells wrong. Seeds from 101 are for design.
+Each run is added to results/hours.csv as it ends, and hours_summary.py sums them up. Arms train on
+small crops for `--epochs`, or with 0 at full length, steered by 12 val chips. `--set val` judges on
+96 other val chips. The land cover is synthetic: the published masks in cells of 67 m, with a tenth
+of the cells wrong. Seeds from 101 are for design. The recorded runs had OMP_NUM_THREADS=1.
 """
 
 import argparse
@@ -20,21 +21,23 @@ import rasterio
 import shapely
 import sustainbench
 from affine import Affine
+from france import make_workspace
 from harness import alearn
 from rasterio.windows import Window
 from sustainbench import CRS, PIXEL, SIZE
 from trials import RECIPES, Record, comma_separated, set_settings
 
 from alearn.chips.chip import Grid
-from alearn.evaluation.forecast import LearningCurve
-from alearn.labels.effort import CLICK_SECONDS
 from alearn.labels.tracing import trace
 
+IMAGENET = "imagenet:resnet18"
 VAL_CHIPS = 12
 DESIGN_CHIPS = 96
 CELL = 10 * PIXEL
 WRONG = 0.1
-TASK_SECONDS = (10, 30, 60)
+SHORT = RECIPES["crops"] | {"crop": 64}
+FULL = RECIPES["whole-chips"] | {"crop": 96, "batch_size": 8}
+"""As `finetune` trains on patches of 112 px, unless it is told otherwise."""
 
 
 def chips_of(set):
@@ -72,38 +75,44 @@ def write_truth(chips, folder):
     gpd.GeoDataFrame(geometry=fields, crs=CRS).to_file(folder / "fields.gpkg")
 
 
+def weak_base(folder):
+    """A model that has seen two chips, for 100 steps."""
+    if not (path := folder / "weak.ckpt").exists():
+        table = sustainbench.index()
+        chips = table[table["split"] == "train"].sample(2, random_state=0)
+        make_workspace(folder / "weak", chips, settings=SHORT)
+        alearn(folder / "weak", "finetune", "--merge", "none", "--epochs", 5)
+        shutil.copy(folder / "weak/rounds/001/finetuned.ckpt", path)
+    return path
+
+
 def workspace(folder, set, base):
     data = folder / set
-    root = data / Path(base).stem.replace(":", "-")
+    root = data / base.replace(":", "-")
     if not (data / "fields.gpkg").exists():
         chips = chips_of(set)
         sustainbench.write_folder(chips, data / "france", labelled=False)
         write_truth(chips, data)
     if not (root / "ready").exists():
         shutil.rmtree(root, ignore_errors=True)
-        options = ["--base", base, "--landcover", data / "landcover.tif", "--agriculture", 1]
+        start = weak_base(folder) if base == "weak" else base
+        options = ["--base", start, "--landcover", data / "landcover.tif", "--agriculture", 1]
         alearn(root, "init", *options, "--upsample", 1, *sustainbench.INIT_OPTIONS)
         alearn(root, "add", data / "france")
-        set_settings(root, RECIPES["crops"])
+        if base == "weak":
+            alearn(root, "score")  # once for all arms
         (root / "ready").touch()
     return root
 
 
 def main(folder, arms, n, hours, rounds, epochs, seeds, set, base):
     root = workspace(folder, set, base)
+    set_settings(root, SHORT if epochs else FULL)
     record = Record("hours")
     size = ["--n", n] if n else ["--hours", hours]
-    options = [
-        *size,
-        "--rounds",
-        rounds,
-        "--epochs",
-        epochs,
-        "--holdout",
-        1000,
-        "--own-first-round",
-    ]
-    plan = {"set": set, "base": Path(base).stem, "epochs": epochs, "rounds": rounds}
+    length = ["--epochs", epochs] if epochs else []
+    options = [*size, *length, "--rounds", rounds, "--holdout", 1000, "--own-first-round"]
+    plan = {"set": set, "base": base, "epochs": epochs, "rounds": rounds}
     names = [f"{arm}, {n} chips" if n else f"{arm}, {hours:g} h" for arm in arms]
     for seed in map(int, seeds):
         for arm, name in zip(arms, names, strict=True):
@@ -114,29 +123,6 @@ def main(folder, arms, n, hours, rounds, epochs, seeds, set, base):
                 figures = {key: run[key] for key in ("round", "chips", "object_f1", "pixel_iou")}
                 clicks = run["clicks"] - run["held_out_clicks"]
                 record.add(arm=name, seed=seed, **plan, clicks=clicks, **figures)
-    summarise(record, names[0])
-
-
-def summarise(record, control):
-    runs = record.runs()
-    costs = [f"hours_at_{task}_s" for task in TASK_SECONDS]
-    for cost, task in zip(costs, TASK_SECONDS, strict=True):
-        runs[cost] = (runs["chips"].astype(int) * task + runs["clicks"] * CLICK_SECONDS) / 3600
-    last = runs[runs["round"] == runs["rounds"]]
-    by = ["set", "base", "epochs", "rounds"]
-    record.summarise([control, *last["arm"]], ["object_f1", "pixel_iou", *costs], by, last)
-    ranges = []
-    for _, run in runs[runs["round"] > 0].groupby([*by, "arm", "seed", "processor"]):
-        spent = list(run[costs[1]])
-        f1 = list(run["object_f1"])
-        for known in range(2, len(run)):
-            gain = LearningCurve(spent[:known], f1[:known]).gain(spent[known] - spent[known - 1])
-            ranges.append(
-                (gain.low <= f1[known] - f1[known - 1] <= gain.high, gain.high - gain.low)
-            )
-    if ranges:
-        held, widths = zip(*ranges, strict=True)
-        print(f"{np.mean(held):.0%} of {len(held)} forecasts held; width {np.median(widths):.3f}")
 
 
 if __name__ == "__main__":
@@ -144,10 +130,10 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--arms", type=comma_separated, default="random-agriculture")
     parser.add_argument("--n", type=int, help="Chips in a round, in place of --hours.")
-    parser.add_argument("--hours", type=float, default=3.5, help="Of training labels in a round.")
+    parser.add_argument("--hours", type=float, default=2, help="Of training labels in a round.")
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--epochs", type=int, default=16)
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seeds", type=comma_separated, default="101,102,103")
     parser.add_argument("--set", choices=["val", "test"], default="val")
-    parser.add_argument("--base", default="imagenet:resnet18")
+    parser.add_argument("--base", choices=[IMAGENET, "weak"], default=IMAGENET)
     main(**vars(parser.parse_args()))

@@ -51,12 +51,17 @@ def write_folder(chips, folder, labelled=True):
 def predicted(chips, model):
     """For each of these rows: the chip, a model's probabilities on it, and its true classes."""
     engine = TorchEngine.of(checkpoint.load(model), torch.device("cpu"))
+    for chip, truth in with_truth(chips):
+        yield chip, softmax(engine.logits(chip.bands[None])[0], axis=0), truth
+
+
+def with_truth(chips):
+    """For each of these rows: the chip, and its true classes."""
     for row in chips.itertuples():
         window_a, window_b, (truth,) = rasters(row, labelled=True).values()
         bands = np.concatenate([window_a, window_b], dtype="float32")
         grid = Grid(CRS, Affine(PIXEL, 0, row.west, 0, -PIXEL, row.north), SIZE)
-        chip = Chip(row.indices, grid, bands, np.ones((SIZE, SIZE), bool))
-        yield chip, softmax(engine.logits(bands[None])[0], axis=0), truth
+        yield Chip(row.indices, grid, bands, np.ones((SIZE, SIZE), bool)), truth
 
 
 def rasters(chip, labelled):
