@@ -126,7 +126,7 @@ def _twins(chips: Chips, survey: Survey, id: int, told_apart: Collection[int]) -
     grid = chips.grid(id)
     frame = grid.footprint
     nearby = set()
-    for layer in (survey.fields, survey.unknown, survey.chips):
+    for layer in (survey.fields, survey.unknown, survey.chips, survey.patches):
         if layer:
             nearby |= set(layer.chip_ids()[list(layer.near(grid))].tolist())
     twins = set()

@@ -122,6 +122,18 @@ def test_two_years_of_one_place_are_told_apart(two_years, tmp_path):
     assert counting(two_years) == {1: 1, 2: 1}
 
 
+def test_chips_on_one_ground_keep_their_own_patches(two_years, tmp_path):
+    two_years.cancel()
+    two_years.select("random", 2, patch=16, holdout=0)
+    folder = two_years.qgis()
+    edit(folder / "fields.gpkg", lambda table: table[:0])
+    edit(folder / "selection.gpkg", lambda table: table.assign(done=True), "selection")
+    two_years.import_(folder, done=folder / "selection.gpkg")
+    asked = query(two_years, "select chip_id, patch from pick where patch not null order by 1")
+    assert asked[0][1] != asked[1][1]
+    assert query(two_years, "select chip_id, patch from label order by 1") == asked
+
+
 def test_any_layer_may_have_a_column_called_id(workspace, land, tmp_path):
     first = workspace.select("random", 3, holdout=0).chips[0].id
     done = write_layer(tmp_path / "d.gpkg", [ground(-9, -9, 999, 999)], id=[first])
