@@ -84,11 +84,11 @@ def labelled_chips(start, count):
 
 
 def b3(folder):
-    """From ImageNet's weights, trained on crops of 128 chips for 12 minutes."""
+    """From ImageNet's weights, trained on crops of 128 chips for eight passes."""
     if not (path := folder / "france-b3.ckpt").exists():
         root = folder / "france-b3"
         make_workspace(root, labelled_chips(0, 128), "efficientnet_b3", settings=RECIPES["crops"])
-        alearn(root, "finetune", "--merge", "none", "--minutes", 12)
+        alearn(root, "finetune", "--merge", "none", "--epochs", 8)
         shutil.copy(root / "rounds/001/finetuned.ckpt", path)
     return path
 

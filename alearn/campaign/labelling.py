@@ -37,8 +37,8 @@ def outlines_of(label: Label) -> Outlines:
     if label.fields is None:  # from an FTW folder
         return Outlines()
     # Where a hole touches its shell, the rounding from pixels to the ground can make them cross.
-    fields = polygons_of(shapely.get_parts(shapely.from_wkb(label.fields)))
-    unknown = polygons_of(shapely.get_parts(shapely.from_wkb(label.unknown)))
+    fields = polygons_of(shapely.from_wkb(label.fields).geoms)
+    unknown = polygons_of(shapely.from_wkb(label.unknown).geoms)
     return Outlines(tuple(fields), tuple(unknown), label.presence_only, label.patch)
 
 

@@ -30,9 +30,10 @@ def _curve(sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
     if len(kept) < 2 or not labels:
         return LearningCurve([], [])
     costs = Costs(sets.chips)
-    first_sent = {pick.chip_id: pick.round for pick, _ in reversed(store.rounds.picks())}
+    picks = [pick for pick, _ in store.rounds.picks()]
+    first_sent = {pick.chip_id: pick.round for pick in reversed(picks)}
     labels.sort(key=lambda label: (first_sent.get(label.chip_id, 0), label.id))
-    patches = {pick.chip_id: Patch(*pick.patch) for pick, _ in store.rounds.picks() if pick.patch}
+    patches = {pick.chip_id: Patch(*pick.patch) for pick in picks if pick.patch}
 
     def minutes(label: Label, number: int) -> float:
         """By that round. The rest of a chip may have come later."""

@@ -64,13 +64,12 @@ def draw_held_out(
     if total is None:
         total = _usual_total(chips) if affordable is None else _grown_total(chips, affordable)
     waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
-    val = round(max(min(total * EARLY_VAL_SHARE, VAL_CHIPS), total * VAL_CHIPS / HOLDOUT))
     sent = {
         split: [label.chip_id for label in sets.of(split).labels]
         + [id for id in waiting if chips.split(id) is split]
         for split in (Split.VAL, Split.TEST)
     }
-    val = max(val, min(len(sent[Split.VAL]), round(total * EARLY_VAL_SHARE)))  # it may have more
+    val = _val_quota(total, len(sent[Split.VAL]))
     draws = {}
     for split, quota in ((Split.VAL, val), (Split.TEST, total - val)):
         had = sent[split]
@@ -152,6 +151,13 @@ def _unsampled_share(chips: Chips, source_ids: set[int], labelled: Sequence[Chip
     return sum(max(1 - stood_for[cohort] / sizes[cohort], 0) for cohort in wanted) / max(
         len(wanted), 1
     )
+
+
+def _val_quota(total: int, sent: int) -> int:
+    """The val chips among `total` held-out ones. Those `sent` count, up to the early share."""
+    early = min(total * EARLY_VAL_SHARE, max(VAL_CHIPS, sent))
+    usual = total * VAL_CHIPS / HOLDOUT
+    return round(max(early, usual))
 
 
 def _usual_total(chips: Chips) -> int:

@@ -147,9 +147,11 @@ def _best(speaking: Collection[Statement]) -> Statement | None:
 
 def _worth(statement: Statement) -> int:
     """A complete tracing says most; then a patch's, a partial one, "unusable", and a skip."""
-    if statement.is_tracing:
-        return 2 if statement.presence_only else 3 if statement.is_patch else 4
-    return 1 if statement.status is LabelStatus.UNUSABLE else 0
+    if not statement.is_tracing:
+        return 1 if statement.status is LabelStatus.UNUSABLE else 0
+    if statement.presence_only:
+        return 2
+    return 3 if statement.is_patch else 4
 
 
 def _is_retracted(statement: Statement, speaking: Iterable[Statement]) -> bool:

@@ -22,10 +22,9 @@ from alearn.model import catalogue
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.devices import choose_device
 from alearn.model.preprocessing import Preprocessing
-from alearn.settings import TrainingSettings
 from alearn.states import ModelKind, Origin, RoundState, Split
-from alearn.store.tables import Label, Model, Round, Training
-from alearn.training.batches import Batches
+from alearn.store.tables import Model, Round, Training
+from alearn.training.batches import Batches, suited_to_patches
 from alearn.training.judge import Judge
 from alearn.training.loop import LAST_GOOD_FILE, Trained, Trainer
 from alearn.training.pace import Pace
@@ -116,7 +115,8 @@ class FinetuneRun:
             )
         settings = campaign.settings.training
         self.settings = settings.model_copy(update={"epochs": options.epochs or settings.epochs})
-        self.settings = _suited_to_patches(self.settings, self.sets["train"].labels)
+        patches = [Patch.stored(label.patch) for label in self.sets["train"].labels]
+        self.settings = suited_to_patches(self.settings, patches)
         self.judge = None
         if self.sets["val"]:
             self.judge = Judge(labelled.protocol, self.sets["val"], self.sets["retain_val"])
@@ -363,15 +363,6 @@ class FinetuneRun:
             scale_reason=merged.reason if merged else None,
             scales=scales,
         )
-
-
-def _suited_to_patches(settings: TrainingSettings, labels: list[Label]) -> TrainingSettings:
-    """Whole chips would spend most of each step on unknown ground, so patches train on crops."""
-    sides = [Patch(*label.patch).side for label in labels if label.patch]
-    if settings.crop or len(sides) <= len(labels) / 2:
-        return settings
-    crop = max(int(median(sides)) // 32, 2) * 32
-    return settings.model_copy(update={"crop": crop, "batch_size": 2 * settings.batch_size})
 
 
 def _discard_progress(folder: Path, but: Path | None = None) -> None:

@@ -5,18 +5,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from statistics import mean
+from statistics import mean, median
 
 import torch
 from numpy.random import Generator
 
 from alearn.chips.chip import Example
+from alearn.labels.patches import Patch
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.augment import Sample, augment
 from alearn.training.crops import crop, fitted, known_spans
 
 SAMPLED = 64
+
+
+def suited_to_patches(
+    settings: TrainingSettings, patches: Sequence[Patch | None]
+) -> TrainingSettings:
+    """With crops, if most labels have a patch: whole chips would be mostly unknown ground."""
+    sides = [patch.side for patch in patches if patch]
+    if settings.crop or len(sides) <= len(patches) / 2:
+        return settings
+    crop = max(int(median(sides)) // 32, 2) * 32
+    return settings.model_copy(update={"crop": crop, "batch_size": 2 * settings.batch_size})
 
 
 @dataclass(frozen=True)
