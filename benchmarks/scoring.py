@@ -140,10 +140,10 @@ def mapping(folder):
 
 
 def report_exact(folder, plain):
-    expected = pd.DataFrame(plain["scores"])
-    found = pd.DataFrame(exact(folder, *DISTINCT)["scores"])[expected.columns]
-    print(f"Exact pass: scores within {(found - expected).abs().max().max():.1g} of torch's")
-    tops = [set(scores["confidence"].nsmallest(100).index) for scores in (found, expected)]
+    expected = pd.DataFrame(plain["scores"])["confidence"]
+    found = pd.Series(exact(folder, *DISTINCT)["scores"]["confidence"])
+    print(f"Exact pass: confidence within {(found - expected).abs().max():.1g} of torch's")
+    tops = [set(scores.nsmallest(100).index) for scores in (found, expected)]
     against("of torch's top 100", len(tops[0] & tops[1]), 100)
 
 

@@ -23,14 +23,15 @@ def textures(bands: Planes) -> Planes:
     """From eight bands of one chip."""
     size = bands.shape[-1]
     cells = size // CELL
-    grey = np.log(abs(bands.reshape(2, 4, size, size).mean(axis=1)) + DARK)
-    colour = np.log(abs(_halved(bands)) + DARK)
+    grey = np.log(abs(bands.mean(axis=0, keepdims=True)) + DARK)
+    colour = np.log(abs(bands[:, ::2, ::2]) + DARK)
+    windows = colour.reshape(2, 4, size // 2, size // 2).mean(axis=1)
     local = np.concatenate(
         [
             _pooled(colour, cells) - 7,
             _edges(grey, 1, cells),
             _edges(colour, 1, cells),
-            _edges(_halved(grey), 3, cells),
+            _edges(windows, 3, cells),
         ]
     )
     around = _neighbours(cells) @ local @ _neighbours(cells).T
@@ -44,22 +45,22 @@ def _edges(planes: Planes, lag: int, cells: int) -> Planes:
     down = planes - np.concatenate([planes[:, :lag], planes[:, :-lag]], axis=1)
     pairs = (across, across), (down, down), (across, down)
     xx, yy, xy = (np.einsum("bij,bij->ij", *pair) / len(planes) for pair in pairs)
-    xx, yy, xy, slope = _pooled(np.stack([xx, yy, xy, np.sqrt(xx + yy)]), cells)
+    xx, yy, xy, slope = (_pooled(plane, cells) for plane in (xx, yy, xy, np.sqrt(xx + yy)))
     energy = xx + yy + FLAT
     straightness = np.hypot(xx - yy, 2 * xy) / energy
     evenness = slope / np.sqrt(energy)
     return np.array([np.log(energy) / 3 + 2, 2 * straightness - 1, 4 * evenness - 3], np.float32)
 
 
-def _halved(planes: Planes) -> Planes:
-    rows = planes[:, ::2] + planes[:, 1::2]
-    return np.asarray((rows[..., ::2] + rows[..., 1::2]) / 4, np.float32)
-
-
 def _pooled(planes: Planes, cells: int) -> Planes:
-    step = planes.shape[-1] // cells
-    rows = planes.reshape(len(planes), cells, step, -1).sum(axis=2)
-    return np.asarray(sum(rows[..., start::step] for start in range(step)) / step**2)
+    pooling = _pooling(planes.shape[-1] // cells, cells)
+    return pooling @ planes @ pooling.T
+
+
+@cache
+def _pooling(step: int, cells: int) -> Planes:
+    """The matrix that averages the pixels of each cell."""
+    return np.repeat(np.eye(cells, dtype=np.float32) / step, step, axis=1)
 
 
 @cache

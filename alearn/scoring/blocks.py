@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 import strategies
 from alearn.chips.chip import Chip
@@ -66,6 +67,11 @@ def agriculture_share(chip: Chip) -> float:
     return float(strategies.MEASURES["agriculture"](evidence)[0])
 
 
+def _stacked(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """A batch of one is not copied."""
+    return np.stack(arrays) if len(arrays) > 1 else arrays[0][None]
+
+
 class Scorer:
     """Holds a job's model. Any number of threads can score with it at once."""
 
@@ -80,7 +86,8 @@ class Scorer:
     def all(self, blocks: Iterable[Block]) -> Iterator[Scores]:
         """Each thread reads, predicts and reduces a block, so one's reading overlaps the rest."""
         threads = self._engine.threads if self._engine else 4
-        with small_cache(), ThreadPoolExecutor(threads) as pool:
+        # The cores are all busy, so threads within NumPy would only spin.
+        with small_cache(), threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
             yield from in_order(pool, self.score, blocks, ahead=2 * threads)
 
     def score(self, block: Block) -> Scores:
@@ -115,9 +122,9 @@ class Scorer:
     def _measure(self, chips: list[Chip], scores: Scores) -> None:
         unmapped = np.full(chips[0].valid.shape, np.nan, np.float32)
         arrays = (
-            np.stack([chip.bands for chip in chips]),
-            np.stack([chip.valid for chip in chips]),
-            np.stack([unmapped if c.agriculture is None else c.agriculture for c in chips]),
+            _stacked([chip.bands for chip in chips]),
+            _stacked([chip.valid for chip in chips]),
+            _stacked([unmapped if c.agriculture is None else c.agriculture for c in chips]),
         )
         if engine := self._engine:
             bands, valid, agriculture = map(engine.put, arrays)
