@@ -100,7 +100,7 @@ def main(base, folder, regions, arms, recipe, epochs, seed, set):
             for region in missing:
                 figures = measure(model, folder / "measuring", region, set)
                 record.add(**trial, arm=arm, region=region, **figures)
-    record.summarise(arms, METRICS, by=["base", "regions", "recipe", "set", "region"])
+    record.summarise(arms, METRICS, by=["base", "regions", "recipe", "set", "region", "processor"])
 
 
 if __name__ == "__main__":

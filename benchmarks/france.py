@@ -83,7 +83,7 @@ def main(folder, arms, chips, seeds, set, release, untimed):
         model = root / "rounds/001/finetuned.ckpt"
         figures = judge(folder / f"judge-{set}", table, set, model, averaged=arm != trained)
         record.add(**key, **figures, **usage | ({"seconds": None} if untimed else {}))
-    record.summarise(arms, [*METRICS, "seconds"], by=["set", "chips"])
+    record.summarise(arms, [*METRICS, "seconds"], by=["set", "chips", "processor"])
 
 
 if __name__ == "__main__":

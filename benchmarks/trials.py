@@ -43,12 +43,15 @@ class Record:
         table.to_csv(self.path, mode="a", header=not self.path.exists(), index=False)
 
     def summarise(self, arms, metrics, by, runs=None):
-        """Each arm's mean, and its paired difference from the first arm, with a 95% interval."""
-        runs = self.runs() if runs is None else runs
-        for group, alike in runs[runs["arm"].isin(arms)].groupby([*by, "processor"], sort=False):
+        """Each arm's mean, and its difference from the first arm, with a 95% interval.
+
+        A run is paired with that of the same seed on the same processor.
+        """
+        runs = (self.runs() if runs is None else runs).set_index(["seed", "processor"])
+        for group, alike in runs[runs["arm"].isin(arms)].groupby(by, sort=False):
             print(*group, sep="; ")
-            control = alike[alike["arm"] == arms[0]].set_index("seed")
-            for arm, seeds in alike.set_index("seed").groupby("arm", sort=False):
+            control = alike[alike["arm"] == arms[0]]
+            for arm, seeds in alike.groupby("arm", sort=False):
                 figures = [_mean(seeds[name], control[name]) for name in metrics]
                 print(f"  {arm:40} {len(seeds)} seeds", *figures, sep="  ")
 
