@@ -369,7 +369,7 @@ class Forecast:
         ]
         advice = {
             "worth it": "More labels are likely to pay",
-            "not worth it": "More labels are not worth it: ten hours would add under 0.01",
+            "not worth it": "More labels are not worth it: even 50 hours would add under 0.01",
             "unclear": "It is not clear whether more labels will pay",
             "too early": "It is too early to tell what more labels would gain: that takes two "
             "rounds, measured on test chips",

@@ -84,7 +84,7 @@ def standing(pool: Pool, strategy: Strategy, seed: int) -> Column:
 def ceiling(known: Pool, strategy: Strategy, seed: int) -> Column:
     """The highest standing that the model could give each chip."""
     best = np.full(len(known), np.inf)
-    if not (strategy.measure or strategy.covers):
+    if not strategy.measure:
         best = -lots(known.ids, seed).astype(float)
     if strategy.needs_landcover and "agriculture" in known.columns:
         farmed = known.column("agriculture")
@@ -97,5 +97,5 @@ def ceiling(known: Pool, strategy: Strategy, seed: int) -> Column:
 
 def is_bounded_by_landcover(plan: Plan) -> bool:
     """Whether reading the land cover first spares the model any chips."""
-    ranked = [strategy for strategy in plan.strategies if strategy.measure or strategy.covers]
+    ranked = [strategy for strategy in plan.strategies if strategy.measure]
     return bool(ranked) and all(strategy.farmland_only or strategy.compares for strategy in ranked)

@@ -94,7 +94,8 @@ def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Choic
 def last_offers(pool: Pool, plan: Plan, labelled: Column | None = None) -> dict[str, int]:
     """The last row that each strategy offers for the picks. One that runs out is left out.
 
-    A chip that ranks behind it could be added to the pool, and change nothing.
+    A chip that ranks behind it could be added to the pool, and change nothing. For a strategy that
+    covers, that is the last row of its sample.
     """
     picks = {choice.id for choice in select(pool, plan, labelled)} if len(pool) else set()
     if len(picks) < plan.n:
@@ -107,11 +108,15 @@ def last_offers(pool: Pool, plan: Plan, labelled: Column | None = None) -> dict[
         picks.discard(pool.ids[row])
         if not picks and count >= max(plan.depth, len(plan.names)):
             break
-    return {
-        name: row
-        for name, row in last.items()
-        if not offered[ranking(pool, STRATEGIES[name], plan.seed)].all()
-    }
+    for name in list(last):
+        order = ranking(pool, STRATEGIES[name], plan.seed)
+        if offered[order].all():
+            del last[name]
+        elif STRATEGIES[name].covers:
+            sample = _sample(pool, order, plan)
+            if last.pop(name) in sample and len(sample) == plan.sample:
+                last[name] = sample[-1]
+    return last
 
 
 def ranking(pool: Pool, strategy: Strategy, seed: int) -> NDArray[np.intp]:
@@ -157,10 +162,15 @@ def _offers(pool: Pool, strategy: Strategy, plan: Plan, labelled: Column | None)
     order = ranking(pool, strategy, plan.seed)
     if not strategy.covers:
         return iter(order)
-    sample = order[~pool.hazy[order]][: plan.sample]
+    sample = _sample(pool, order, plan)
     farmed = np.nan_to_num(pool.column("agriculture")[sample], nan=1)
-    rows = (sample[row] for row in covering(pool.column("features")[sample], farmed, labelled))
+    worth = farmed if farmed.any() else np.ones(len(sample))
+    rows = (sample[row] for row in covering(pool.column("features")[sample], worth, labelled))
     return chain(rows, order)
+
+
+def _sample(pool: Pool, order: NDArray[np.intp], plan: Plan) -> NDArray[np.intp]:
+    return order[~pool.hazy[order]][: plan.sample]
 
 
 def _in_turns(pool: Pool, plan: Plan, labelled: Column | None) -> Iterator[Row]:

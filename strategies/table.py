@@ -176,12 +176,16 @@ MEASURES = {
 
 def expand(names: Iterable[str]) -> list[str]:
     """Split names that are joined by +, replace recipes by their parts, and drop repeats."""
-    single = (part.strip().lower() for name in names for part in name.split("+"))
-    return list(dict.fromkeys(part for name in single for part in RECIPES.get(name, (name,))))
+    parts = (part for name in _single(names) for part in RECIPES.get(name, (name,)))
+    return list(dict.fromkeys(parts))
 
 
 def is_auto(names: Iterable[str]) -> bool:
-    return [name.strip().lower() for name in names] == ["auto"]
+    return set(_single(names)) - {DIVERSE} == {"auto"}
+
+
+def _single(names: Iterable[str]) -> list[str]:
+    return [part.strip().lower() for name in names for part in name.split("+")]
 
 
 def looks(chips: Evidence) -> Array:

@@ -46,12 +46,15 @@ def gather(
     needing = [name for name in plan.names if strategies.STRATEGIES[name].needs_landcover]
     if needing:
         require_agriculture(chips, ids, needing[0])
-    if all(strategy.covers for strategy in plan.strategies):
-        ids = ids[shuffled(ids, plan.seed)[: max(plan.sample, 2 * plan.n)]]
     if not (needing or needs_model or plan.needs_features):
         return Candidates(_placed(chips, Pool(ids), plan))
-    found = _scored(PoolScorer(chips, model, scheduler), ids, plan, fast, priced)
-    return replace(found, pool=_with_instability(chips, found.pool, plan))
+    scorer = PoolScorer(chips, model, scheduler)
+    sample = _sample(scorer, ids, plan) if all(s.covers for s in plan.strategies) else ids
+    found = _scored(scorer, sample, plan, fast, priced)
+    if any(strategy.covers for strategy in plan.strategies):
+        _warn_of_no_agriculture(chips, found.pool)
+    pool = _with_instability(chips, found.pool, plan)
+    return replace(found, pool=pool, unscored=found.unscored + len(ids) - len(sample))
 
 
 def depends_on_n(plan: Plan, found: Candidates) -> bool:
@@ -87,6 +90,30 @@ def require_agriculture(chips: Chips, ids: Ids, strategy: str) -> None:
     )
 
 
+def _warn_of_no_agriculture(chips: Chips, pool: Pool) -> None:
+    landcover = chips.landcover.map
+    if landcover and len(pool) and not (pool.column("agriculture") > 0).any():
+        log.warning(
+            "%s shows none of the agriculture codes %s on the %s looked at, so all ground counts "
+            "as farmland. Check `path` and `agriculture` under [landcover] in alearn.toml.",
+            landcover.name,
+            landcover.codes,
+            counted(len(pool), "chip"),
+        )
+
+
+def _sample(scorer: PoolScorer, ids: Ids, plan: Plan) -> Ids:
+    """Chips at random, and more of them where most prove to lack imagery."""
+    ids = ids[shuffled(ids, plan.seed)]
+    size = wanted = max(plan.sample, 2 * plan.n)
+    while size < len(ids):
+        scorer.update(ids[:size])
+        if len(scorer.load(ids[:size])) > wanted / 2:
+            break
+        size *= 2
+    return ids[:size]
+
+
 def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool, priced: Ids) -> Candidates:
     chips = scorer.chips
     labelled_ids = priced
@@ -106,9 +133,9 @@ def _scored(scorer: PoolScorer, ids: Ids, plan: Plan, fast: bool, priced: Ids) -
     fast = fast and _is_worth_guessing(scorer, unscored, plan)
     known = Pool(ids)
     if fast or reach.is_bounded_by_landcover(plan):
-        surveyor = PoolScorer(chips, None, scorer.scheduler, survey=True)
-        surveyor.update(ids)
-        known = surveyor.load(ids, features=fast)
+        reader = PoolScorer(chips, None, scorer.scheduler, textures=True)
+        reader.update(ids)
+        known = reader.load(ids, features=fast)
     features = labelled.column("features") if plan.needs_features else None
     search = reach.Search(known, plan, score, features)
     missed = 0.0

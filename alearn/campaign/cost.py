@@ -25,6 +25,10 @@ CLICKS_PER_PIXEL = {"lines": 0.05, "agriculture": 0.012, "ground": 0.008}
 MOST_LINES = 0.5
 """Where more of a chip than this is called boundary, the model is lost, and has not seen fields."""
 
+BLIND = 0.5
+"""A model may be blind to fields. With no land cover to tell, a chip takes at least this share of
+the typical clicks."""
+
 ASSUMED_CHIPS = 2
 """The weight of those assumptions beside the workspace's own labels."""
 
@@ -64,14 +68,15 @@ class Costs:
         return 1 + annotation.double_share + annotation.check_share
 
     def expected(self, pool: Pool, labelled: Pool | None = None, share: float = 1) -> Column:
-        """Minutes for a `share` of each chip, by the best sign of its fields that the pool holds.
+        """Minutes for a `share` of each chip, by the stronger sign of its fields.
 
-        `labelled` has the same measures of labelled chips, which show what that sign is worth.
+        `labelled` has the same measures of labelled chips, which show what each sign is worth.
         """
-        clicks = np.full(len(pool), self._typical_clicks)
-        for sign in ("agriculture", "lines"):
-            by_sign = _sign(pool, sign) * self._clicks_per(sign, labelled or Pool(pool.ids[:0]))
-            np.copyto(clicks, by_sign, where=~np.isnan(by_sign))
+        labelled = labelled or Pool(pool.ids[:0])
+        by_lines = _sign(pool, "lines") * self._clicks_per("lines", labelled)
+        by_cover = _sign(pool, "agriculture") * self._clicks_per("agriculture", labelled)
+        unmapped = np.where(np.isnan(by_lines), 1, BLIND) * self._typical_clicks
+        clicks = np.fmax(by_lines, np.where(np.isnan(by_cover), unmapped, by_cover))
         return self.rates.minutes(clicks * share)
 
     def of_label(self, label: Label) -> float:
@@ -123,5 +128,8 @@ class Costs:
 
 
 def _sign(pool: Pool, name: str) -> Column:
+    """NaN where it tells nothing, as on a pool in which it finds no field at all."""
     values = pool.column(name)
+    if not (values > 0).any():
+        return np.full(len(pool), np.nan)
     return np.where(values > MOST_LINES, np.nan, values) if name == "lines" else values

@@ -52,19 +52,20 @@ def require_pool(chips: Chips, for_patches: bool = False) -> Ids:
 
 @dataclass
 class PoolScorer:
-    """With no model it measures land cover and haze. A `survey` adds textures to those."""
+    """With no model it measures land cover and haze, and perhaps `textures`."""
 
     chips: Chips
     model: Model | None
     scheduler: str | None = None
-    survey: bool = False
+    textures: bool = False
     _scorer: Scorer | None = field(default=None, init=False)
 
     @property
     def scoring(self) -> Scoring:
         model_digest = self.model.digest if self.model else ""
         landcover = self.chips.landcover.digest
-        return scores.scoring_for(self.chips.store, model_digest, landcover, exact=not self.survey)
+        exact = not self.textures
+        return scores.scoring_for(self.chips.store, model_digest, landcover, exact)
 
     def stale(self, ids: Ids) -> Ids:
         return ids[~np.isin(ids, scores.scored(self.chips.store, self.scoring))]
@@ -92,7 +93,7 @@ class PoolScorer:
         spec = None
         if self.model:
             spec = inference_spec(chips.campaign, self.model, chips.size, count)
-        job = Job(chips.size, spec, chips.landcover.terms, self.survey)
+        job = Job(chips.size, spec, chips.landcover.terms, self.textures)
         if self.scheduler:
             from alearn.cluster import on_cluster
 

@@ -58,11 +58,12 @@ def draw_held_out(
 ) -> dict[Split, Draw]:
     """Chips to label, so that the workspace has up to `total` held-out ones.
 
-    With no total, a round that has a budget adds the `affordable` number, up to the usual total.
+    A round that has a budget in place of a total adds the `affordable` number, up to the usual one.
     """
     sets = LabelledSets(chips)
     if total is None:
         total = _usual_total(chips) if affordable is None else _grown_total(chips, affordable)
+    left = total if affordable is None else affordable
     waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
     sent = {
         split: [label.chip_id for label in sets.of(split).labels]
@@ -73,8 +74,10 @@ def draw_held_out(
     draws = {}
     for split, quota in ((Split.VAL, val), (Split.TEST, total - val)):
         had = sent[split]
-        draw = draws[split] = _draw(chips, split, max(quota - len(had), 0), seed)
-        if quota and not had and not draw.chosen:
+        wanted = min(max(quota - len(had), 0), left)
+        draw = draws[split] = _draw(chips, split, wanted, seed)
+        left -= len(draw.chosen)
+        if wanted and not had and not draw.chosen:
             log.warning("The imagery has no %s chips. Add more, or add it with --splits.", split)
         elif draw.chosen:
             advice = "Ask for more with --holdout, or add imagery."
@@ -161,9 +164,12 @@ def _val_quota(total: int, sent: int) -> int:
 
 
 def _usual_total(chips: Chips) -> int:
-    """Held-out chips go with the first round, and again if a cancel has just given some back."""
+    """Held-out chips go with the first round, and again if a cancel has just given some back.
+
+    Those that the hours of the last round left out go too.
+    """
     picks = [pick for pick, _ in chips.store.rounds.picks()]
-    if all(pick.released for pick in picks):
+    if all(pick.released for pick in picks) or chips.store.properties.get("held_out_is_partial"):
         return HOLDOUT
     held_out = [pick for pick in picks if pick.strategy == "holdout"]
     given_back = sum(pick.released and pick.round == picks[-1].round for pick in held_out)

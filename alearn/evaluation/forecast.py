@@ -49,7 +49,7 @@ class LearningCurve:
         if len(set(self.hours)) < FEWEST_ROUNDS:
             return Forecast("too early", [])
         step, doubt, _ = self._fit()
-        doublings = math.log2(1 + AHEAD[0] / self.hours[-1])
+        doublings = math.log2(1 + AHEAD[-1] / self.hours[-1])
         verdict = "unclear"
         if (step + Z * doubt) * doublings < NEGLIGIBLE:
             verdict = "not worth it"

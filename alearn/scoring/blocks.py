@@ -37,12 +37,12 @@ Block = Sequence[Place]
 
 @dataclass(frozen=True)
 class Job:
-    """All that the blocks of one run share. A `survey` has no model, and gives textures."""
+    """All that the blocks of one run share. One that gives `textures` has no model."""
 
     size: int
     model: InferenceSpec | None
     landcover: LandCoverTerms | None
-    survey: bool = False
+    textures: bool = False
 
     def start(self) -> Callable[[Block], "Scores"]:
         return Scorer(self).score
@@ -135,7 +135,7 @@ class Scorer:
         else:
             evidence = strategies.Evidence(*arrays, None)
             measures = strategies.measure(evidence)
-            if self._job.survey:
+            if self._job.textures:
                 features = [textures(chip.bands) for chip in chips]
             else:
                 features = strategies.looks(evidence)

@@ -61,11 +61,15 @@ class SelectOptions:
     on_top: bool = False
 
     def side(self, chip_size: int) -> int:
-        """Of the square that is asked for on each training chip."""
+        """Of the square that is asked for on each training chip. A patch could miss a mark."""
         if self.patch is not None:
             return self.patch
-        is_ours_to_choose = self.hours and strategies.is_auto(self.strategies)
+        is_ours_to_choose = self.hours and strategies.is_auto(self.strategies) and not self.within
         return chip_size // 2 if is_ours_to_choose and chip_size >= HALVED_FROM else chip_size
+
+    @property
+    def holds_out_by_hours(self) -> bool:
+        return bool(self.hours) and self.holdout is None and not self.on_top
 
     def share_of(self, chips: Chips) -> float:
         return (self.side(chips.size) / chips.size) ** 2
@@ -85,35 +89,26 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     plan = _without_model(plan) if store.models.in_use() is None else plan
     costs = Costs(chips)
     typical = costs.typical
-    minutes = options.hours * 60 / costs.repeats if options.hours else None
+    minutes = (options.hours or 0) * 60 / costs.repeats
     if minutes:
         plan = replace(plan, n=math.ceil(minutes / typical / options.share_of(chips)))
     candidates = _priced(chips, costs, plan, options)
-    affordable = None
-    if minutes and not options.on_top:
-        affordable = int(minutes * budget.HELD_OUT_SHARE / typical)
-    draws = draw_held_out(chips, options.holdout, plan.seed, affordable)
+    affordable = int(minutes * budget.HELD_OUT_SHARE / typical)
+    draws = draw_held_out(
+        chips, options.holdout, plan.seed, affordable if options.holds_out_by_hours else None
+    )
     held_out = [Choice(id, "holdout", None) for draw in draws.values() for id in draw.chosen]
     if minutes and not options.on_top:
         minutes = _left_for_training(minutes, len(held_out), typical)
-    gathered = plan
-    choices, pool, tried = _choose(chips, candidates, plan, minutes)
-    while tried > gathered.n and depends_on_n(plan, candidates):
-        gathered = replace(plan, n=math.ceil(GROWTH * tried))
-        candidates = _priced(chips, costs, gathered, options)
-        choices, pool, tried = _choose(chips, candidates, plan, minutes)
-    if not minutes or not choices:
-        _explain_shortfall(choices, len(pool) + candidates.unscored, plan)
-    elif (filled := sum(budget.minutes_of(pool, choices))) < minutes - pool.column("minutes").max():
-        log.warning("All the chips that qualify take only %s.", duration(60 * filled))
+    choices, candidates = _choose_enough(chips, costs, candidates, plan, options, minutes)
     side = options.side(chips.size)
     patches = {
-        choice.id: Patch.drawn(side, chips.size, [plan.seed, choice.id])
+        choice.id: Patch.drawn(side, chips.size, [plan.seed % 2**32, choice.id])
         for choice in (choices if side < chips.size else [])
     }
     if options.sheet:
         _write_sheet(chips, choices, held_out, patches, options.sheet)
-    expected = budget.minutes_of(pool, choices) + [typical] * len(held_out)
+    expected = budget.minutes_of(candidates.pool, choices) + [typical] * len(held_out)
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
     picks = [
         Pick(
@@ -129,7 +124,7 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
     ]
     if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates.scoring else None
-        _open(chips, round, picks, draws[Split.TEST])
+        _open(chips, round, picks, draws[Split.TEST], options.holds_out_by_hours)
     return Selection(
         round.number,
         [_describe(chips, pick) for pick in picks],
@@ -192,8 +187,30 @@ def _left_for_training(minutes: float, held_out: int, each: float) -> float:
     return minutes - held_out * each
 
 
+def _choose_enough(
+    chips: Chips,
+    costs: Costs,
+    candidates: Candidates,
+    plan: Plan,
+    options: SelectOptions,
+    minutes: float,
+) -> tuple[list[Choice], Candidates]:
+    """Gather again while more chips fit into the minutes than were gathered for."""
+    gathered_for = plan.n
+    choices, pool, tried = _choose(chips, candidates, plan, minutes)
+    while tried > gathered_for and depends_on_n(plan, candidates):
+        gathered_for = math.ceil(GROWTH * tried)
+        candidates = _priced(chips, costs, replace(plan, n=gathered_for), options)
+        choices, pool, tried = _choose(chips, candidates, plan, minutes)
+    if not minutes or not choices:
+        _explain_shortfall(choices, len(pool) + candidates.unscored, plan)
+    elif (filled := sum(budget.minutes_of(pool, choices))) < minutes - pool.column("minutes").max():
+        log.warning("All the chips that qualify take only %s.", duration(60 * filled))
+    return choices, candidates
+
+
 def _choose(
-    chips: Chips, candidates: Candidates, plan: Plan, minutes: float | None
+    chips: Chips, candidates: Candidates, plan: Plan, minutes: float
 ) -> tuple[list[Choice], Pool, int]:
     """The choices, the pool without the chips that proved useless, and the largest `n` tried."""
     pool = candidates.pool
@@ -254,12 +271,13 @@ def _write_sheet(
     write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices + held_out)))
 
 
-def _open(chips: Chips, round: Round, picks: list[Pick], test: Draw) -> None:
+def _open(chips: Chips, round: Round, picks: list[Pick], test: Draw, is_partial: bool) -> None:
     campaign = chips.campaign
     with output(campaign, campaign.round_folder(round.number) / SELECTION_FILE) as scratch:
         layers.write_selection(chips, picks, {round.number: round.key}, scratch)
     campaign.store.rounds.add(round, picks)
     record_chances(chips, test, round.key)
+    campaign.store.properties.set("held_out_is_partial", is_partial)
     campaign.save()
 
 

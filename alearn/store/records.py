@@ -13,6 +13,7 @@ Name = Literal[
     "base_learned_here",  # whether the base was trained on the labels that `init --from` took
     "blocks",  # the grid of held-out blocks
     "split_layers",  # every `--splits`
+    "held_out_is_partial",  # whether the last round's hours set how many were drawn
     "annotators",  # emails, by round key and then by id
     "forecast",  # as the last report gave it
     "generation",  # how many times the work was saved

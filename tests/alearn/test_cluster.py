@@ -9,9 +9,12 @@ import pytest
 
 from alearn import AlearnError, Workspace, cluster
 from alearn.campaign import mapper, scores
+from alearn.demo.landscape import PLAINS, generate
 from alearn.mapping import blocks
+from strategies import cascade
 from tests.alearn.test_mapping import mapped
 from tests.alearn.test_scoring import picks, table
+from tests.helpers import pixels_of
 from tests.servers import free_port
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -47,11 +50,31 @@ def test_a_cluster_gives_the_scores_of_one_process(workspace, workers, tmp_path,
     assert not victims
 
 
-def test_a_cluster_surveys_and_scores_only_what_a_selection_needs(workspace, workers, tmp_path):
+def test_a_cluster_reads_and_scores_only_what_a_selection_needs(workspace, workers, tmp_path):
     twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
     found = picks(workspace, "discrepancy", 2, scheduler=workers.scheduler_address)
     assert found == picks(twin, "discrepancy", 2) != []
     assert workspace.score().new == twin.score().new
+
+
+def test_a_cluster_runs_the_cascade_of_one_process(empty, workers, tmp_path, monkeypatch):
+    monkeypatch.setattr(cascade, "SAMPLE", 16)
+    size = empty.add(generate(tmp_path / "land", PLAINS, 15 * 32, seed=5).imagery).chips["train"]
+    twin = Workspace(shutil.copytree(empty.root, tmp_path / "twin"))
+    found = picks(empty, "lines", 3, fast=True, scheduler=workers.scheduler_address)
+    assert found == picks(twin, "lines", 3, fast=True)
+    assert 0 < empty.score().new == twin.score().new < size
+
+
+def test_a_cluster_maps_in_int8_as_one_process_does(workspace, workers, tmp_path):
+    options = {"tile_size": 32, "fast": True}
+    spread = workspace.predict(
+        out=tmp_path / "spread.tif", scheduler=workers.scheduler_address, **options
+    )
+    alone = workspace.predict(out=tmp_path / "alone.tif", **options)
+    assert spread.agreement == alone.agreement
+    assert spread.agreement.pixels < 1
+    assert (pixels_of(spread.path) == pixels_of(alone.path)).all()
 
 
 def test_a_cluster_gives_the_map_of_one_process_though_a_worker_dies(

@@ -12,8 +12,10 @@ from alearn.campaign.cost import Costs
 from alearn.chips.splits import spread_over_blocks
 from alearn.evaluation.forecast import LearningCurve
 from alearn.labels.effort import Rates, clicks_to_label
+from alearn.steps.select import SelectOptions
+from strategies import Pool
 from strategies.coverage import covering
-from tests.helpers import edit_settings, execute
+from tests.helpers import SIZE, edit_settings, execute, noise, sets_of, write_layer, write_raster
 
 SQUARE = box(0, 0, 10, 10)
 TRIANGLE = shapely.Polygon([(20, 0), (30, 0), (30, 9)])
@@ -99,6 +101,84 @@ def test_estimates_come_to_what_labels_took(workspace, land):
 
 
 @pytest.mark.parametrize(
+    ("lines", "agriculture", "clicks_a_pixel"),
+    [
+        ([0.2, 0.0, 0.0], [0.5, 1.0, 0.0], [0.2 * 0.05, 0.012, 0]),
+        ([0.2, 0.0, 0.9], [np.nan] * 3, [0.2 * 0.05, 0.004, 0.008]),
+        ([0.0] * 3, [0.0] * 3, [0.008] * 3),
+    ],
+)
+def test_fields_that_model_or_land_cover_misses_still_take_time(
+    workspace, lines, agriculture, clicks_a_pixel
+):
+    pool = Pool(np.arange(3), {"lines": np.array(lines), "agriculture": np.array(agriculture)})
+    with sets_of(workspace) as sets:
+        minutes = Costs(sets.chips).expected(pool)
+    assert minutes == pytest.approx(Rates().minutes(np.array(clicks_a_pixel) * SIZE**2))
+
+
+def test_auto_warns_of_a_map_without_farmland_and_chooses_as_if_there_were_none(workspace, caplog):
+    def chosen():
+        return workspace.select(hours=0.1, holdout=0, dry_run=True).chips
+
+    edit_settings(workspace, "agriculture = [", "agriculture = [46]  # coffee, in place of [")
+    misled = chosen()
+    assert "none of the agriculture codes [46]" in caplog.text
+    edit_settings(workspace, "\npath = ", "\n# path = ")
+    assert misled == chosen()
+
+
+def test_auto_looks_further_where_most_chips_lack_imagery(empty, tmp_path, monkeypatch):
+    monkeypatch.setattr("strategies.selection.SAMPLE_RANGE", (10, 10))
+    bands = noise(8, 12 * SIZE, 12 * SIZE)
+    bands[:, 2 * SIZE :] = 0
+    bands[:, :: SIZE // 2] = 1000  # a few rows, so that no chip is plainly empty
+    empty.add(write_raster(tmp_path / "clipped.tif", bands))
+    assert len(empty.select(n=5, holdout=0, dry_run=True).chips) == 5
+
+
+def held_out(selection):
+    return sum(chip.strategy == "holdout" for chip in selection.chips)
+
+
+def test_a_round_by_number_sends_the_held_out_chips_that_hours_left_out(workspace, land):
+    first = held_out(workspace.select("random", hours=0.15))
+    workspace.import_(land.fields)
+    workspace.cancel()
+    assert (first, held_out(workspace.select("random", 1, dry_run=True))) == (4, 16 - 4)
+
+
+def test_held_out_chips_keep_to_their_third_when_only_test_has_labels(workspace, land, tmp_path):
+    test = [
+        box(*chip.bounds) for chip in workspace.select("random", 1).chips if chip.split == "test"
+    ]
+    workspace.import_(land.fields, done=write_layer(tmp_path / "done.gpkg", test, done=[True] * 8))
+    workspace.cancel()
+    assert held_out(workspace.select("random", hours=0.05, dry_run=True)) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "side"),
+    [
+        ({}, 128),
+        ({"strategies": ["Auto+diverse"]}, 128),
+        ({"strategies": ["coverage"]}, 256),
+        ({"within": "marks.geojson"}, 256),
+        ({"within": "marks.geojson", "patch": 100}, 100),
+    ],
+)
+def test_when_hours_go_to_patches(options, side):
+    assert (
+        SelectOptions(**{"strategies": ["auto"], "n": None, "hours": 1} | options).side(256) == side
+    )
+
+
+def test_any_seed_places_patches(workspace):
+    (chip,) = workspace.select("random", 1, patch=16, seed=-1, holdout=0, dry_run=True).chips
+    assert box(*chip.patch).within(box(*chip.bounds))
+
+
+@pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"hours": 0.001}, "No task fits into 0.1 minutes"),
@@ -142,6 +222,7 @@ def test_coverage_takes_the_middle_of_each_kind_the_commonest_first():
         ([5], [0.3], "too early"),
         ([5, 10, 20], [0.30, 0.35, 0.40], "worth it"),
         ([10, 20, 40, 80], [0.40, 0.40, 0.41, 0.40], "not worth it"),
+        ([100, 200], [0.30, 0.40], "worth it"),
         ([5, 6], [0.40, 0.39], "unclear"),
     ],
 )

@@ -150,7 +150,7 @@ def test_select_spares_chips_and_picks_the_same(base, land, splits, tmp_path, st
     assert picks(workspace, strategy, **options) == spared != []
 
 
-def test_fast_resumes_picks_by_exact_scores_and_keeps_its_survey(empty, tmp_path, monkeypatch):
+def test_fast_resumes_picks_by_exact_scores_and_keeps_its_textures(empty, tmp_path, monkeypatch):
     monkeypatch.setattr(cascade, "SAMPLE", 32)
     size = empty.add(generate(tmp_path / "land", PLAINS, 27 * 32, seed=5).imagery).chips["train"]
     command = ["select", "--strategy", "lines", "--n", 5, "--fast"]

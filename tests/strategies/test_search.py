@@ -58,6 +58,18 @@ def test_a_finished_search_picks_what_the_whole_pool_would(seed):
     assert strategies.select(search.scored, plan) == strategies.select(full, plan)
 
 
+@pytest.mark.parametrize("names", ["coverage+discrepancy", "coverage+random"])
+@pytest.mark.parametrize("clear", [0.9, 0.2])
+def test_coverage_needs_only_its_sample_of_clear_chips(names, clear):
+    rng = np.random.default_rng(0)
+    agriculture, fields, haze = rng.random((3, 1500))
+    full = pool_of(agriculture, fields, haze=1.0 * (haze > clear), features=rng.random((1500, 2)))
+    search = searching(full, Plan.of([names], 10, 0), "agriculture")
+    search.finish()
+    assert strategies.select(search.scored, search.plan) == strategies.select(full, search.plan)
+    assert (len(search.scored) < 1000) == (1500 * clear > search.plan.sample)
+
+
 def landscape(count=4000):
     """Features, and a share that they mostly explain."""
     rng = np.random.default_rng(0)
@@ -81,6 +93,13 @@ def test_a_cascade_keeps_the_best_and_says_what_it_misses(name):
     assert share_kept >= 0.95
     assert share_scored < 0.2
     assert outcome.missed == pytest.approx(1 - share_kept, abs=0.04)
+
+
+def test_a_cascade_beside_coverage_adds_only_its_sample():
+    outcome, share_kept, share_scored = cascaded(*landscape(), "confidence+coverage")
+    assert not outcome.gave_up
+    assert share_kept >= 0.95
+    assert 0.5 <= share_scored < 0.7  # coverage looks at 2,000 of the 4,000
 
 
 def test_rare_cloud_is_looked_at_because_it_is_strange():
