@@ -18,6 +18,7 @@ from alearn.campaign.offer import offered_regions, offers_under, patch_of
 from alearn.campaign.opening import open_campaign
 from alearn.chips.chip import Grid
 from alearn.labels.editing import resolve, to_regions
+from alearn.labels.outlines import polygons_of
 from alearn.labels.patches import Patch
 from alearn.labels.proposing import Canvas, Seed
 from alearn.states import Split
@@ -46,7 +47,7 @@ class Workpiece:
 
     def fields(self, regions: list[Region]) -> list[Polygon]:
         outlines = resolve(regions, self.offered, self.grid, self.min_pixels)
-        return [self.grid.to_pixels(field) for field in outlines.fields]
+        return polygons_of(map(self.grid.to_pixels, outlines.fields))
 
 
 @dataclass(frozen=True)

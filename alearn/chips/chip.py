@@ -12,7 +12,7 @@ from pyproj import CRS
 from shapely import Geometry, Polygon
 from shapely.affinity import affine_transform
 
-from connectors.geometry import EQUAL_AREA, reproject
+from connectors.geometry import EQUAL_AREA, repaired, reproject
 
 BACKGROUND = 0
 INTERIOR = 1
@@ -48,7 +48,7 @@ class Grid:
 
     def to_ground(self, shape: Geometry) -> Geometry:
         """From pixels, counted from the top left corner, to the CRS."""
-        return affine_transform(shape, self.transform.to_shapely())
+        return _moved(shape, self.transform)
 
     def centres(self, rows: NDArray[np.intp], cols: NDArray[np.intp]) -> NDArray[np.float64]:
         """Of some pixels, as rows of x and y in the CRS."""
@@ -56,7 +56,13 @@ class Grid:
         return np.asarray((np.column_stack([cols, rows]) + 0.5) @ matrix[:2, :2].T + matrix[:2, 2])
 
     def to_pixels(self, shape: Geometry) -> Geometry:
-        return affine_transform(shape, (~self.transform).to_shapely())
+        return _moved(shape, ~self.transform)
+
+
+def _moved(shape: Geometry, transform: Affine) -> Geometry:
+    """Rounding can make lines touch that lay a hair apart, and GEOS fails on such a shape."""
+    moved = affine_transform(shape, transform.to_shapely())
+    return moved if moved.is_valid else repaired(moved, keep_collapsed=False)
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,10 @@ def resolve(
             for index in indexes:
                 fields = _join(fields, shapes[index].geometry, later)
     unknown = polygons_of(shape.geometry for shape in shapes if shape.label == "unsure")
-    return Outlines(tuple(map(grid.to_ground, fields)), tuple(map(grid.to_ground, unknown)))
+    return Outlines(
+        tuple(polygons_of(map(grid.to_ground, fields))),
+        tuple(polygons_of(map(grid.to_ground, unknown))),
+    )
 
 
 def _shapes(regions: Sequence[Region], offered: Sequence[Region], size: int) -> list[_Shape]:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 
-from alearn.chips.chip import INTERIOR
+from alearn.chips.chip import INTERIOR, Grid
 from alearn.chips.regions import regions
 from alearn.labels.editing import resolve, to_regions
 from alearn.labels.masks import to_mask
@@ -78,3 +79,15 @@ def test_a_field_that_its_mask_would_part_at_a_neck_is_offered_as_two():
     classes[4:14, 4:28] = classes[18:28, 4:28] = classes[14:18, 15:18] = 1
     assert len(trace_lightly(classes, 10)) == 1
     assert len(trace_to_offer(classes, 10, grid(32), boundary_width=4)) == 2
+
+
+@pytest.mark.parametrize("direction", ["to_pixels", "to_ground"])
+def test_a_hairline_spike_that_rounding_closes_leaves_a_valid_shape(direction):
+    place = Grid("EPSG:2154", Affine(6.7, 0, 521664.65, 0, -6.7, 6552915.25), 224)
+    start, scale = (521700, 6.7**-2) if direction == "to_pixels" else (0, 6.7**2)
+    for x in start + np.arange(10.0, 30):
+        spike = [(x, 15), (np.nextafter(x, 0), 10)]
+        field = shapely.Polygon([(x - 10, 0), (x, 0), *spike, (x - 10, 10)])
+        moved = getattr(place, direction)(field)
+        assert (field.is_valid, moved.is_valid) == (True, True)
+        assert moved.area == pytest.approx(100 * scale)
