@@ -9,6 +9,7 @@ import rasterio
 import shapely
 from affine import Affine
 from shapely import box
+from shapely.affinity import affine_transform
 
 from alearn import AlearnError
 from alearn.campaign.labelling import new_label, outlines_of
@@ -71,7 +72,8 @@ def test_a_hole_that_touches_its_shell_survives_the_rounding_on_the_ground():
     broken = 0
     for along in rng.integers(1, 32, 40) / 8:
         hole = [(10 + 3 * along, 10 + along), (14, 18), (12, 18)]
-        field = place.to_ground(shapely.Polygon([(10, 10), (22, 14), (22, 22), (10, 22)], [hole]))
+        drawn = shapely.Polygon([(10, 10), (22, 14), (22, 22), (10, 22)], [hole])
+        field = affine_transform(drawn, place.transform.to_shapely())
         broken += not field.is_valid
         traced = Outlines((field,))
         for outlines in (PATCH.label(traced, place), outlines_of(new_label(1, traced))):

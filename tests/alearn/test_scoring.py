@@ -110,7 +110,8 @@ print(agreement.pixels)
 
 def test_a_fast_map_says_how_far_it_differs_and_calls_nobody(workspace, tmp_path):
     home = tmp_path / "home"
-    env = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(home)}
+    env = {name: value for name, value in os.environ.items() if name != "CI"}
+    env |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}  # so that it quantises anew
     said = float(subprocess.check_output([sys.executable, "-c", FAST], cwd=workspace.root, env=env))
     assert not list(home.glob("intel/*"))  # where the telemetry keeps a user's id
     exact = workspace.predict(out=tmp_path / "exact.tif", tile_size=32)

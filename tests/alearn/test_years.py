@@ -197,7 +197,7 @@ def test_other_imagery_is_mapped_while_the_workspaces_own_is_away(base, land, sp
 
 
 def test_marks_select_the_chips_under_them_and_areas_those_in_them(workspace, tmp_path):
-    point, speck = ground(33, 65, 33, 65).centroid, ground(95, 200, 97, 201)
+    point, speck = ground(32, 64, 34, 66).centroid, ground(95, 200, 97, 201)
     area = ground(100, 70, 170, 90)  # the centres of one chip, and a part of the next
     marks = write_layer(tmp_path / "m.geojson", [point, speck, area])
     picked = workspace.select("random", 99, holdout=0, within=marks, dry_run=True).chips
