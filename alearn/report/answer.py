@@ -150,7 +150,11 @@ def _figure(name: str, value: float | None, change: Change | None) -> str:
 
 def _cost(summary: Summary, round: RoundSummary) -> str:
     seconds = sum(review.seconds for review in summary.reviews if review.round == round.number)
-    time = f" Annotators spent {duration(seconds)} on the round." if seconds else ""
+    time = ""
+    if seconds:
+        time = f" Annotators spent {duration(seconds)} on the round."
+    elif round.minutes:
+        time = f" The round was not timed, and is estimated at {duration(60 * round.minutes)}."
     patches = f" On {round.patches} of this round's, only a patch." if round.patches else ""
     return f"{round.new_chips} newly labelled training chips, {round.chips} in all.{patches}{time}"
 

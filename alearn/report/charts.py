@@ -43,12 +43,14 @@ def learning_curve(summary: Summary, metric: str, name: str) -> str:
     chips |= {round.number: round.chips for round in summary.rounds}
     rows = [row for row in summary.rows(summary.judged_on) if getattr(row, metric) is not None]
     if summary.base_round:
-        rows = [row for row in rows if row.round]
+        chips[0] = chips.get(summary.base_round, 0)
+        rows = [row for row in rows if row.round != summary.base_round]
     kept = [0, *(round.number for round in summary.rounds if round.accepted)]
     results = (summary.result(number, summary.judged_on) for number in kept)
     path = [row for row in results if row and row in rows]
     axes.plot([chips[r.round] for r in path], [getattr(r, metric) for r in path], color=LIGHT)
-    apart = max(chips.values()) * 0.02
+    most = max(*chips.values(), 1)
+    apart = most * 0.02
     for kind, (colour, marker) in MODELS.items():
         if of_kind := [row for row in rows if row.model == kind]:
             x = [chips[row.round] - apart * (kind == "finetuned") for row in of_kind]
@@ -56,7 +58,8 @@ def learning_curve(summary: Summary, metric: str, name: str) -> str:
             low, high = zip(*(_span(row, metric) for row in of_kind), strict=True)
             axes.vlines(x, low, high, color=colour)
             axes.plot(x, y, marker, color=colour, label=kind)
-    axes.set_ylim(0, 1)
+    axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(0, 1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return _finish(axes)
 
 

@@ -11,7 +11,7 @@ from alearn.results import Change, Evaluation, Forecast, Row
 @dataclass(frozen=True)
 class RoundSummary:
     """A trained round. Of its training `chips`, `new_chips` were labelled for it, and of those it
-    sent, `patches` asked for only a part.
+    sent, `patches` asked for only a part. `minutes` is the estimate for those that came back.
 
     `history` has each epoch's loss and quality, and `scales` the quality of each merge tried.
     """
@@ -26,6 +26,7 @@ class RoundSummary:
     scale_reason: str | None = None
     scales: list[dict[str, Any]] = field(default_factory=list)
     patches: int = 0
+    minutes: float = 0
 
 
 @dataclass(frozen=True)

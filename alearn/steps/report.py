@@ -88,6 +88,7 @@ def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:
                     scale_reason=training["scale_reason"],
                     scales=training["scales"],
                     patches=len(patches),
+                    minutes=sum(pick.minutes or 0 for pick in answered),
                 )
             )
             before = training["chips"]
@@ -115,8 +116,9 @@ def _exhibits(sets: LabelledSets, split: Split) -> list[gallery.Exhibit]:
     ranks = gallery.choose(counts)
     shown = [examples[index] for index in ranks]
     predictions = {}
+    latest = {models[-1].round} - {campaign.store.models.base_round()}
     for model in models:
-        if model.round in (0, models[-1].round):
+        if model.round in {0, *latest}:
             pairs = sets.protocol.predictions(engine_of(campaign, model), shown)
             predictions[model.kind.value] = [classes for _, classes in pairs]
     return [

@@ -181,4 +181,7 @@ def test_the_map_page_works_from_disk_and_its_marks_select_chips(
     )
     expected = {ground(x, y, x + 32, y + 32).bounds for x, y in ((32, 64), (128, 128), (160, 128))}
     assert {chip.bounds for chip in picked.chips} == expected
+    assert page.locator(".speck").count() == 0
+    page.evaluate("void map.setZoom(6, { animate: false })")
+    assert page.locator(".speck").count() == 1
     assert (trouble, page.title()) == ([], "farm: alearn map")

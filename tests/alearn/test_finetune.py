@@ -62,6 +62,8 @@ def test_rule_5_an_imagenet_start_becomes_the_base(land, splits, tmp_path, monke
     labelled(workspace, land, holdout=5)
     first = checkpoint.load(workspace.finetune(epochs=1).model)
     assert first.preprocessing.upsample == 2
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert [f"<figcaption>{kind}" in report for kind in ("base", "merged")] == [True, False]
     labelled(workspace, land)
     workspace.finetune(epochs=1, scale=0)
     assert load(workspace, 2, "merged").digest == first.digest

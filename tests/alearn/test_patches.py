@@ -20,6 +20,7 @@ from alearn.labels.patches import Patch
 from alearn.model import checkpoint
 from alearn.states import Split
 from alearn.steps.select import SelectOptions
+from alearn.words import duration
 from tests.exports import annotation, pull, square
 from tests.helpers import CRS, SIZE, grid, ground, labels_of, query, sets_of, write_layer
 
@@ -130,6 +131,8 @@ def test_a_round_of_patches(workspace, land, tmp_path):
     assert (settings["crop"], settings["batch_size"]) == (64, 8)
     report = (workspace.root / "report.html").read_text("utf-8")
     assert "On 4 of this round&#39;s, only a patch." in report
+    ((minutes,),) = query(workspace, MINUTES)
+    assert f"is estimated at {duration(60 * minutes)}." in report
     exported = workspace.export(tmp_path / "out").folder.rglob("semantic_3class/*.tif")
     known = sorted(int((rasterio.open(path).read() != UNKNOWN).sum()) for path in exported)
     assert known[:4] == sorted(known_pixels(workspace))

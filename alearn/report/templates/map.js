@@ -115,6 +115,24 @@ if (data.zones.length) {
       .bindTooltip(element(zone.name), { permanent: true, direction: "center", className: "zone" });
   layers.Zones = L.layerGroup(data.zones.map(outline)).addTo(map);
 }
+
+// Scenes that lie far apart would be specks, so each is ringed until it is large enough to see.
+const ring = (piece) => L.circleMarker(boundsOf(piece).getCenter(), { radius: 5, color: "#fff", weight: 1, className: "speck", interactive: false });
+const rings = L.layerGroup().addTo(map);
+
+function isSpeck(piece) {
+  const bounds = boundsOf(piece);
+  return map.project(bounds.getSouthWest()).distanceTo(map.project(bounds.getNorthEast())) < 12;
+}
+
+function ringSpecks() {
+  rings.clearLayers();
+  for (const piece of data.overlays.filter(isSpeck)) rings.addLayer(ring(piece));
+}
+
+map.on("zoomend", ringSpecks);
+ringSpecks();
+
 L.control.layers(windows, layers, { collapsed: false }).addTo(map);
 L.control.scale({ imperial: false }).addTo(map);
 
