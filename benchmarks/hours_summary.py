@@ -19,6 +19,8 @@ from alearn.report.charts import BLUE, GREY, ORANGE
 
 TASK_SECONDS = (10, 30, 60)
 CONTROL = "random-agriculture"
+RELEASED = "random, 50 chips"
+"""The first round of a73fc42's defaults."""
 PLAN = ["set", "base", "epochs", "rounds"]
 FIGURE = Path(__file__).parent.parent / "docs/hours.png"
 PANELS = {
@@ -38,7 +40,7 @@ def with_hours(runs):
 
 def compare(record, runs):
     for _, alike in runs.groupby(PLAN):
-        control = alike[alike["arm"].str.startswith(f"{CONTROL},")]
+        control = alike[alike["arm"].str.startswith((f"{CONTROL},", RELEASED))]
         if control.empty:
             continue
         level = {}
