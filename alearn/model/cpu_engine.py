@@ -24,8 +24,8 @@ from alearn.model.engine import Calibration, Engine, InferenceSpec
 
 log = logging.getLogger(__name__)
 
-GRAPH = 1
-"""Part of the cache's key: raise it when `Deployed` computes anything else."""
+GRAPH = 2
+"""Part of the cache's key: raise it when a prepared model computes anything else."""
 
 MODELS_CACHED = 12
 
@@ -111,8 +111,7 @@ def _convert(spec: InferenceSpec, calibration: Calibration) -> Any:
 
     loaded = checkpoint.load(spec.checkpoint)
     network = loaded.network()
-    # OpenVINO's int8 kernels are slower on the folded decoder than on the plain one.
-    if not calibration and loaded.architecture.model == "unet":
+    if loaded.architecture.model == "unet":
         fold_decoder(network)
     deployed = Deployed(network, loaded.preprocessing)
     stacks = [stack[None] for stack in calibration]
@@ -135,4 +134,23 @@ def _quantise(model: Any, stacks: list[NDArray[np.float32]]) -> Any:
     import nncf
 
     nncf.disable_logging()
-    return nncf.quantize(model, nncf.Dataset(stacks), subset_size=len(stacks))
+    return nncf.quantize(
+        model,
+        nncf.Dataset(stacks),
+        subset_size=len(stacks),
+        preset=nncf.QuantizationPreset.MIXED,  # activations lie mostly on one side of zero
+        ignored_scope=nncf.IgnoredScope(names=_first_stage(model), validate=False),
+    )
+
+
+def _first_stage(model: Any) -> list[str]:
+    """The layers before the second strided convolution. Rounding there moves the most borders."""
+    names = []
+    strided = 0
+    for layer in model.get_ordered_ops():
+        if "Convolution" in layer.get_type_name():
+            strided += max(layer.get_attributes()["strides"]) > 1
+        if strided == 2:
+            break
+        names.append(layer.get_friendly_name())
+    return names

@@ -19,6 +19,7 @@ from alearn.campaign import pool, scores
 from alearn.demo.landscape import PLAINS, generate
 from alearn.model import checkpoint, cpu_engine, fastest
 from alearn.model.deployed import Deployed
+from alearn.model.engine import InferenceSpec
 from alearn.model.folding import fold_decoder
 from alearn.model.preprocessing import Preprocessing
 from alearn.model.torch_engine import TorchEngine
@@ -118,6 +119,14 @@ def test_a_fast_map_says_how_far_it_differs_and_calls_nobody(workspace, tmp_path
     same = np.mean(pixels_of(exact.path) == pixels_of(workspace.root / "fast.tif"))
     assert 0.9 < said < 1
     assert said == pytest.approx(same, abs=0.03)
+
+
+def test_int8_spares_a_resnets_stem_and_its_first_four_convolutions(base):
+    spec = InferenceSpec(base, "", size=32, count=1, device="cpu")
+    model = cpu_engine._convert(spec, [noise(8, 32, 32).astype("float32")])
+    layers = [layer for layer in model.get_ordered_ops() if layer.get_type_name() == "Convolution"]
+    weights = [layer.input_value(1).get_node().get_type_name() for layer in layers]
+    assert [source == "Constant" for source in weights] == [True] * 5 + [False] * (len(layers) - 5)
 
 
 def test_little_imagery_is_mapped_exactly(workspace, tmp_path, caplog):
