@@ -9,6 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from alearn.errors import OutputError
+
+JOURNALS = ("-wal", "-shm", "-journal")
+INDEXES = {".shp": (".qix", ".sbn", ".sbx"), ".tif": (".tif.aux.xml", ".tif.ovr", ".tif.msk")}
+"""Files that a GIS makes beside a layer, and that describe only the layer as it was then."""
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -21,8 +27,30 @@ def atomic(path: Path) -> Iterator[Path]:
     with scratch_beside(path) as scratch:
         yield scratch / path.name
         require_room(path.parent)
-        for written in list(scratch.iterdir()):
-            written.replace(path.with_name(written.name))
+        targets = {written: path.with_name(written.name) for written in scratch.iterdir()}
+        for target in targets.values():
+            require_closed(target)
+        for target in targets.values():
+            stale = [target.with_suffix(suffix) for suffix in INDEXES.get(target.suffix, ())]
+            for file in (*journals_of(target), *stale):
+                file.unlink(missing_ok=True)
+        for written, target in targets.items():
+            written.replace(target)
+
+
+def journals_of(path: Path) -> list[Path]:
+    """Return the files that SQLite keeps beside a GeoPackage while a program has it open."""
+    return [journal for end in JOURNALS if (journal := Path(f"{path}{end}")).exists()]
+
+
+def require_closed(path: Path) -> None:
+    """Refuse to replace an open GeoPackage, whose journal would be applied to the new file."""
+    if path.exists() and (journals := journals_of(path)):
+        raise OutputError(
+            f"{path} is open in another program, such as QGIS, and replacing it now would damage "
+            f"it. Close it there, or choose another name. If it is closed, delete it and "
+            f"{journals[0].name}."
+        )
 
 
 @contextmanager
@@ -73,7 +101,7 @@ def keep_aside(path: Path) -> Path:
     """Rename a file to a name that is free, with its side-cars, and return that name."""
     names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(1))
     kept = next(name for name in names if not name.exists())
-    for journal in ("-wal", "-shm", "-journal"):
+    for journal in JOURNALS:
         with suppress(FileNotFoundError):
             Path(f"{path}{journal}").rename(f"{kept}{journal}")
     if path.suffix.lower() == ".shp":

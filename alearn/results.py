@@ -316,13 +316,17 @@ class Used:
 
 @dataclass(frozen=True)
 class Finetuned:
-    """`model` is the checkpoint now in use: an earlier one, if this round was not accepted."""
+    """`model` is the checkpoint now in use: an earlier one, if this round was not accepted.
+
+    `choice` says why the round ended with its merged or its unmerged model, if it had both.
+    """
 
     round: int
     accepted: bool
     model: Path
     evaluation: Evaluation
     report: Path
+    choice: str | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,18 @@ class Aside(StrEnum):
     """Another team holds its ground out, so training on it has stopped."""
 
 
+class HeldOutBy(StrEnum):
+    """How a scene's val and test ground was set apart. Each way holds out a share of its own."""
+
+    BLOCKS = "blocks"
+    CHIPS = "chips"
+    """Single chips were drawn, since the area has too few blocks."""
+    POOLING = "pooling"
+    """It holds out what two workspaces each drew."""
+    USER = "user"
+    """The ground was chosen, by `--splits` or by an FTW folder. All other ways are random."""
+
+
 class RoundState(StrEnum):
     OPEN = "open"
     CLOSED = "closed"
@@ -79,8 +91,12 @@ class Standing(StrEnum):
 
 
 class Action(StrEnum):
-    """What a team's lead can do to a label. To undelete is to overrule Label Studio as well."""
+    """What a team's lead can do to a label. To undelete is to overrule Label Studio as well.
+
+    To confirm a label is to say that it is right although it is flagged.
+    """
 
     WITHDRAW = "withdraw"
     RESTORE = "restore"
     UNDELETE = "undelete"
+    CONFIRM = "confirm"

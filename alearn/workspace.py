@@ -126,6 +126,8 @@ class Workspace:
         nodata: float | None = None,
         bands: Sequence[int] = (),
         sheet: File | None = None,
+        complete: bool = False,
+        correct: bool = False,
     ) -> results.Added:
         """Index imagery as chips, or pool other workspaces with this one. Return what is new.
 
@@ -141,23 +143,25 @@ class Workspace:
             retain: The chips are of the base's own region, and are replayed against forgetting.
                 Without labels, the base's own predictions on them are.
             presence_only: `fields` is partial: other ground is unknown, and other chips unlabelled.
-            year: Of the harvest. By default, as the files' tags say. Known imagery is given it too.
+            year: Of the harvest. By default, as the files' tags say.
             reflectance_scale: The value of full reflectance: one, or by window, colour or band.
             nodata: A value that stands for no data, and that no tag names.
             bands: The numbers of R, G, B and NIR, from 1: four, or eight for both windows.
             sheet: An HTML file to write, with a quick look at how the scenes are read.
+            complete: `fields` holds every field, however many chips that leaves empty.
+            correct: Change the year, bands, calibration or pixels of imagery that was added.
 
         Example:
             workspace.add("2024.tif", fields="survey.gpkg", presence_only=True)
         """
-        from alearn.steps.add import AddOptions, add, add_workspaces
+        from alearn.steps.add import AddOptions, add_imagery, add_workspaces
 
         layers = _path(splits), _path(fields), _path(unknown)
-        options = AddOptions(*layers, retain, presence_only, year, _path(sheet))
+        options = AddOptions(*layers, retain, presence_only, _path(sheet), complete, correct)
         reading = _reading(offset, reflectance_scale, nodata, bands)
         imagery = _imagery(paths, window_a, window_b, replace(reading, year=year))
         others = [Path(path) for path in imagery.paths if _is_workspace(Path(path))]
-        has_more = len(others) < len(paths) or window_a or window_b or reading != _reading()
+        has_more = len(others) < len(paths) or window_a or window_b or year or reading.is_stated
         if others and (has_more or options != AddOptions()):
             raise WorkspaceError(
                 f"{others[0]} is a workspace, which brings its own splits and labels. Add it "
@@ -166,7 +170,7 @@ class Workspace:
         with self._open("add") as campaign:
             if others:
                 return add_workspaces(campaign, others)
-            return add(campaign, imagery.scenes(), options)
+            return add_imagery(campaign, imagery, options)
 
     def fetch(
         self,
@@ -198,14 +202,14 @@ class Workspace:
             fetched, scenes = fetch(campaign, options)
             if dry_run:
                 return fetched
-            return replace(fetched, added=add(campaign, scenes, AddOptions()))
+            return replace(fetched, added=add(campaign, scenes, _reading(), AddOptions()))
 
     def relink(self, *places: File, forget: bool = False) -> int:
-        """Find moved imagery and accept changed imagery. Return the number of files.
+        """Find moved imagery by its pixels, and accept a new export of it. Count the files.
 
         Args:
             places: Folders to search, or the files themselves.
-            forget: Drop missing imagery instead, unless chips of it were sent or labelled.
+            forget: Drop missing or replaced imagery instead, unless work rests on it.
         """
         from alearn.steps.relink import forget_missing, relink
 
@@ -355,17 +359,19 @@ class Workspace:
         presence_only: bool = False,
         dry_run: bool = False,
         year: int | None = None,
+        complete: bool = False,
     ) -> results.Imported:
         """Label chips from a vector file. Return which were labelled, emptied and replaced.
 
         Args:
-            fields: Field polygons. Without `done` or `presence_only`, complete for all that waits.
-                The folder of a `qgis` package stands for its fields, unknown ground and ticks.
+            fields: Field polygons. A survey of the waiting chips, a `labels.gpkg`, or a `qgis`
+                package as a folder or a zip. Of the last two, only what someone changed is taken.
             unknown: Polygons of the ground that was not surveyed.
             done: `selection.gpkg` with `done` ticked, or polygons around the finished ground.
             presence_only: `fields` is partial: other ground is unknown, and other chips still wait.
             dry_run: Change nothing.
-            year: Label only the chips of this year. It is needed where several years wait.
+            year: Label only the chips of this year. It is needed where the ground has several.
+            complete: `fields` holds every field, however many chips that leaves empty.
 
         Example:
             print(workspace.import_("fields.gpkg", dry_run=True).emptied)
@@ -373,7 +379,7 @@ class Workspace:
         from alearn.steps.import_ import ImportOptions, import_
 
         options = ImportOptions(
-            Path(fields), _path(unknown), _path(done), presence_only, dry_run, year
+            Path(fields), _path(unknown), _path(done), presence_only, dry_run, year, complete
         )
         with self._open("import") as campaign:
             return import_(campaign, options)
@@ -416,7 +422,7 @@ class Workspace:
         Args:
             chip: One chip's id, or several.
             annotator: An email address or a user's id in Label Studio.
-            from_: A file that was imported, or a workspace that was pooled.
+            from_: A file or package that was imported, or the workspace where they were made.
             since: Only those made from this time on, which is local unless it says otherwise.
 
         Example:
@@ -438,9 +444,10 @@ class Workspace:
         """Undo `withdraw_labels` for the labels that meet all the conditions. Return as it does.
 
         Args:
-            chip: One chip's id, or several. One with only deleted annotations gets those back.
+            chip: One chip's id, or several. One with only deleted annotations gets those back, and
+                one whose label is flagged has it confirmed.
             annotator: An email address or a user's id in Label Studio.
-            from_: A file that was imported, or a workspace that was pooled.
+            from_: A file or package that was imported, or the workspace where they were made.
             since: Only those made from this time on, which is local unless it says otherwise.
         """
         from alearn.steps.labels import LabelFilter, restore
@@ -479,7 +486,8 @@ class Workspace:
 
         Args:
             merge: "magmax" or "none".
-            scale: Of the merge, from 0 (the base) to 1. By default, chosen on val.
+            scale: Of the merge, from 0 (the base) to 1. By default it is chosen on val, and the
+                unmerged model is put to use if it is clearly better there.
             epochs: By default, by the base and the number of labels.
             minutes: A budget for all but the pull, to which the training is fitted.
             pull: First take what annotators have finished.
@@ -498,7 +506,8 @@ class Workspace:
             page, evaluation = report(campaign)
             model = self.root / require_model(campaign).path
             accepted = round.state is RoundState.CLOSED
-            return results.Finetuned(round.number, accepted, model, evaluation, page)
+            choice = round.training["choice"] if round.training else None
+            return results.Finetuned(round.number, accepted, model, evaluation, page, choice)
 
     def models(self) -> results.ModelList:
         """Return every model with its parents, labels and figures, and which is in use."""
@@ -810,8 +819,11 @@ class Workspace:
         with _refusals(), open_campaign(self.root, writer and f"`alearn {writer}`") as campaign:
             if imagery:
                 from alearn.campaign.imagery import check_imagery
+                from alearn.campaign.upgrade import complete_records
 
                 check_imagery(campaign)
+                if writer:
+                    complete_records(campaign)
             yield campaign
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.io import DatasetReader
+from rasterio.io import DatasetReader, MemoryFile
 
 from connectors.errors import RasterError
 from connectors.locations import Location
@@ -68,9 +68,26 @@ def reading(location: Location) -> Iterator[None]:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """As `reading`, for a cloud-optimised GeoTIFF, whose failures rasterio passes on raw."""
-    try:
-        yield
-    except CPLE_BaseError as error:
-        raise RasterError(path, f"cannot be written ({error}). Check the free space.") from error
+def writing(path: Path) -> Iterator[str]:
+    """Yield a name under which GDAL can write a raster, which is then saved as `path`.
+
+    GDAL closes a file that it could not finish without a word, so it writes to memory.
+    """
+    with MemoryFile() as file:
+        try:
+            yield file.name
+        except (CPLE_BaseError, RasterioError) as error:
+            cause = f"cannot be written ({error}). Check the free space."
+            raise RasterError(path.name, cause) from error
+        path.write_bytes(file.getbuffer())
+
+
+def files_behind(location: Location) -> list[Location]:
+    """Return a raster's own file and, for a VRT, all the files that it reads its pixels from."""
+    found = [location]
+    for file in found:
+        if isinstance(file, Path) and file.suffix.lower() == ".vrt" and file.exists():
+            with reading(file), rasterio.open(file) as dataset:
+                sources = {Path(name).resolve() for name in dataset.files}
+            found += sorted(path for path in sources.difference(found) if path.is_file())
+    return found

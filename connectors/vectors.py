@@ -1,13 +1,19 @@
 """Vector files in any format that GDAL knows, archives of them, and GeoParquet."""
 
+import glob
 import json
 import logging
+import os
+import re
+import shutil
+import tempfile
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from xml.etree.ElementTree import ParseError, iterparse
 
 import geopandas as gpd
 import numpy as np
@@ -17,6 +23,7 @@ import pyarrow.parquet as pq
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.raw import read as read_raw
 from pyproj import CRS
 from shapely.errors import GEOSException
 
@@ -100,7 +107,8 @@ def read_shapes(
 def layer_names(path: Path) -> list[str]:
     """Those that have shapes. A file that GDAL cannot open has none."""
     try:
-        return [layer.name for layer in _layers(path)]
+        with _plainly_named(path) as plain:
+            return [layer.name for layer in _layers(plain)]
     except (DataSourceError, zipfile.BadZipFile, FileNotFoundError):
         return []
 
@@ -111,8 +119,8 @@ def text_columns(path: Path, layer: str | None = None) -> list[str]:
         if path.suffix.lower() in PARQUET:
             is_text = {field.name: "string" in str(field.type) for field in pq.read_schema(path)}
         else:
-            chosen = _choose(path, layer)
-            about = pyogrio.read_info(chosen.dataset, chosen.name)
+            with _chosen(path, layer) as chosen:
+                about = pyogrio.read_info(chosen.dataset, chosen.name)
             is_text = dict(zip(about["fields"], about["dtypes"] == "object", strict=True))
     return [_plain(name) for name in is_text if is_text[name]]
 
@@ -132,20 +140,44 @@ def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame], multi: bool = 
         placed = in_crs(frame, DEGREES) if suffix in IN_DEGREES else frame
         try:
             # Shapefiles warn of each column name that they shorten.
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore"), _plainly_named(path) as plain:
                 pyogrio.write_dataframe(
                     placed,
-                    path,
+                    plain,
                     layer=name,
                     driver="KML" if suffix == ".kml" else None,
                     geometry_type="MultiPolygon" if multi or frame.empty else None,
                     promote_to_multi=multi or None,
                 )
-        except (DataSourceError, DataLayerError, ValueError) as error:
+                _require_whole(plain, name, len(frame))
+        except (DataSourceError, DataLayerError, ValueError, ParseError) as error:
             raise VectorError(
                 f"{path.name} cannot be written ({error}). Check the free space, and that its "
                 "name ends in .gpkg, .geojson, .fgb, .shp, .kml or .parquet."
             ) from error
+
+
+def _require_whole(path: Path, layer: str, features: int) -> None:
+    """Read a layer back, since GDAL closes a file that it could not finish without a word."""
+    suffix = path.suffix.lower()
+    found = 0
+    if suffix == ".kml":  # GDAL would hold all of it in memory
+        for _, element in iterparse(path):
+            found += element.tag.endswith("Placemark")
+            element.clear()
+    else:
+        name = layer if suffix == ".gpkg" else None
+        step = features if suffix in IN_DEGREES else ROWS_AT_ONCE  # text cannot be skipped through
+        for start in range(0, features or 1, step or 1):
+            _, _, shapes, _ = read_raw(path, name, skip_features=start, max_features=step or None)
+            found += sum(shape is not None for shape in shapes)
+    if found < features:
+        raise ValueError(f"only {found} of its {features} features were saved")
+    if (
+        suffix == ".gpkg"
+        and not pyogrio.read_info(path, layer)["capabilities"]["fast_spatial_filter"]
+    ):
+        raise ValueError("its spatial index was not saved")
 
 
 def in_crs(frame: gpd.GeoDataFrame, crs: str) -> gpd.GeoDataFrame:
@@ -204,8 +236,32 @@ def _layers(path: Path) -> list[_Layer]:
     ]
 
 
-def _choose(path: Path, wanted: str | None) -> _Layer:
-    layers = _layers(path)
+@contextmanager
+def _chosen(path: Path, wanted: str | None) -> Iterator[_Layer]:
+    with _plainly_named(path) as plain:
+        yield _choose(path, _layers(plain), wanted)
+
+
+@contextmanager
+def _plainly_named(path: Path) -> Iterator[Path]:
+    """Yield a name for a file that pyogrio does not take apart, as it does a URL at ! and ;.
+
+    The file and its side-cars are linked into a folder for the time, and new files move back.
+    """
+    if os.name == "nt" or not set("!;") & set(str(path)):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        stem = re.sub("[!;]", "_", path.stem)
+        for file in path.parent.glob(f"{glob.escape(path.stem)}.*"):
+            Path(folder, stem + file.name.removeprefix(path.stem)).symlink_to(file.resolve())
+        yield Path(folder, stem + path.suffix)
+        for file in Path(folder).iterdir():
+            if not file.is_symlink():
+                shutil.move(file, path.with_name(path.stem + file.name.removeprefix(stem)))
+
+
+def _choose(path: Path, layers: list[_Layer], wanted: str | None) -> _Layer:
     if not layers:
         raise VectorError(f"{path} is a table without shapes. Give a layer of polygons.")
     layers = [layer for layer in layers if layer.name.lower() == wanted] or layers
@@ -223,17 +279,17 @@ def _choose(path: Path, wanted: str | None) -> _Layer:
 def _read_layer(
     path: Path, layer: str | None, columns: Collection[str], area: Area | None
 ) -> gpd.GeoDataFrame:
-    chosen = _choose(path, layer)
-    about = pyogrio.read_info(chosen.dataset, chosen.name)
-    crs = CRS(about["crs"]) if about["crs"] else None
-    crs = _require_place(path, crs, about["total_bounds"] or ())
-    return pyogrio.read_dataframe(
-        chosen.dataset,
-        chosen.name,
-        columns=_present(columns, about["fields"]),
-        mask=area.to(crs) if area else None,
-        on_invalid="fix",
-    )
+    with _chosen(path, layer) as chosen:
+        about = pyogrio.read_info(chosen.dataset, chosen.name)
+        crs = CRS(about["crs"]) if about["crs"] else None
+        crs = _require_place(path, crs, about["total_bounds"] or ())
+        return pyogrio.read_dataframe(
+            chosen.dataset,
+            chosen.name,
+            columns=_present(columns, about["fields"]),
+            mask=area.to(crs) if area else None,
+            on_invalid="fix",
+        )
 
 
 def _read_parquet(

@@ -2,7 +2,7 @@
 
 from strategies.evidence import Evidence
 from strategies.pool import Ids, Pool, shuffled
-from strategies.selection import Choice, Plan, draw_holdout, ranking, select
+from strategies.selection import Choice, Plan, ranking, select
 from strategies.table import MEASURES, RECIPES, STRATEGIES, Strategy, is_auto, looks, measure
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "Plan",
     "Pool",
     "Strategy",
-    "draw_holdout",
     "is_auto",
     "looks",
     "measure",

@@ -13,8 +13,10 @@ from strategies.pool import Column, Pool, shuffled
 from strategies.table import DIVERSE, STRATEGIES, Strategy, expand
 from strategies.variety import redundancy, spaced
 
-FARMLAND_IN_HOLDOUT = 0.8
-"""Held-out chips lie mostly on farmland; the rest show what the model invents elsewhere."""
+FARMLAND_ODDS = 4
+"""A chip on farmland is this many times as likely to be drawn as a held-out one as any other."""
+FARMLAND_IN_HOLDOUT = (0.5, 0.8)
+"""The least and the largest share on farmland. The rest show what the model invents elsewhere."""
 
 SHORTLIST = 4
 """A shortlist holds this many chips for each that is wanted."""
@@ -141,16 +143,13 @@ def merit(pool: Pool, strategy: Strategy) -> Column:
     return -values if strategy.lowest_first else values
 
 
-def draw_holdout(pool: Pool, n: int, seed: int) -> list[int]:
-    """Up to `n` chips at random, mostly farmland where that is known, and never by a model."""
-    return mostly_farmland(pool[shuffled(pool.ids, seed)], n)
-
-
 def mostly_farmland(pool: Pool, n: int) -> list[int]:
-    """As `draw_holdout`, from a pool that is in a random order already."""
+    """Return up to `n` chips of a pool that is in a random order, mostly from its farmland."""
     ids = pool.ids
     farmland = pool.farmland
-    elsewhere = ids[~farmland][: max(n - round(n * FARMLAND_IN_HOLDOUT), n - int(farmland.sum()))]
+    weighted = FARMLAND_ODDS * farmland.sum()
+    share = np.clip(weighted / max(weighted + np.sum(~farmland), 1), *FARMLAND_IN_HOLDOUT)
+    elsewhere = ids[~farmland][: max(n - round(n * share), n - int(farmland.sum()))]
     return [int(chip) for chip in (*ids[farmland][: n - len(elsewhere)], *elsewhere)]
 
 

@@ -13,6 +13,7 @@ from alearn.demo.run import SMALL
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.training import schedule
 from tests.helpers import SIZE, ground, write_layer
+from tests.models import by_brightness
 
 
 @pytest.fixture(autouse=True)
@@ -58,14 +59,11 @@ def untrained():
 
 
 @pytest.fixture(scope="session")
-def base(tmp_path_factory, untrained):
-    """A small model, trained just long enough to draw fields."""
-    folder = tmp_path_factory.mktemp("base")
-    untrained.save(folder / "untrained.ckpt")
-    home = generate(folder / "home", PLAINS, 10 * SIZE, seed=4)
-    workspace = Workspace.init(folder, base=folder / "untrained.ckpt", chip_size=SIZE)
-    workspace.add(home.imagery, fields=home.fields)
-    return workspace.finetune("none", epochs=10).model
+def base(tmp_path_factory):
+    """A small model that draws the fields of `land`, and has been trained on no ground."""
+    path = tmp_path_factory.mktemp("base") / "base.ckpt"
+    by_brightness().save(path)
+    return path
 
 
 @pytest.fixture(scope="session")

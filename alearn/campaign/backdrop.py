@@ -15,6 +15,7 @@ from alearn.chips.chip import Grid
 from alearn.labels.patches import Patch
 from alearn.labels.views import VIEWS, render_with_margin, without_margin
 from alearn.progress import track
+from connectors.rasters import writing
 
 BANDS = [f"{window} {band}" for window in "AB" for band in ("red", "green", "blue", "NIR")]
 SPARSE = {"driver": "GTiff", "tiled": True, "sparse_ok": True, "compress": "deflate"}
@@ -25,9 +26,10 @@ def write_imagery(chips: Chips, ids: Sequence[int], path: Path) -> None:
     scene = chips.place(ids[0]).scene
     place = {"crs": scene.crs, "transform": scene.transform}
     shape = {"width": scene.width, "height": scene.height, "count": len(BANDS)}
-    with rasterio.open(
-        path, "w", dtype="float32", nodata=np.nan, **shape, **place, **SPARSE
-    ) as out:
+    with (
+        writing(path) as name,
+        rasterio.open(name, "w", dtype="float32", nodata=np.nan, **shape, **place, **SPARSE) as out,
+    ):
         out.descriptions = BANDS
         for id in ids:
             chip = chips.read(id)
@@ -63,7 +65,10 @@ def write_views(
     transform = first.transform @ Affine.translation(whole.col_off, whole.row_off)
     place = {"crs": first.crs, "transform": transform}
     shape = {"width": whole.width, "height": whole.height, "count": 3 * len(VIEWS)}
-    with rasterio.open(path, "w+", dtype="uint8", nodata=0, **shape, **place, **SPARSE) as out:
+    with (
+        writing(path) as name,
+        rasterio.open(name, "w+", dtype="uint8", nodata=0, **shape, **place, **SPARSE) as out,
+    ):
         for id, at in track(windows.items(), "Drawing views"):
             window = Window(
                 at.col_off - whole.col_off, at.row_off - whole.row_off, *at.flatten()[2:]

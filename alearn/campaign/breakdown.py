@@ -36,12 +36,12 @@ def break_down(sets: LabelledSets, zones: Zones | None) -> list[Group]:
     for index, name in enumerate(SIZES):
         counts = [tally.of_size(index) for tally in tallies]
         if any(chip.object_tp + chip.object_fp + chip.object_fn for chip in counts):
-            groups.append(_group("size", name, split, counts, examples.blocks))
+            groups.append(_group("size", name, split, counts, examples, range(len(counts))))
     names = _zone_of_each(sets, examples, zones) if zones else []
     for name in sorted(set(names), key=lambda name: (name == OUTSIDE, name)):
         rows = [row for row, zone in enumerate(names) if zone == name]
         counts = [tallies[row].counts for row in rows]
-        groups.append(_group("zone", name, split, counts, [examples.blocks[row] for row in rows]))
+        groups.append(_group("zone", name, split, counts, examples, rows))
     return groups
 
 
@@ -56,9 +56,10 @@ def _zone_of_each(sets: LabelledSets, examples: Examples, zones: Zones) -> list[
 
 
 def _group(
-    by: str, name: str, split: Split, counts: list[Counts], blocks: Sequence[object]
+    by: str, name: str, split: Split, counts: list[Counts], examples: Examples, rows: Sequence[int]
 ) -> Group:
-    metrics = estimate(counts, blocks)
+    blocks = [examples.blocks[row] for row in rows]
+    metrics = estimate(counts, blocks, [examples.weights[row] for row in rows])
     shown = ["pixel_iou"] * (by == "zone") + list(OBJECT_METRICS)
     return Group(
         by,

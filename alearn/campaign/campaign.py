@@ -11,6 +11,8 @@ from alearn.store.store import Store
 SETTINGS_FILE = "alearn.toml"
 DATABASE_FILE = "alearn.db"
 LABELS_FILE = "labels.gpkg"
+PROGRESS_FILES = "progress-*.pt"
+"""A round's folder holds one from the first epoch of its training until the round has ended."""
 REJECTION_FILE = "REJECTED.txt"
 SELECTION_FILE = "selection.gpkg"
 

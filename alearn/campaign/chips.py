@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.landcover import ConfiguredLandCover
 from alearn.campaign.sources import scene_of
+from alearn.chips import splits
 from alearn.chips.chip import Chip, Grid
 from alearn.chips.reader import ChipReader
 from alearn.chips.scenes import Scene
@@ -37,6 +38,7 @@ class Chips:
         self.landcover = ConfiguredLandCover(campaign)
         self._scenes: dict[int, Scene] = {}
         self._places: dict[int, Place] = {}
+        self._block_widths: dict[int, float] = {}
 
     def scene(self, source_id: int) -> Scene:
         if source_id not in self._scenes:
@@ -70,6 +72,16 @@ class Chips:
 
     def split(self, id: int) -> Split:
         return self.store.chips.get(id).split
+
+    def block(self, id: int) -> tuple[float, float, float]:
+        """Return the cell of the grid of held-out blocks in which a chip lies."""
+        row = self.store.chips.get(id)
+        if row.source_id not in self._block_widths:
+            of_scene = splits.block_width(self.scene(row.source_id), self.size)
+            of_grid = self.store.properties.get("blocks", {}).get("width", 0)
+            self._block_widths[row.source_id] = max(of_scene, of_grid)
+        width = self._block_widths[row.source_id]
+        return width, row.x // width, row.y // width
 
     def available(self, split: Split) -> Ids:
         """The chips of a split that could be sent for labelling."""

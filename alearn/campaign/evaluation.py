@@ -4,16 +4,19 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from alearn.campaign.measuring import PROTOCOLS, Measured, Subject
-from alearn.campaign.models import fault_of
+from alearn.campaign.models import distinct_models, fault_of, shown_as
 from alearn.campaign.sets import LabelledSets
 from alearn.errors import AlearnError, ModelError
 from alearn.evaluation.metrics import BOUNDARY_METRICS, METRICS, MIN_BLOCKS
-from alearn.evaluation.verdicts import merge_advice
 from alearn.results import Change, Evaluation, Row
+from alearn.states import HeldOutBy, Split
 from alearn.store.tables import Model
-from alearn.words import counted
+from alearn.words import chip_list, counted
 
 log = logging.getLogger(__name__)
+
+WHOLE_AREA = 0.95
+"""Figures that stand for this share of the area need no note on the rest."""
 
 
 def evaluate_models(
@@ -25,29 +28,28 @@ def evaluate_models(
     store = sets.chips.store
     figures = _Figures(sets, protocol)
     rows: list[Row] = []
-    for model in store.models.all():
+    for model in distinct_models(store):
         if figures.measure_if_present(model):
             rows += figures.rows(model.digest, model.round, model.kind.value)
     changes: list[Change] = []
     for round in store.rounds.trained():
         if round.followed:
-            result = store.models.of_round(round.number)[-1]
+            result = store.models.result_of(round)
             changes += figures.changes(result, store.models.named(round.followed))
     in_use = store.models.in_use()
+    in_use = in_use and shown_as(store, in_use)
     comparisons = list(_comparisons(figures))
     for other in others:
         figures.measure(other)
         rows += figures.rows(other.digest, None, other.name)
         comparisons += figures.changes(other, in_use) if in_use else []
-    judged_on = "test" if "test" in figures.held_out else "val"
-    advice = merge_advice(in_use.name, comparisons, judged_on) if in_use else []
     return Evaluation(
         protocol,
         rows,
         changes,
         comparisons=comparisons,
         in_use=in_use.name if in_use else None,
-        notes=[*advice, *_caveats(figures, rows)],
+        notes=[*_caveats(figures, rows), *_ground_described(figures), *_flagged(sets)],
     )
 
 
@@ -111,7 +113,7 @@ class _Figures:
                         interval=change.interval,
                         within_noise=change.sign == 0,
                         model=model.name,
-                        against=against.name,
+                        against=shown_as(self.sets.chips.store, against).name,
                         p_value=change.p_value,
                     )
 
@@ -124,10 +126,12 @@ def _comparisons(figures: _Figures) -> Iterator[Change]:
         models = store.models.of_round(round.number)
         if base is None or round.followed is None:
             continue
-        if len(models) == 2:
+        if len(models) == 2 and shown_as(store, models[1]) is models[1]:
             yield from figures.changes(*models)
         yield from (
-            change for change in figures.changes(models[-1], base) if change.set == "retain"
+            change
+            for change in figures.changes(store.models.result_of(round), base)
+            if change.set == "retain"
         )
 
 
@@ -148,6 +152,37 @@ def _caveats(figures: _Figures, rows: list[Row]) -> Iterator[str]:
     labels = [label for examples in figures.held_out.values() for label in examples.labels]
     if partial := sum(label.presence_only for label in labels):
         yield (
-            f"On {counted(partial, 'held-out chip')} only some fields are known, so false fields "
-            "there go uncounted, and the figures flatter every model."
+            f"On {counted(partial, 'held-out chip')} only some fields are known. There the figures "
+            "describe those fields alone, and not the ground around them."
+        )
+
+
+def _ground_described(figures: _Figures) -> Iterator[str]:
+    """Say what ground the figures describe, unless it is the whole area."""
+    name = next((name for name in ("test", "val") if name in figures.held_out), None)
+    sample = figures.held_out[name].sample if name else None
+    if sample is None:
+        return
+    sources = figures.sets.chips.store.sources.all()
+    if any(source.held_out_by is HeldOutBy.USER and not source.retain for source in sources):
+        yield (
+            f"The {name} ground was chosen, by --splits or by an FTW folder, and not drawn at "
+            "random. The figures describe that ground, and may not hold for the rest of the area."
+        )
+    if (share := sample.share_of()) < WHOLE_AREA:
+        kinds = {True: "farmland", False: "ground off farmland", None: "imagery"}
+        missing = " or ".join(text for kind, text in kinds.items() if kind in sample.missing)
+        yield (
+            f"The {name} figures describe only about {share:.0%} of the area. The rest is "
+            f"{missing or 'imagery'} of which no {name} chip was drawn and labelled. Label those "
+            "that wait, or draw more with `alearn select --holdout N`."
+        )
+
+
+def _flagged(sets: LabelledSets) -> Iterator[str]:
+    if flagged := sets.flagged(Split.VAL) + sets.flagged(Split.TEST):
+        yield (
+            f"The labels of held-out {chip_list(flagged)} are flagged, and are left out until "
+            "someone has looked at them. Send them back with `alearn review`, or confirm one with "
+            "`alearn labels restore --chip ID`."
         )

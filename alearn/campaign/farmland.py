@@ -8,9 +8,8 @@ import shapely
 from numpy.typing import NDArray
 
 from alearn.campaign.labelling import outlines_of
-from alearn.campaign.sampling import why_no_chances
 from alearn.campaign.sets import LabelledSets
-from alearn.campaign.sources import known_as
+from alearn.campaign.sources import SceneIndex
 from alearn.chips.chip import UNKNOWN, Grid
 from alearn.chips.zones import Zones
 from alearn.evaluation.area import ErrorMatrix, farmed_share
@@ -19,10 +18,13 @@ from alearn.labels.masks import burn
 from alearn.mapping.coverage import covered_area
 from alearn.mapping.drafts import Draft
 from alearn.results import Farmland
-from alearn.states import Split
+from alearn.states import HeldOutBy, Split
 from alearn.store.tables import Label, Source
 from connectors.geometry import reproject
 from connectors.locations import public_name
+
+LEAST_SAMPLED = 0.8
+"""The share of the mapped ground that the test labels must stand for."""
 
 
 class NoEstimateError(Exception):
@@ -36,18 +38,23 @@ def estimate_farmland(
     store = sets.chips.store
     sources = _sources_of(sets, drafts)
     mapped = {source.id for source in sources}
-    complete = [label for label in sets.of(Split.TEST).labels if not label.presence_only]
-    labels = [label for label in complete if store.chips.get(label.chip_id).source_id in mapped]
-    if not labels:
+    complete = sets.of(Split.TEST).where(lambda label: not label.presence_only)
+    labels = [one for one in complete.labels if store.chips.get(one.chip_id).source_id in mapped]
+    if not labels or complete.sample is None:
         raise NoEstimateError("no test chip of this imagery is labelled")
-    if reason := why_no_chances(sets.chips, sources, [label.chip_id for label in complete]):
-        raise NoEstimateError(f"the test chips' chances of being drawn are not known: {reason}")
+    if any(source.held_out_by is HeldOutBy.USER for source in sources):
+        raise NoEstimateError("the test ground was chosen, as by --splits, and not at random")
+    if (sampled := complete.sample.share_of(mapped)) < LEAST_SAMPLED:
+        raise NoEstimateError(
+            f"the labelled test chips are a random sample of only {sampled:.0%} of this ground; "
+            "label those that wait, or draw more with `alearn select --holdout N`"
+        )
     ground = covered_area(drafts, within)
     share = farmed_share(
         min(_area_of(fields, within) / ground, 1) if ground else 0,
         [_error_matrix(sets, label, fields, within) for label in labels],
-        [store.chips.get(label.chip_id).chance or 0 for label in labels],
-        [sets.block(label.chip_id) for label in labels],
+        [complete.sample.weights[label.chip_id] for label in labels],
+        [sets.chips.block(label.chip_id) for label in labels],
     )
     if share.too_few_blocks or share.share_interval is None:
         raise NoEstimateError(
@@ -64,7 +71,7 @@ def _sources_of(sets: LabelledSets, drafts: Sequence[Draft]) -> list[Source]:
     root = sets.chips.campaign.root
     region = [source for source in sets.chips.store.sources.all() if not source.retain]
     scenes = [scene for draft in drafts for scene, _ in draft.mosaic.members]
-    sources = known_as(scenes, region, root)
+    sources = list(map(SceneIndex(region, root).source_for, scenes))
     if None in sources:
         name = public_name(scenes[sources.index(None)].name)  # a client reads this on the map
         raise NoEstimateError(f"{name} is not in the workspace, so it has no test chips")

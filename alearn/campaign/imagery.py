@@ -2,12 +2,14 @@
 
 import logging
 from dataclasses import replace
+from enum import IntEnum
 from pathlib import Path
 
 from alearn.campaign import scores
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.sources import file_of, files_of, part_of, sample, scene_of, stamp
-from alearn.chips.scenes import Part, Scene, grid_difference
+from alearn.chips.fingerprint import Fingerprint
+from alearn.chips.scenes import grid_difference
 from alearn.errors import ImageryError
 from alearn.states import Aside
 from alearn.store.store import Store
@@ -17,8 +19,21 @@ from connectors.locations import Location, locate
 log = logging.getLogger(__name__)
 
 
+class Likeness(IntEnum):
+    """How what a file holds now compares with what was added, from least alike to most."""
+
+    OTHER_GRID = 0
+    OTHER_PIXELS = 1
+    CLOSE = 2
+    """It is the same image, exported again with slightly other values."""
+    SAME = 3
+
+
 def check_imagery(campaign: Campaign) -> None:
-    """Refuse missing files, and changed ones under labels. Other changes cost only a rescoring."""
+    """Refuse missing files, and changed ones under a label or a year.
+
+    Other changes cost only a rescoring.
+    """
     for source in campaign.store.sources.all():
         for file in files_of(source):
             location = locate(file["path"], campaign.root)
@@ -29,27 +44,72 @@ def check_imagery(campaign: Campaign) -> None:
                 )
             if stamp(location) == file["stamp"]:
                 continue
-            if sample(location) != file["sample"]:
-                if has_labels(campaign.store, source):
-                    raise ImageryError(
-                        f"{location} has changed since it was added and labelled. Put the original "
-                        "back or, if the labels still fit it, accept it with `alearn relink`."
-                    )
-                log.warning("%s has changed since it was added, and is read afresh.", location)
+            found = likeness(campaign, source, file, location)
+            if found < least_likeness(campaign.store, source):
+                raise changed_error(location, source, found)
+            if found < Likeness.SAME:
+                log.info("%s has changed since it was added, and is read afresh.", location)
             if campaign.is_writer:
                 adopt(campaign, source, {file["path"]: location})
-            else:
-                _require_same_layout(part_of(file, campaign.root), scene_of(source, campaign.root))
     campaign.store.commit()
+
+
+def likeness(campaign: Campaign, source: Source, file: File, location: Location) -> Likeness:
+    """Compare what lies at a location with one of a scene's files, as that was added."""
+    if location == locate(file["path"], campaign.root) and stamp(location) == file["stamp"]:
+        return Likeness.SAME
+    part = replace(part_of(file, campaign.root), location=location)
+    with part.open() as dataset:
+        scene = scene_of(source, campaign.root)
+        if grid_difference(dataset, scene) or dataset.count < max(part.bands):
+            return Likeness.OTHER_GRID
+        if part.fingerprint is None:
+            if sample(location) == file["sample"]:
+                return Likeness.SAME
+            return Likeness.CLOSE if file is source.mask else Likeness.OTHER_PIXELS
+        found = Fingerprint.of(dataset, part.bands)
+    if found.bands == part.fingerprint.bands:
+        return Likeness.SAME
+    return Likeness.CLOSE if found.is_close_to(part.fingerprint) else Likeness.OTHER_PIXELS
+
+
+def least_likeness(store: Store, source: Source) -> Likeness:
+    """Return how alike a scene's rewritten file must be for it to be taken without asking."""
+    if has_work(store, source):
+        return Likeness.SAME
+    return Likeness.CLOSE if source.year else Likeness.OTHER_PIXELS
+
+
+def changed_error(location: Location, source: Source, found: Likeness) -> ImageryError:
+    if found is Likeness.CLOSE:
+        return ImageryError(
+            f"{location} has changed since it was added and labelled. Put the original back or, if "
+            "the labels still fit it, accept it with `alearn relink`."
+        )
+    original = (
+        "Put the original back, say where it is now with `alearn relink FOLDER`, or drop a scene "
+        "that no round has used with `alearn relink --forget`."
+    )
+    if found is Likeness.OTHER_GRID:
+        return ImageryError(
+            f"{location} no longer has the grid and bands that were added, so its chips do not fit "
+            f"it. {original}"
+        )
+    year = f" as {source.year}" if source.year else ""
+    return ImageryError(
+        f"{location} has changed since it was added{year}, and shows other pixels. {original} If "
+        "it is a better image of the same season, add it again with --correct."
+    )
 
 
 def is_missing(location: Location) -> bool:
     return isinstance(location, Path) and not location.exists()
 
 
-def has_labels(store: Store, source: Source) -> bool:
-    """Whether any chip of a scene has ever had one, since a withdrawn label can come back."""
-    return not store.labels.chips().isdisjoint(store.chips.of_source(source.id))
+def has_work(store: Store, source: Source) -> bool:
+    """Whether a chip of a scene was ever sent or labelled. A withdrawn label can come back."""
+    worked_on = store.labels.chips() | store.rounds.sent_chips()
+    return not worked_on.isdisjoint(store.chips.of_source(source.id))
 
 
 def adopt(campaign: Campaign, source: Source, found: dict[str, Location]) -> None:
@@ -59,27 +119,16 @@ def adopt(campaign: Campaign, source: Source, found: dict[str, Location]) -> Non
         if file["path"] not in found:
             return file
         part = replace(part_of(file, campaign.root), location=found[file["path"]])
-        _require_same_layout(part, scene_of(source, campaign.root))
-        return file_of(part, campaign.root)
+        return file_of(part if file is source.mask else part.fingerprinted(), campaign.root)
 
     before = [(file["stamp"], file["sample"]) for file in files_of(source)]
     source.files = [renewed(file) for file in source.files]
     source.mask = renewed(source.mask) if source.mask else None
     if before != [(file["stamp"], file["sample"]) for file in files_of(source)]:
         forget_measurements(campaign.store, source)
-        campaign.store.chips.bring_back(Aside.MISSING_IMAGERY, source.id)
 
 
 def forget_measurements(store: Store, source: Source) -> None:
     scores.forget(store, store.chips.of_source(source.id))
     store.metrics.forget(source.id)
-
-
-def _require_same_layout(part: Part, scene: Scene) -> None:
-    with part.open() as dataset:
-        same = not grid_difference(dataset, scene) and dataset.count >= max(part.bands)
-    if not same:
-        raise ImageryError(
-            f"{part.location} no longer has the grid and bands that were added, so its chips do "
-            "not fit it. Put the original back, and `alearn add` this one under another name."
-        )
+    store.chips.bring_back(Aside.MISSING_IMAGERY, source.id)

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alearn.campaign.chips import Chips
-from alearn.campaign.sources import identities, source_of
+from alearn.campaign.corrections import Arrivals
 from alearn.chips import splits
 from alearn.chips.scenes import Scene
 from alearn.chips.splits import SplitLayer
 from alearn.errors import ImageryError
 from alearn.progress import track
+from alearn.states import HeldOutBy
+from alearn.store.records import Name
+from alearn.store.store import Store
 from alearn.store.tables import Source
 from alearn.words import counted
 
@@ -24,41 +27,36 @@ MAX_CHIPS = 10_000_000
 
 USUAL_PIXEL = (5, 20)
 """Metres. The published models learned from pixels of 6 to 10."""
+LAYERS: dict[HeldOutBy, Name] = {HeldOutBy.CHIPS: "drawn_layers", HeldOutBy.USER: "split_layers"}
 
 
 def index_scenes(
-    chips: Chips, scenes: Sequence[Scene], layer: SplitLayer | None, retain: bool
-) -> tuple[list[Source], list[Source], Counter[str]]:
-    """Return the scenes that were known already, the new ones, and their chips by split."""
-    root = chips.campaign.root
-    known = {
-        key: source for source in chips.store.sources.all() for key in identities(source, root)
+    chips: Chips,
+    arrivals: Arrivals,
+    scenes: Sequence[Scene],
+    layer: SplitLayer | None,
+    retain: bool,
+) -> list[Source]:
+    """Store those of the scenes that are new, with their chips, and return them."""
+    arrivals.take(_large_enough(scenes, chips.size), retain)
+    remembered = {
+        how: list(map(SplitLayer.from_json, chips.store.properties.get(name, [])))
+        for how, name in LAYERS.items()
     }
-    remembered = list(map(SplitLayer.from_json, chips.store.properties.get("split_layers", [])))
-    old = []
-    new = []
-    tally = Counter[str]()
     understood = Counter[str]()
     room = MAX_CHIPS - chips.store.chips.count()
-    for scene in track(_large_enough(scenes, chips.size), "Indexing"):
-        source = source_of(scene, root, retain)
-        keys = identities(source, root)
-        if earlier := next((known[key] for key in keys if key in known), None):
-            old.append(_same_role(earlier, source))
-            continue
-        known |= dict.fromkeys(keys, source)
-        _require_room(scene, chips.size, room - tally.total())
-        tally.update(_index(chips, scene, source, layer, remembered))
+    for scene, source in track(arrivals.new, "Indexing"):
+        room -= _require_room(scene, chips.size, room)
+        _index(chips, scene, source, layer, remembered)
         understood[scene.description] += 1
-        new.append(source)
     for description, count in understood.items():
         log.info("Read %s as %s.", counted(count, "scene"), description)
+    new = [source for _, source in arrivals.new]
     _check_resolution(chips, new)
-    if old:
-        log.warning(
-            "%d of the scenes were added before, and keep their chips and splits.", len(old)
-        )
-    return old, new, tally
+    if arrivals.known:
+        known = len(arrivals.known)
+        log.info("%d of the scenes were added before, and keep their chips and splits.", known)
+    return new
 
 
 def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
@@ -73,32 +71,14 @@ def _large_enough(scenes: Sequence[Scene], size: int) -> list[Scene]:
     return large
 
 
-def _same_role(earlier: Source, again: Source) -> Source:
-    if earlier.retain != again.retain:
-        raise ImageryError(
-            f"{again.files[0]['path']} was added {'with' if earlier.retain else 'without'} "
-            "--retain, and cannot be both the new region and the old. Give other imagery."
-        )
-    if any(
-        getattr(earlier, how) != getattr(again, how) for how in ("offsets", "gains", "nodata")
-    ) or _bands(earlier) != _bands(again):
-        raise ImageryError(
-            f"{again.files[0]['path']} was added with another offset, scale, fill or bands, and "
-            "its scores and labels rest on that. To change it, `alearn init` a new workspace."
-        )
-    return earlier
-
-
-def _bands(source: Source) -> list[list[int]]:
-    return [file["bands"] for file in source.files]
-
-
-def _require_room(scene: Scene, size: int, room: int) -> None:
+def _require_room(scene: Scene, size: int, room: int) -> int:
+    """Return the number of the scene's chips, if the workspace has room for them."""
     if (count := (scene.width // size) * (scene.height // size)) > room:
         raise ImageryError(
             f"{scene.name} makes {count:,} chips, and would take the workspace past its limit of "
             f"{MAX_CHIPS:,}. Use a workspace for each region, or a larger --chip-size."
         )
+    return count
 
 
 def _check_resolution(chips: Chips, sources: Sequence[Source]) -> None:
@@ -119,20 +99,19 @@ def _index(
     scene: Scene,
     source: Source,
     layer: SplitLayer | None,
-    remembered: list[SplitLayer],
-) -> list[str]:
-    """Store the scene and its chips, and return their splits."""
-    chips.store.sources.add(source)
+    remembered: dict[HeldOutBy, list[SplitLayer]],
+) -> None:
+    """Store the scene and its chips."""
     centres = splits.centres(scene, chips.size)
     if not np.isfinite(centres).all():
         raise ImageryError(f"{scene.name} lies nowhere on Earth in its CRS. Assign the right one.")
-    assigned: list[str] = _splits(chips, scene, centres, layer, remembered).tolist()
-    places = zip(*scene.origins(chips.size), *centres.T, assigned, strict=True)
+    assigned, source.held_out_by = _splits(chips, scene, centres, layer, remembered)
+    chips.store.sources.add(source)
+    places = zip(*scene.origins(chips.size), *centres.T, assigned.tolist(), strict=True)
     chips.store.chips.add(
         {"source_id": source.id, "row": int(row), "col": int(col), "x": x, "y": y, "split": split}
         for row, col, x, y, split in places
     )
-    return assigned
 
 
 def _splits(
@@ -140,22 +119,29 @@ def _splits(
     scene: Scene,
     centres: splits.Points,
     layer: SplitLayer | None,
-    remembered: list[SplitLayer],
-) -> NDArray[np.str_]:
+    remembered: dict[HeldOutBy, list[SplitLayer]],
+) -> tuple[NDArray[np.str_], HeldOutBy]:
     if layer:
-        return layer.at(centres)
+        return layer.at(centres), HeldOutBy.USER
+    layers = [*remembered[HeldOutBy.CHIPS], *remembered[HeldOutBy.USER]]
     if scene.split:
-        return splits.held_out_by(centres, remembered, np.full(len(centres), scene.split))
+        given = np.full(len(centres), scene.split)
+        return splits.held_out_by(centres, layers, given), HeldOutBy.USER
     properties = chips.store.properties
     if properties.get("blocks") is None:  # later imagery falls in with the first scene's grid
         width = splits.block_width(scene, chips.size)
         properties.set("blocks", {"width": width, "seed": chips.campaign.settings.seed})
     by_blocks = splits.by_blocks(centres, **properties.get("blocks"))
-    return splits.by_layers(centres, remembered, elsewhere=by_blocks)
+    how = HeldOutBy.BLOCKS
+    if any(chosen.reaches(centres).any() for chosen in remembered[HeldOutBy.USER]):
+        how = HeldOutBy.USER
+    elif sum(drawn.reaches(centres).mean() for drawn in remembered[HeldOutBy.CHIPS]) > 0.5:
+        how = HeldOutBy.CHIPS
+    return splits.by_layers(centres, layers, elsewhere=by_blocks), how
 
 
-def remember_layer(chips: Chips, layer: SplitLayer) -> None:
-    """So that later scenes of the same ground are split alike."""
-    layers = chips.store.properties.get("split_layers", [])
+def remember_layer(store: Store, layer: SplitLayer, how: HeldOutBy) -> None:
+    """Keep a layer, so that later scenes of the same ground are split alike."""
+    layers = store.properties.get(LAYERS[how], [])
     if layer.as_json() not in layers:
-        chips.store.properties.set("split_layers", [*layers, layer.as_json()])
+        store.properties.set(LAYERS[how], [*layers, layer.as_json()])

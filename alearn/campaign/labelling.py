@@ -76,7 +76,7 @@ def store_from_file(store: Store, labels: Sequence[Label], one_by_one: bool) -> 
             for statement in history.statements
             if statement.is_tracing and not statement.in_bulk
         )
-        label.in_bulk = not one_by_one and not has_known_work
+        label.in_bulk |= not one_by_one and not has_known_work
         label.made_at = _after(statement.made_at for statement in history.statements)
         news.append(label)
     store.labels.add(news)

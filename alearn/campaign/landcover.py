@@ -10,6 +10,7 @@ from alearn.digests import digest
 from connectors import legends
 from connectors.landcover import LandCover, LandCoverTerms, map_files, meant_codes
 from connectors.locations import locate
+from connectors.rasters import files_behind
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,12 @@ class ConfiguredLandCover:
     def legend(self) -> legends.Legend | None:
         return legends.recognise(self.map.classes()) if self.map else None
 
+    def year_for(self, year: int | None) -> int | None:
+        """Return the year of the land cover that imagery of `year` gets, if that is known."""
+        if self.map is None:
+            return None
+        return self.map.year_for(year) or self._campaign.settings.landcover.year
+
     def warn_of_other_years(self, years: Iterable[int | None]) -> None:
         """Say so where imagery of one of these years gets the land cover of another."""
         for year in sorted(set(filter(None, years))):
@@ -56,4 +63,5 @@ class ConfiguredLandCover:
         if self.terms is None or self.map is None:
             return ""
         files, _, year = self.terms
-        return digest([sample(file) for file in map_files(files)], self.map.codes, year)
+        samples = [sample(file) for raster in map_files(files) for file in files_behind(raster)]
+        return digest(samples, self.map.codes, year)

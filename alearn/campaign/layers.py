@@ -10,11 +10,12 @@ from shapely import Geometry
 from alearn.campaign import outputs
 from alearn.campaign.campaign import LABELS_FILE, Campaign
 from alearn.campaign.chips import Chips
+from alearn.campaign.handouts import record_of
 from alearn.campaign.labelling import outlines_of
 from alearn.digests import digest
 from alearn.labels.outlines import polygons_of
 from alearn.labels.patches import Patch
-from alearn.labels.surveys import PATCHES
+from alearn.labels.surveys import LABELLED_CHIPS, PATCHES
 from alearn.states import LabelStatus
 from alearn.store.tables import Label, Pick, Round
 from connectors.geometry import DEGREES, reproject
@@ -47,8 +48,13 @@ def patches_of(chips: Chips, parts: Iterable[Pick | Label], crs: str) -> gpd.Geo
     return table(chips, squares, crs, "chip_id")
 
 
-def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], path: Path) -> None:
-    """The chips' footprints, with a `done` column for `import --done`. `keys` are by round."""
+def write_selection(
+    chips: Chips, picks: Sequence[Pick], keys: dict[int, str], path: Path, handout: str = ""
+) -> None:
+    """The chips' footprints, with a `done` column for `import --done`. `keys` are by round.
+
+    A package's selection has the package's key as its `handout`.
+    """
     features: list[Feature] = []
     for pick in picks:
         columns = {
@@ -61,6 +67,8 @@ def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], p
             "done": False,
             "round_key": keys[pick.round],
         }
+        if handout:
+            columns["handout"] = handout
         features.append((pick.chip_id, chips.grid(pick.chip_id).footprint, columns))
     crs = common_crs(chips, (pick.chip_id for pick in picks))
     tables = {"selection": table(chips, features, crs, "id")}
@@ -70,11 +78,12 @@ def write_selection(chips: Chips, picks: Sequence[Pick], keys: dict[int, str], p
 
 
 def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "") -> None:
-    """The layers `fields` and `unknown`, cut to their chips, and `chips`: where the file speaks.
+    """The layers `fields` and `unknown`, cut to their chips, and `chips`, which lists those.
 
     A label from a mask has no shapes, and is left out.
     """
-    layers: dict[str, list[Feature]] = {"fields": [], "unknown": [], "chips": []}
+    layers: dict[str, list[Feature]] = {"fields": [], "unknown": [], LABELLED_CHIPS: []}
+    key = _content(labels, chips)
     for label in labels:
         if label.fields is None:
             continue
@@ -89,8 +98,9 @@ def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "
         for name, shapes in (("fields", outlines.fields), ("unknown", outlines.unknown)):
             parts = polygons_of(shape & frame for shape in shapes)
             layers[name] += [(label.chip_id, part, columns) for part in parts]
-        about = columns | {"presence_only": label.presence_only}
-        layers["chips"].append((label.chip_id, frame, about))
+        about = columns | {"presence_only": label.presence_only, "revision": label.digest}
+        about |= record_of(chips, label.chip_id, key)
+        layers[LABELLED_CHIPS].append((label.chip_id, frame, about))
     crs = crs or common_crs(chips, (label.chip_id for label in labels))
     tables = {name: table(chips, features, crs, "chip_id") for name, features in layers.items()}
     if any(label.patch for label in labels):
@@ -111,7 +121,7 @@ def update_label_files(
         picks = chips.store.rounds.picks(round.number)
         is_due = path.exists() or round.number in pulled or any(label for _, label in picks)
         labels = _tracings(campaign, round)
-        content = _content(labels)
+        content = _content(labels, chips)
         if not is_due or outputs.shows(campaign, path, content):
             continue
         if path.resolve() in spared:  # it is where these labels came from
@@ -124,11 +134,11 @@ def update_label_files(
 
 
 def note_existing_label_files(campaign: Campaign) -> None:
-    """Record what files from before the record of outputs show, but not that they are unedited."""
+    """Take an older format's files to be current, so that one that may be edited stays in place."""
     for round in campaign.store.rounds.all():
         path = campaign.round_folder(round.number) / LABELS_FILE
-        if not campaign.store.outputs.versions(path.relative_to(campaign.root).as_posix()):
-            outputs.note(campaign, path, "", _content(_tracings(campaign, round)))
+        if path.exists() and outputs.as_written(campaign, path) is None:
+            outputs.note(campaign, path, "", _content(_tracings(campaign, round), Chips(campaign)))
 
 
 def _tracings(campaign: Campaign, round: Round) -> list[Label]:
@@ -136,5 +146,8 @@ def _tracings(campaign: Campaign, round: Round) -> list[Label]:
     return [label for label in labels if label and label.status is LabelStatus.LABELLED]
 
 
-def _content(labels: Sequence[Label]) -> str:
-    return digest([(label.chip_id, label.origin, label.digest) for label in labels])
+def _content(labels: Sequence[Label], chips: Chips) -> str:
+    """Return a digest of all that a file of these labels shows."""
+    ids = [label.chip_id for label in labels]
+    places = [(chips.split(id), chips.year(id)) for id in ids]
+    return digest(ids, places, [(label.origin, label.digest) for label in labels])

@@ -129,6 +129,9 @@ class Mapper:
         if self.reliability:
             probability = self.reliability(*fields[["confidence", "area"]].to_numpy().T)
         covers = {name: self._named(fields[name]) for name in drafts.CODES if name in fields}
+        if self.job.landcover and "landcover" in covers:
+            years = fields["harvest_year" if "harvest_year" in fields else "year"]
+            covers["landcover"] += self._other_years(years)
         return fields.assign(
             hectares=(fields["area"] / 10_000).round(3),
             probability=probability,
@@ -148,10 +151,10 @@ class Mapper:
 
     def outcomes(self, split: Split) -> Outcomes:
         """Of the fields that the model predicts on a split's completely labelled chips."""
-        labels = [label for label in self.sets.of(split).labels if not label.presence_only]
-        if not labels:
+        complete = self.sets.of(split).where(lambda label: not label.presence_only)
+        if not complete:
             return Outcomes.of([], self.sets.protocol)
-        examples = map(self.sets.example, track(labels, f"Checking fields on {split}"))
+        examples = track(complete, f"Checking fields on {split}")
         return Outcomes.of(self.sets.protocol.outputs(self._exact, examples), self.sets.protocol)
 
     def agreement(self) -> Agreement | None:
@@ -194,6 +197,13 @@ class Mapper:
         legend = self.sets.chips.landcover.legend if self.job.landcover else None
         names = {code: legend.describe([code]) for code in set(codes) if code and legend}
         return codes.map(names).astype("string")
+
+    def _other_years(self, years: pd.Series) -> pd.Series:
+        """Return the land cover's year in brackets, for each field that is of another."""
+        landcover = self.sets.chips.landcover
+        others = {year: landcover.year_for(int(year)) for year in years.dropna().unique()}
+        notes = {year: f" ({other})" for year, other in others.items() if other not in (None, year)}
+        return years.astype(object).map(notes).astype("string").fillna("")
 
     def _plans(self, within: Zones | None) -> Iterator[tuple[Draft, list[Block]]]:
         """The draft that each mosaic is to have, and its blocks."""

@@ -22,7 +22,7 @@ from alearn.campaign.sets import Examples, LabelledSets
 from alearn.chips.chip import UNKNOWN, Classes, Example
 from alearn.digests import code_digest, digest
 from alearn.evaluation.counts import Counts, count_as_ftw
-from alearn.evaluation.metrics import Estimate, estimate
+from alearn.evaluation.metrics import Estimate
 from alearn.evaluation.polygons import PolygonScore, score_polygons, summarise
 from alearn.evaluation.sizes import count_by_size
 from alearn.labels.tracing import trace
@@ -130,14 +130,14 @@ def tallies_of(sets: LabelledSets, subject: Subject, examples: Examples) -> list
 
 
 def _by_default(sets: LabelledSets, subject: Subject, examples: Examples) -> Measured:
-    return Measured(estimate(counts_of(sets, subject, examples), examples.blocks))
+    return Measured(examples.metrics(counts_of(sets, subject, examples)))
 
 
 def _as_ftw(sets: LabelledSets, subject: Subject, examples: Examples) -> Measured:
     unmasked = replace(sets.protocol, masked=False)
     pairs = unmasked.predictions(subject.engine, _tracked(subject, examples))
     counts = [count_as_ftw(example.truth, classes) for example, classes in pairs]
-    metrics = estimate(counts, examples.blocks)
+    metrics = examples.metrics(counts)
     if not metrics["object_f1"].value:  # it divides precision times recall by their sum
         metrics["object_f1"] = replace(metrics["object_f1"], value=np.nan)
     return Measured(metrics)
@@ -158,8 +158,8 @@ def _as_polygons(sets: LabelledSets, subject: Subject, examples: Examples) -> Me
                 object_fn=len(score.best_iou) - score.matched,
             )
         )
-    metrics = estimate(counts, examples.blocks)
-    details = summarise(scores)
+    metrics = examples.metrics(counts)
+    details = summarise(scores, examples.weights)
     if metrics["object_precision"].defined is None:
         details["predictions_on_no_field"] = None
     return Measured(metrics, details)

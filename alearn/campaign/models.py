@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.outputs import output
+from alearn.chips.learned import LearnedGround
 from alearn.digests import file_digest
 from alearn.errors import ModelError, RoundError
 from alearn.model.engine import InferenceSpec
@@ -32,10 +33,32 @@ def ancestry(store: Store, model: Model) -> list[Model]:
 
     The next round starts from the last of them, and merges with them all.
     """
-    if model.round in (0, store.models.base_round()):
+    model = shown_as(store, model)
+    if model.round == store.models.base_round():
         return store.models.of_round(0)
     parents = [store.models.named(name) for name in model.parents]
-    return parents if model.kind is ModelKind.MERGED else [*ancestry(store, parents[0]), model]
+    if model.kind is ModelKind.MERGED:
+        return parents
+    return [*ancestry(store, parents[0]), model] if parents else [model]
+
+
+def shown_as(store: Store, model: Model) -> Model:
+    """Return the one row that stands for a model in tables.
+
+    A model that was trained from ImageNet weights is its round's finetuned model, and is stored as
+    that round's merged model and as the base too.
+    """
+    if model.kind is not ModelKind.FINETUNED and len(model.parents) == 1:
+        return store.models.named(model.parents[0])
+    return model
+
+
+def distinct_models(store: Store) -> list[Model]:
+    return [model for model in store.models.all() if shown_as(store, model) is model]
+
+
+def ground_learned_by(checkpoint: "Checkpoint") -> LearnedGround:
+    return LearnedGround.from_json(checkpoint.lineage.get("ground"))
 
 
 def fault_of(campaign: Campaign, model: Model) -> str | None:

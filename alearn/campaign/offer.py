@@ -1,6 +1,6 @@
 """The model's outlines that annotators start from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from shapely import Polygon
 
@@ -19,7 +19,8 @@ from connectors.label_studio.tasks import Region
 
 def offers(chips: Chips, picks: Sequence[Pick]) -> dict[int, list[Polygon]]:
     """By chip, the fields to start from, in pixels: on its patch, or around an earlier patch's."""
-    predicted = dict(pre_annotations(chips, [pick.chip_id for pick in picks]))
+    patches = {pick.chip_id: Patch(*pick.patch) for pick in picks if pick.patch}
+    predicted = dict(pre_annotations(chips, [pick.chip_id for pick in picks], patches))
     found = {}
     for pick in picks:
         fields = predicted.get(pick.chip_id, [])
@@ -33,7 +34,9 @@ def offers(chips: Chips, picks: Sequence[Pick]) -> dict[int, list[Polygon]]:
     return found
 
 
-def pre_annotations(chips: Chips, chip_ids: Sequence[int]) -> Iterator[tuple[int, list[Polygon]]]:
+def pre_annotations(
+    chips: Chips, chip_ids: Sequence[int], patches: Mapping[int, Patch]
+) -> Iterator[tuple[int, list[Polygon]]]:
     """Each chip's id and predicted fields, in pixels.
 
     Held-out chips get none, so that the yardstick does not lean toward the model that it measures.
@@ -48,6 +51,8 @@ def pre_annotations(chips: Chips, chip_ids: Sequence[int]) -> Iterator[tuple[int
     for prediction in engine_of(chips.campaign, model).predict(images):
         grid = prediction.chip.grid
         classes = prediction.classes(protocol.masked)
+        if patch := patches.get(prediction.chip.id):  # before the number of outlines is capped
+            classes = patch.without_other_fields(classes)
         min_pixels = protocol.min_field_area / grid.pixel_area
         yield prediction.chip.id, trace_to_offer(classes, min_pixels, grid, boundary_width)
 

@@ -39,8 +39,8 @@ def open_campaign(root: Path, writer: str | None = "a script") -> Iterator[Campa
         store = resources.enter_context(open_store(path))
         campaign = Campaign(root, settings, store, resources, is_writer=bool(writer))
         _require_same_model(campaign)
+        _require_newest(campaign)
         if writer:
-            _require_newest(campaign)
             campaign.back_up()  # in case the last command was killed just before it could
         yield campaign
 
@@ -90,11 +90,16 @@ def _require_same_model(campaign: Campaign) -> None:
 
 
 def _require_newest(campaign: Campaign) -> None:
-    """Work on an older copy of the database would strand the newer labels."""
-    next_round = campaign.round_folder(campaign.store.rounds.next_number())
-    if (next_round / LABELS_FILE).exists():
-        newer = next_round
-    elif campaign.generation < backups.newest_generation(campaign.root):
+    """Work on an older copy of the database would strand the newer labels, or use an older model.
+
+    The files are looked at before the database, which another command may be writing to.
+    """
+    files = sorted(campaign.root.glob(f"rounds/[0-9][0-9][0-9]/{LABELS_FILE}"))
+    backed_up = backups.newest_generation(campaign.root)
+    next_round = campaign.store.rounds.next_number()
+    if later := [file.parent for file in files if int(file.parent.name) >= next_round]:
+        newer = later[0]
+    elif campaign.generation < backed_up:
         newer = campaign.root / backups.FOLDER
     else:
         return

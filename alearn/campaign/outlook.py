@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from alearn.campaign.cost import Costs
+from alearn.campaign.models import shown_as
 from alearn.campaign.sets import LabelledSets
 from alearn.evaluation.forecast import LearningCurve
 from alearn.labels.patches import Patch
@@ -26,7 +27,7 @@ def _curve(sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
     store = sets.chips.store
     kept = [round for round in store.rounds.all() if round.state is RoundState.CLOSED]
     labels = sets.of(Split.TRAIN).labels
-    f1 = {row.round: row.object_f1 for row in evaluation.rows if row.set == "test"}
+    f1 = {f"{row.round}:{row.model}": row.object_f1 for row in evaluation.rows if row.set == "test"}
     if len(kept) < 2 or not labels:
         return LearningCurve([], [])
     costs = Costs(sets.chips)
@@ -43,7 +44,8 @@ def _curve(sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
 
     points = {}
     for round in kept:
-        if round.training and (figure := f1.get(round.number)) is not None:
+        figure = f1.get(shown_as(store, store.models.result_of(round)).name)
+        if round.training and figure is not None:
             learned = labels[: round.training["chips"]]
             points[sum(minutes(label, round.number) for label in learned) / 60] = figure
     return LearningCurve(list(points), list(points.values()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from alearn.campaign.campaign import Campaign
 from alearn.digests import file_digest
 from alearn.errors import OutputError
-from alearn.files import atomic, keep_aside
+from alearn.files import atomic, journals_of, keep_aside
 from alearn.store.tables import Output
 from connectors.locations import portable
 
@@ -24,7 +24,7 @@ def output(campaign: Campaign, path: Path, content: str = "") -> Iterator[Path]:
     """
     with atomic(path) as scratch:
         yield scratch
-        if path.exists() and _as_written(campaign, path) is None:
+        if path.exists() and as_written(campaign, path) is None:
             kept = keep_aside(path)
             log.warning("%s may hold someone's work, so it is kept as %s.", path, kept.name)
         note(campaign, path, file_digest(scratch), content)
@@ -73,10 +73,13 @@ def shows(campaign: Campaign, path: Path, content: str) -> bool:
     versions = campaign.store.outputs.versions(portable(path, campaign.root))
     if not versions or not path.exists():
         return False
-    return (_as_written(campaign, path) or versions[-1]).content == content
+    return (as_written(campaign, path) or versions[-1]).content == content
 
 
-def _as_written(campaign: Campaign, path: Path) -> Output | None:
+def as_written(campaign: Campaign, path: Path) -> Output | None:
+    """Return the record of a file that is as alearn wrote it. One with a journal may hold edits."""
+    if journals_of(path):
+        return None
     found = file_digest(path)
     versions = campaign.store.outputs.versions(portable(path, campaign.root))
     return next((version for version in reversed(versions) if version.file_digest == found), None)

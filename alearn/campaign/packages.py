@@ -1,72 +1,63 @@
-"""Knows a `qgis` package again. Its outlines are the model's until someone has worked on them."""
+"""The files of a `qgis` package, in a folder or in a zip of one."""
 
-from collections.abc import Collection, Sequence
-from pathlib import Path
+import tempfile
+import zipfile
+import zlib
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
 
-import numpy as np
-import shapely
-from numpy.typing import NDArray
-
-from alearn.campaign.chips import Chips
-from alearn.campaign.surveying import cut_out
-from alearn.chips.chip import Grid
-from alearn.digests import digest
-from alearn.labels.outlines import Outlines
-from alearn.labels.surveys import Survey
-from alearn.states import Split
-from alearn.store.tables import Pick
+from alearn.campaign.campaign import SELECTION_FILE
+from alearn.errors import LabelError
 
 FIELDS_FILE = "fields.gpkg"
 UNKNOWN_FILE = "unknown.gpkg"
 IMAGERY_FILES = "imagery-{}.tif"
 VIEWS_FILES = "views-{}.tif"
 PROJECT_FILE = "project.qgs"
+EDITED_FILES = (FIELDS_FILE, UNKNOWN_FILE, SELECTION_FILE)
 
 
-def note_package(chips: Chips, picks: Sequence[Pick], fields: Path) -> None:
-    """Record what a new package says of each chip, just as an import would read it."""
-    ids = {pick.chip_id for pick in picks}
-    outlines = cut_out(chips, Survey.read(fields, None), ids, told_apart=ids)
-    for pick in picks:
-        vertices = _vertices(outlines[pick.chip_id], chips.grid(pick.chip_id))
-        pick.packaged = [*(pick.packaged or []), digest(vertices.tolist())]
+def package_at(path: Path, resources: ExitStack) -> Path | None:
+    """Return the folder of the one package that a folder or a zip holds, if it holds any.
 
-
-def packaged_chips(survey: Survey, picks: Collection[Pick]) -> set[int]:
-    """The chips of `picks` that a survey's package may hold; none if it is no package."""
-    if survey.is_ours or not survey.fields.names_chips:
-        return set()
-    recorded = {pick.chip_id for pick in picks if pick.packaged}
-    has_imagery = any(survey.fields.path.parent.glob(IMAGERY_FILES.format("*")))
-    return recorded or {pick.chip_id for pick in picks if has_imagery}
-
-
-def untouched(chips: Chips, picks: Collection[Pick], outlines: dict[int, Outlines]) -> set[int]:
-    """The chips of which a package still says what the model did.
-
-    One from before packages were recorded is known by its vertices: the model's lie on half pixels.
+    A zip's layers are unpacked into a folder that lasts as long as `resources`.
     """
-    found = set()
-    for pick in picks:
-        vertices = _vertices(outlines[pick.chip_id], chips.grid(pick.chip_id))
-        if pick.packaged:
-            is_untouched = digest(vertices.tolist()) in pick.packaged
-        else:
-            is_untouched = not (vertices % 50).any() and not outlines[pick.chip_id].unknown
-        if is_untouched:
-            found.add(pick.chip_id)
-    return found
+    if path.is_dir():
+        nested = (file for name in EDITED_FILES for file in path.glob(f"**/{name}"))
+        folder = _only_package(path, [file.relative_to(path).as_posix() for file in nested])
+        return None if folder is None else path / folder
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        members = {name.replace("\\", "/"): name for name in archive.namelist()}
+        folder = _only_package(path, list(members))
+        if folder is None:
+            return None
+        unpacked = Path(resources.enter_context(tempfile.TemporaryDirectory()))
+        for name in (*EDITED_FILES, *(f"{name}-wal" for name in EDITED_FILES)):
+            if member := members.get(str(folder / name)):
+                (unpacked / name).write_bytes(_content(archive, member, path))
+    return unpacked
 
 
-def unworked(chips: Chips, survey: Survey, ids: Collection[int], packaged: set[int]) -> set[int]:
-    """The chips that were offered no outlines and have none: that is no sign of being empty."""
-    has_model = chips.store.models.in_use() is not None
-    offered = {id for id in packaged if has_model and chips.split(id) is Split.TRAIN}
-    return {id for id in ids if id not in offered and not survey.fields.lying_on(chips.grid(id))}
+def _only_package(path: Path, names: list[str]) -> PurePosixPath | None:
+    files = set(map(PurePosixPath, names))
+    folders = sorted(
+        file.parent
+        for file in files
+        if file.name == FIELDS_FILE and file.with_name(SELECTION_FILE) in files
+    )
+    if len(folders) > 1 and folders[0] != PurePosixPath():
+        unpack = "Import each" if path.is_dir() else "Unpack it, and import each"
+        raise LabelError(f"{path} holds several packages. {unpack}, such as {folders[0]}.")
+    return folders[0] if folders else None
 
 
-def _vertices(outlines: Outlines, grid: Grid) -> NDArray[np.int64]:
-    """Of the shapes on a chip, in hundredths of a pixel, which a change of CRS leaves alone."""
-    shapes = [*outlines.fields, *outlines.unknown]
-    on_chip = [grid.to_pixels(shape) for shape in shapes if Outlines((shape,)).has_field_on(grid)]
-    return np.unique(np.rint(shapely.get_coordinates(on_chip) * 100).astype(np.int64), axis=0)
+def _content(archive: zipfile.ZipFile, member: str, path: Path) -> bytes:
+    try:
+        return archive.read(member)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise LabelError(
+            f"{path} cannot be unpacked ({error}). Unpack it yourself and import the folder, or "
+            "have it sent again."
+        ) from error

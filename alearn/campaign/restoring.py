@@ -10,11 +10,19 @@ from typing import Any
 
 import pandas as pd
 
-from alearn.campaign.campaign import LABELS_FILE, REJECTION_FILE, SELECTION_FILE, Campaign
+from alearn.campaign import older_files
+from alearn.campaign.campaign import (
+    LABELS_FILE,
+    PROGRESS_FILES,
+    REJECTION_FILE,
+    SELECTION_FILE,
+    Campaign,
+)
 from alearn.campaign.chips import Chips
+from alearn.campaign.held_out import record_learned
 from alearn.campaign.labelling import new_label, store_from_file
-from alearn.campaign.models import same_file
-from alearn.campaign.surveying import cut_out, named_by, spoken_of
+from alearn.campaign.models import ground_learned_by, same_file
+from alearn.campaign.sampling import restore_draw
 from alearn.digests import file_digest
 from alearn.errors import ModelError
 from alearn.labels.surveys import Layer, Survey
@@ -29,22 +37,22 @@ log = logging.getLogger(__name__)
 
 
 def restore_rounds(chips: Chips) -> Iterator[str]:
-    """Store each round that only a folder knows of, and say so."""
+    """Store each round, or end of one, that only a folder knows of, and say so."""
     campaign = chips.campaign
     known = campaign.store.rounds.next_number()
-    folders = sorted((campaign.root / "rounds").glob("[0-9][0-9][0-9]"))
-    for folder in folders:
-        names = SELECTION_FILE, *(f"{kind}.ckpt" for kind in ModelKind)
-        has_content = any((folder / name).exists() for name in names)
-        if int(folder.name) >= known and has_content:
+    unfinished = campaign.store.rounds.open()
+    if unfinished and _restore_models(campaign, unfinished):
+        yield f"The models of round {unfinished.number} are back from their checkpoints."
+    for folder in sorted((campaign.root / "rounds").glob("[0-9][0-9][0-9]")):
+        number = int(folder.name)
+        has_content = (folder / SELECTION_FILE).exists() or _checkpoints_of(folder)
+        if number >= known and has_content:
             if earlier := campaign.store.rounds.open():
-                earlier.state = RoundState.CANCELLED  # unless its checkpoints show it trained
-            number = int(folder.name)
+                earlier.state = RoundState.CANCELLED
             picks = _restore_round(chips, number, folder / SELECTION_FILE)
             yield f"Round {number} is back from its folder, with {counted(picks, 'chip')}."
-    for round in campaign.store.rounds.all():
-        if not round.training and _restore_models(campaign, round):
-            yield f"The models of round {round.number} are back from their checkpoints."
+            if _restore_models(campaign, campaign.store.rounds.get(number)):
+                yield f"The models of round {number} are back from their checkpoints."
 
 
 def restore_labels(chips: Chips) -> Iterator[str]:
@@ -60,16 +68,16 @@ def restore_labels(chips: Chips) -> Iterator[str]:
         }
         if not lost or not path.exists():
             continue
-        survey = None
+        handout = None
         with _passed_over_if_damaged():
-            survey = Survey.read(path, None)
-        if survey is None:
+            handout = older_files.recognise(chips, Survey.read(path, None), picked)
+        if handout is None:
             continue
-        ids, told_apart = spoken_of(chips, survey, sorted(picked))
+        rows = {id: row for id, row in handout.rows_for(chips, picked).items() if id in lost}
         reference = portable(path, campaign.root)
         labels = [
-            new_label(id, outlines, round=round.number, origin=Origin.IMPORT, reference=reference)
-            for id, outlines in cut_out(chips, survey, lost.intersection(ids), told_apart).items()
+            new_label(id, entry.now, round=round.number, origin=Origin.IMPORT, reference=reference)
+            for id, entry in handout.entries(chips, rows).items()
         ]
         if stored := store_from_file(campaign.store, labels, one_by_one=False):
             yield f"The labels of {counted(len(stored), 'chip')} are back from {path}."
@@ -81,8 +89,8 @@ def _restore_round(chips: Chips, number: int, selection: Path) -> int:
     if selection.exists():
         rows = []
         with _passed_over_if_damaged():
-            layer = Layer(selection, "selection", key="id")
-            ours = named_by(chips, layer)
+            layer = Layer.read(selection, "selection", key="id")
+            ours = older_files.named_by(chips, layer)
             rows = layer.table.to_dict("records")
         for row in rows:
             round.key = row.get("round_key") or round.key
@@ -96,23 +104,31 @@ def _restore_round(chips: Chips, number: int, selection: Path) -> int:
                     about["patch"] = list(map(int, row["patch"].split()))
                 picks.append(Pick(round=number, chip_id=row["id"], **about))
     chips.store.rounds.add(round, picks)
+    restore_draw(chips, [pick.chip_id for pick in picks if pick.strategy == "holdout"], round.key)
     return len(picks)
+
+
+def _checkpoints_of(folder: Path) -> dict[ModelKind, Path]:
+    """Return the checkpoints of a round, unless its `finetune` was stopped before it ended."""
+    if any(folder.glob(PROGRESS_FILES)):
+        return {}
+    paths = {kind: folder / f"{kind}.ckpt" for kind in (ModelKind.FINETUNED, ModelKind.MERGED)}
+    return {kind: path for kind, path in paths.items() if path.exists()}
 
 
 def _restore_models(campaign: Campaign, round: Round) -> bool:
     """Each checkpoint's lineage names the rounds before it. The curves of its training are lost."""
     store = campaign.store
     folder = campaign.round_folder(round.number)
-    paths = {kind: folder / f"{kind}.ckpt" for kind in (ModelKind.FINETUNED, ModelKind.MERGED)}
+    paths = _checkpoints_of(folder)
     found = {}
     for kind, path in paths.items():
-        if path.exists():
-            with _passed_over_if_damaged():
-                found[kind] = checkpoint.load(path)
+        with _passed_over_if_damaged():
+            found[kind] = checkpoint.load(path)
     if not found:
         return False
     lineage = list(found.values())[-1].lineage
-    has_base = store.models.base() is not None
+    has_base = store.models.base() is not None and bool(lineage.get("base", {}).get("digest"))
     tuned = [
         model
         for model in store.models.all()
@@ -139,25 +155,35 @@ def _restore_models(campaign: Campaign, round: Round) -> bool:
             return False
         models[0].parents = [*earlier[:-1], finetuned]
         models.insert(0, same_file(tuned[-1], round.number, ModelKind.FINETUNED, tuned[-1].parents))
-    if not has_base:
-        models.insert(0, same_file(models[0], 0, ModelKind.BASE, [finetuned]))
     in_use = store.models.in_use()
-    round.followed = in_use.name if in_use else None
+    round.followed = in_use.name if in_use and has_base else None
+    is_unmerged = lineage.get("chosen") == ModelKind.FINETUNED or not has_base
+    result = models[0 if is_unmerged else -1]
+    round.result = result.name
+    trained_on = lineage.get("labels", {}).get("train", ())
+    trainings = [other.training for other in store.rounds.all() if other.training]
+    known = max((training["last_label"] for training in trainings), default=0)
     is_rejected = (folder / REJECTION_FILE).exists()
     round.state = RoundState.REJECTED if is_rejected else RoundState.CLOSED
     round.training = Training(
         labels="",
         recipe="",
-        chips=len(lineage.get("labels", {}).get("train", ())),
+        chips=len(trained_on),
         history=[],
         best_epoch=lineage.get("epoch", 0),
         scale=lineage.get("merge", {}).get("scale"),
         scale_reason=None,
         scales=[],
+        last_label=max((label["revision"] for label in trained_on), default=known),
+        new_chips=sum(label["revision"] > known for label in trained_on),
+        choice=None,
     )
     store.models.add(models)
+    record_learned(store, ground_learned_by(list(found.values())[-1]))
+    if not has_base:
+        store.models.set_base(models[0])
     if not is_rejected:
-        store.models.use(models[-1])
+        store.models.use(result)
     return True
 
 

@@ -1,11 +1,11 @@
 """Reviews a round's annotations."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from alearn.campaign.examples import ExampleReader
 from alearn.campaign.labelling import outlines_of, rulings
 from alearn.campaign.offer import offered_regions
-from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import UNKNOWN
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.review import Review, disagreement, doubt
@@ -15,12 +15,12 @@ from alearn.labels.history import Ruling
 from alearn.results import Flag
 from alearn.scoring.blocks import agriculture_share
 from alearn.states import LabelStatus, Standing
-from alearn.store.tables import Label, Pick, Recall, Round
+from alearn.store.tables import Label, Pick, Round
 from connectors.label_studio.address import project_link
-from connectors.label_studio.tasks import parse_annotation
+from connectors.label_studio.tasks import Region, parse_annotation
 
 
-def review_round(sets: LabelledSets, round: Round) -> Review:
+def review_round(sets: ExampleReader, round: Round) -> Review:
     store = sets.chips.store
     picks = store.rounds.picks(round.number)
     ids = [pick.chip_id for pick, _ in picks]
@@ -30,6 +30,7 @@ def review_round(sets: LabelledSets, round: Round) -> Review:
         if label.round == round.number and label.round_key == round.key:
             annotations[label.chip_id].append(label)
     review = Review(round.number)
+    confirmed = store.labels.confirmed()
     for pick, counting in picks:
         ruling = ruled[pick.chip_id]
         made = annotations[pick.chip_id]
@@ -40,16 +41,53 @@ def review_round(sets: LabelledSets, round: Round) -> Review:
             reasons = _examine_answer(sets, counting)
             review.flags += [Flag(round.number, pick.chip_id, why, None) for why in reasons if why]
             continue
-        flagged = list(_from_history(made, ruling))
-        if counting and counting in made and _drops_own_fields(pick, counting):
-            flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
-        if counting and counting in made and counting.status is LabelStatus.LABELLED:
-            rivals = [label for label in made if ruling.standings[label.id] is Standing.OUTRANKED]
-            reasons = _examine(sets, review, pick, counting, rivals)
-            flagged += [(counting, reason) for reason in reasons if reason]
-        for label, reason in flagged:
+        flagged = _flags(sets, review, pick, counting, made, ruling)
+        for label, reason in flagged if not (counting and counting.id in confirmed) else ():
             review.flags.append(Flag(round.number, pick.chip_id, reason, _link(round, label)))
     return review
+
+
+def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> list[Label]:
+    """Return those of some counting labels that are flagged, and that nobody has looked at since.
+
+    Someone has if the label answers a review, or has been confirmed.
+    """
+    store = sets.chips.store
+    confirmed = store.labels.confirmed()
+    annotated = [label for label in labels if label.raw and not label.is_review]
+    ruled = rulings(store, [label.chip_id for label in annotated])
+    flagged = []
+    for label in annotated:
+        made = [
+            m for m in store.labels.revisions([label.chip_id]) if m.round_key == label.round_key
+        ]
+        pick = store.rounds.pick(label.round, label.chip_id)
+        reasons = _flags(sets, Review(0), pick, label, made, ruled[label.chip_id])
+        if reasons and label.id not in confirmed:
+            flagged.append(label)
+    return flagged
+
+
+def _flags(
+    sets: ExampleReader,
+    review: Review,
+    pick: Pick | None,
+    counting: Label | None,
+    made: list[Label],
+    ruling: Ruling,
+) -> list[tuple[Label, str]]:
+    """Return the doubts about the annotations that were `made` on one task, each with its label."""
+    flagged = list(_from_history(made, ruling))
+    if counting is None or counting not in made:
+        return flagged
+    offered = offered_regions(pick) if pick else []
+    if _drops_own_fields(offered, counting):
+        flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
+    if counting.status is LabelStatus.LABELLED:
+        rivals = [label for label in made if ruling.standings[label.id] is Standing.OUTRANKED]
+        reasons = _examine(sets, review, offered, counting, rivals)
+        flagged += [(counting, reason) for reason in reasons if reason]
+    return flagged
 
 
 def _from_history(annotations: list[Label], ruling: Ruling) -> Iterator[tuple[Label, str]]:
@@ -62,22 +100,22 @@ def _from_history(annotations: list[Label], ruling: Ruling) -> Iterator[tuple[La
             yield label, f"an annotation is left out: {label.problem}"
 
 
-def _drops_own_fields(pick: Pick, label: Label) -> bool:
+def _drops_own_fields(offered: list[Region], label: Label) -> bool:
     if label.status is not LabelStatus.UNUSABLE:
         return False
     return any(
-        region.label == "field" and handling(region, offered_regions(pick)) > Handling.UNTOUCHED
+        region.label == "field" and handling(region, offered) > Handling.UNTOUCHED
         for region in parse_annotation(label.raw or {}).regions
     )
 
 
-def _examine_answer(sets: LabelledSets, answer: Label) -> list[str | None]:
+def _examine_answer(sets: ExampleReader, answer: Label) -> list[str | None]:
     """The doubts about what a review made of a chip. It adds to no round's tallies."""
     store = sets.chips.store
     recall = store.recalls.answered_by(answer)
     if recall is None or answer.status is not LabelStatus.LABELLED:
         return []
-    doubts = _examine(sets, Review(0), recall, answer, [])
+    doubts = _examine(sets, Review(0), offered_regions(recall), answer, [])
     since = [
         label for label in store.labels.revisions([answer.chip_id]) if label.id > recall.label_id
     ]
@@ -90,11 +128,10 @@ def _examine_answer(sets: LabelledSets, answer: Label) -> list[str | None]:
 
 
 def _examine(
-    sets: LabelledSets, review: Review, sent: Pick | Recall, label: Label, rivals: list[Label]
+    sets: ExampleReader, review: Review, offered: list[Region], label: Label, rivals: list[Label]
 ) -> list[str | None]:
     """Add an annotation that counts to the review's tallies, and return the doubts about it."""
     annotation = parse_annotation(label.raw or {})
-    offered = offered_regions(sent)
     handled = [handling(region, offered) for region in annotation.regions]
     grid = sets.chips.grid(label.chip_id)
     fields = [grid.to_pixels(field) for field in outlines_of(label).fields]
@@ -130,7 +167,7 @@ def _examine(
     return doubts
 
 
-def agreement(sets: LabelledSets, one: Label, other: Label) -> Counts:
+def agreement(sets: ExampleReader, one: Label, other: Label) -> Counts:
     """Of two labels of a chip, with `one` as the truth, on the ground that both know."""
     first = sets.example(one)
     second = sets.example(other)

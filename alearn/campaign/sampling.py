@@ -1,27 +1,20 @@
-"""Draws the held-out chips to label, and records each test chip's chance of being drawn.
-
-A block is test by lot. Of its chips, some are drawn: more on farmland, and more in imagery that has
-been in more draws. Chips that are alike in both had the same chance, which is the share of them
-that was drawn.
-"""
+"""Draws the held-out chips to label, and records what `evaluation.weights` needs of the draw."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from alearn.campaign.chips import Chips
-from alearn.campaign.sets import LabelledSets
 from alearn.chips import splits
 from alearn.chips.chip import Chip
+from alearn.evaluation.metrics import MIN_BLOCKS
 from alearn.scoring.blocks import agriculture_share
 from alearn.states import Split
-from alearn.store.tables import ChipRow, Source
-from strategies import Ids, Pool
+from alearn.words import counted
+from strategies import Ids, Pool, shuffled
 from strategies.selection import mostly_farmland
 
 log = logging.getLogger(__name__)
@@ -37,20 +30,13 @@ EARLY_VAL_SHARE = 0.4
 LOOKED_AT_PER_HOLDOUT = 20
 """How many held-out chips are read, at most, for each that is wanted on farmland."""
 
-CENSUS = "census"
-"""The cohort of scenes whose test chips all came with labels."""
-
-MAX_UNSAMPLED = 0.2
-"""The share of the test ground for which no label may stand, as when a drawn chip was cloudy."""
-
 
 @dataclass(frozen=True)
 class Draw:
-    """The `chosen` chips are from those `looked_at`, which are a random part of the `available`."""
+    """The `chosen` chips are from those `looked_at`, which are a random part of their split."""
 
     chosen: list[int]
     looked_at: Pool
-    available: Ids
 
 
 def draw_held_out(
@@ -60,28 +46,32 @@ def draw_held_out(
 
     A round that has a budget in place of a total adds the `affordable` number, up to the usual one.
     """
-    sets = LabelledSets(chips)
+    is_asked_for = total is not None
     if total is None:
         total = _usual_total(chips) if affordable is None else _grown_total(chips, affordable)
-    left = total if affordable is None else affordable
     waiting = [pick.chip_id for pick in chips.store.rounds.waiting()]
     sent = {
-        split: [label.chip_id for label in sets.of(split).labels]
+        split: [label.chip_id for label in chips.store.labels.traced(split, retain=False)]
         + [id for id in waiting if chips.split(id) is split]
         for split in (Split.VAL, Split.TEST)
     }
     val = _val_quota(total, len(sent[Split.VAL]))
+    left = total if affordable is None else affordable
     draws = {}
     for split, quota in ((Split.VAL, val), (Split.TEST, total - val)):
-        had = sent[split]
-        wanted = min(max(quota - len(had), 0), left)
-        draw = draws[split] = _draw(chips, split, wanted, seed)
-        left -= len(draw.chosen)
-        if wanted and not had and not draw.chosen:
+        wanted = min(max(quota - len(sent[split]), 0), left)
+        draws[split] = _draw(chips, split, wanted, seed)
+        left -= len(draws[split].chosen)
+        if wanted and not sent[split] and not draws[split].chosen:
             log.warning("The imagery has no %s chips. Add more, or add it with --splits.", split)
-        elif draw.chosen:
+    for split in draws if is_asked_for else ():  # what one split lacks, the other makes up
+        short = total - sum(len(sent[each]) + len(draws[each].chosen) for each in draws)
+        if short > 0:
+            draws[split] = _draw(chips, split, len(draws[split].chosen) + short, seed)
+    for split, draw in draws.items():
+        if draw.chosen:
             advice = "Ask for more with --holdout, or add imagery."
-            sets.warn_of_few_blocks(split, had + draw.chosen, advice)
+            warn_of_few_blocks(chips, split, sent[split] + draw.chosen, advice)
     if any(draw.chosen for draw in draws.values()):
         log.info(
             "Also sending %d val and %d test chips, drawn at random. They measure every round "
@@ -91,69 +81,70 @@ def draw_held_out(
     return draws
 
 
-def record_chances(chips: Chips, draw: Draw, key: str) -> None:
-    """After a draw of test chips, of these and of those drawn before. `key` names the draw."""
-    if not draw.chosen:
+def record_draws(chips: Chips, draws: Iterable[Draw], key: str) -> None:
+    """Record which chips were drawn, from which scenes, and which ones were farmland."""
+    made = [draw for draw in draws if draw.chosen]
+    if not made:
         return
     store = chips.store
     for source in store.sources.all():
         source.cohort = source.cohort or key
-    cohorts = _cohorts(chips, draw.available)
-    available = Counter(cohorts.values())
-    looked_at = Counter(_strata(cohorts, draw.looked_at).values())
-    earlier = [id for id in store.chips.with_chance() if id not in cohorts]
-    sample = _by_lot(chips, [*earlier, *draw.chosen])
-    members = defaultdict(list)
-    read = _with_agriculture(chips.read(id, landcover=True) for id in sample)
-    for id, stratum in _strata(_cohorts(chips, sample), read).items():
-        members[stratum].append(id)
-    for (cohort, is_farmland), ids in members.items():
-        if seen := looked_at[cohort, True] + looked_at[cohort, False]:
-            size = available[cohort] * looked_at[cohort, is_farmland] / seen
-            size += len(set(ids).difference(draw.chosen))
-            store.chips.set_chance(ids, splits.TEST_SHARE * len(ids) / size)
+    if chips.landcover.map:  # it may be another map than the earlier draws had
+        earlier = [
+            id for flag in (True, False) for (id,) in store.chips.columns("id", farmland=flag)
+        ]
+        record_farmland(chips, earlier)
+    for draw in made:
+        store.chips.set_drawn(draw.chosen)
+        _record(chips, draw.looked_at)
 
 
-def record_census(chips: Chips, sources: Sequence[Source]) -> None:
-    """For scenes that a complete survey has labelled, where only a block's lot was chance."""
-    store = chips.store
-    for source in sources:
-        rows = list(store.chips.columns("id", "label_id", source_id=source.id, split=Split.TEST))
-        if source.cohort is None and all(label_id for _, label_id in rows):
-            source.cohort = CENSUS
-            store.chips.set_chance(_by_lot(chips, [id for id, _ in rows]), splits.TEST_SHARE)
+def restore_draw(chips: Chips, ids: list[int], key: str) -> None:
+    """Record a draw of which only the chips are known. `complete_draws` adds the rest."""
+    if ids:
+        for source in chips.store.sources.all():
+            source.cohort = source.cohort or key
+        chips.store.chips.set_drawn(ids)
 
 
-def why_no_chances(chips: Chips, sources: Sequence[Source], sample: Collection[int]) -> str | None:
-    """Why the labelled test chips are no sample of these scenes with known chances, if so."""
-    store = chips.store
-    wanted = {source.id for source in sources}
-    rows = [row for row in store.chips.columns("source_id", "x", "y", "split") if row[0] in wanted]
-    is_test = np.array([split is Split.TEST for *_, split in rows])
-    if (is_test != _is_test_by_lot(chips, np.array([row[1:3] for row in rows]))).any():
-        return "the test ground was chosen, as by --splits, and not drawn by lot"
-    labelled = [store.chips.get(id) for id in sample]
-    if any(chip.chance is None for chip in labelled if chip.source_id in wanted):
-        return "some test chips were imported, or drawn before chances were recorded"
-    if any(source.cohort is None for source in sources):
-        return "some imagery is newer than the last draw; `alearn select --holdout N` draws again"
-    if _unsampled_share(chips, wanted, labelled) > MAX_UNSAMPLED:
-        return "many of those drawn have no complete label; label them, or draw more with --holdout"
-    return None
+def complete_draws(chips: Chips) -> None:
+    """Record which chips are farmland, for draws of an older format and for restored ones."""
+    for split in (Split.VAL, Split.TEST):
+        rows = chips.store.chips.columns("id", split=split, drawn=True, farmland=None, aside=None)
+        if drawn := [id for (id,) in rows]:
+            ids = np.array(chips.store.chips.of_region(split), np.int64)
+            others = ids[shuffled(ids, 0)][: LOOKED_AT_PER_HOLDOUT * len(drawn)].tolist()
+            record_farmland(chips, {*drawn, *others})
 
 
-def _unsampled_share(chips: Chips, source_ids: set[int], labelled: Sequence[ChipRow]) -> float:
-    """The share of some scenes' test chips for which no label of their cohort stands."""
-    cohort_of = {source.id: source.cohort for source in chips.store.sources.all()}
-    of_chip = [id for (id,) in chips.store.chips.columns("source_id", split=Split.TEST, aside=None)]
-    sizes = Counter(cohort_of[id] for id in of_chip)
-    stood_for = defaultdict[str | None, float](float)
-    for chip in labelled:
-        stood_for[cohort_of[chip.source_id]] += splits.TEST_SHARE / (chip.chance or np.inf)
-    wanted = [cohort_of[id] for id in of_chip if id in source_ids]
-    return sum(max(1 - stood_for[cohort] / sizes[cohort], 0) for cohort in wanted) / max(
-        len(wanted), 1
+def record_farmland(chips: Chips, ids: Iterable[int]) -> None:
+    """Record whether each of some chips is farmland, by today's land cover."""
+    _record(chips, _with_agriculture(chips.usable(ids, landcover=True)))
+
+
+def warn_of_few_blocks(chips: Chips, split: Split, ids: Iterable[int], advice: str) -> None:
+    """Say so if a split's chips lie in too few blocks for any change to show on them."""
+    blocks = set()
+    count = 0
+    for id in ids:
+        count += 1
+        blocks.add(chips.block(id))
+        if len(blocks) >= MIN_BLOCKS:
+            return
+    log.warning(
+        "There is too little %s ground: %s in %s, and it takes %d blocks to tell a gain from "
+        "noise. %s",
+        split,
+        counted(count, "chip"),
+        counted(len(blocks), "block"),
+        MIN_BLOCKS,
+        advice,
     )
+
+
+def _record(chips: Chips, pool: Pool) -> None:
+    chips.store.chips.set_farmland(pool.ids[pool.farmland].tolist(), True)
+    chips.store.chips.set_farmland(pool.ids[~pool.farmland].tolist(), False)
 
 
 def _val_quota(total: int, sent: int) -> int:
@@ -189,13 +180,13 @@ def _draw(chips: Chips, split: Split, n: int, seed: int) -> Draw:
     looked_at = _with_agriculture(
         islice(usable, n * LOOKED_AT_PER_HOLDOUT if chips.landcover.map else n)
     )
-    return Draw(mostly_farmland(looked_at, n), looked_at, ids)
+    return Draw(mostly_farmland(looked_at, n), looked_at)
 
 
 def _spread(chips: Chips, ids: Ids, seed: int) -> list[int]:
     """In a random order that reaches as many blocks as it can, since a block's chips err alike."""
     centres = np.array(list(map(tuple, chips.store.chips.columns("x", "y", ids=ids))))
-    width, _, _ = LabelledSets(chips).block(int(ids[0]))
+    width, _, _ = chips.block(int(ids[0]))
     return list(ids[splits.spread_over_blocks(centres, width, seed)].tolist())
 
 
@@ -203,26 +194,3 @@ def _with_agriculture(read: Iterable[Chip]) -> Pool:
     shares = {chip.id: agriculture_share(chip) for chip in read}
     column = np.array(list(shares.values()), np.float64)
     return Pool(np.array(list(shares), np.int64), {"agriculture": column})
-
-
-def _cohorts(chips: Chips, ids: Iterable[int]) -> dict[int, str | None]:
-    of_source = {source.id: source.cohort for source in chips.store.sources.all()}
-    rows = chips.store.chips.columns("id", "source_id", ids=ids)
-    return {id: of_source[source_id] for id, source_id in rows}
-
-
-def _strata(cohorts: dict[int, str | None], pool: Pool) -> dict[int, tuple[str | None, bool]]:
-    chips = zip(pool.ids.tolist(), pool.farmland.tolist(), strict=True)
-    return {id: (cohorts[id], is_farmland) for id, is_farmland in chips}
-
-
-def _by_lot(chips: Chips, ids: list[int]) -> list[int]:
-    centres = np.array([(row.x, row.y) for row in map(chips.store.chips.get, ids)])
-    return [ids[index] for index in np.flatnonzero(_is_test_by_lot(chips, centres))]
-
-
-def _is_test_by_lot(chips: Chips, centres: splits.Points) -> NDArray[np.bool_]:
-    blocks = chips.store.properties.get("blocks")
-    if blocks is None or not len(centres):
-        return np.zeros(len(centres), bool)
-    return np.asarray(splits.by_blocks(centres, **blocks) == Split.TEST.value)

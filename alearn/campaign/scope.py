@@ -1,11 +1,16 @@
-"""Which of the chips that were sent for labelling an imported file speaks for."""
+"""Which of the chips that were sent for labelling a survey is about."""
 
 import logging
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 import shapely
 
 from alearn.campaign.chips import Chips
+from alearn.campaign.years import ground_of
 from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines
 from alearn.labels.patches import Patch
@@ -31,25 +36,23 @@ def latest_picks(store: Store) -> dict[int, Pick]:
         id: Pick(round=0, chip_id=id, rank=0, strategy="", score=None)
         for id in store.labels.brought_chips()
     }
-    picks |= {pick.chip_id: pick for pick, _ in store.rounds.picks()}
-    if not picks:
-        raise LabelError("No chips are waiting for labels. Open a round with `alearn select`.")
-    return picks
+    return picks | {pick.chip_id: pick for pick, _ in store.rounds.picks()}
 
 
-def waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
-    """The waiting chips, and those of the latest round that this import corrects.
+def waiting_or_corrected(chips: Chips, reference: str, year: int | None) -> list[Pick]:
+    """The waiting chips, and those of the latest round that this import corrects; of one year.
 
     A file corrects what it labelled before. If nothing waits, it corrects the last import, under
     any name. Other labels are left alone, since a file that omits them would wipe them out.
     """
-    picks = store.rounds.picks()
-    waiting = store.rounds.waiting()
+    store = chips.store
+    picks = [pair for pair in store.rounds.picks() if is_of(chips, pair[0].chip_id, year)]
+    waiting = [pick for pick in store.rounds.waiting() if is_of(chips, pick.chip_id, year)]
     latest = max((pick.round for pick, _ in picks), default=0)
     imported = [
         (pick, label)
         for pick, label in picks
-        if pick.round == latest and label and label.origin is Origin.IMPORT
+        if pick.round == latest and label and label.origin is Origin.IMPORT and not label.handout
     ]
     labels = [label for _, label in imported]
     if not waiting and labels and all(label.reference != reference for label in labels):
@@ -61,28 +64,60 @@ def waiting_or_corrected(store: Store, reference: str) -> list[Pick]:
         log.info(
             "Kept the earlier labels of %s. To correct them, use --done.", counted(others, "chip")
         )
-    return waiting + corrected
+    return sorted(waiting + corrected, key=lambda pick: (pick.round, pick.rank))
 
 
-def finished(chips: Chips, done: Path, survey: Survey) -> list[Pick]:
-    """The chips, of any round, that a layer marks as done: by their id, or else by their ground."""
-    picks = latest_picks(chips.store)
-    layer = Layer(done, "selection", key="id")
-    has_ticks = "done" in layer.table
-    if has_ticks:
-        _keep_ticked(layer)
-    chip_of_row = _rows_naming(chips, layer, picks)
-    layer.keep([row not in chip_of_row for row in range(len(layer.table))])
-    covered = [pick for id, pick in picks.items() if _covers(chips, layer, id)]
-    if not chip_of_row and not covered:
-        raise LabelError(
-            f"{done} marks no selected chip as done. Tick `done` for the finished chips and save "
-            "the layer, or draw polygons that hold them whole."
+def is_of(chips: Chips, id: int, year: int | None) -> bool:
+    return year is None or chips.year(id) == year
+
+
+def years_on_their_ground(chips: Chips, ids: Collection[int]) -> set[int | None]:
+    """Return the years of some chips, and of other sent or labelled imagery of their ground."""
+    store = chips.store
+    years = set(map(chips.year, ids))
+    worked_on = store.labels.chips() | store.rounds.sent_chips()
+    scenes = {chips.scene(id) for (id,) in store.chips.columns("source_id", ids=worked_on)}
+    if others := [scene for scene in scenes if scene.year not in years]:
+        centres = shapely.multipoints(chips.centres(np.array(list(ids))))
+        years |= {scene.year for scene in others if ground_of([scene]).intersects(centres)}
+    return years
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The chips that a `--done` layer marks: `named` by their id, or `covered` by its polygons."""
+
+    named: list[Pick]
+    covered: list[Pick]
+    has_ticks: bool
+
+    @classmethod
+    def read(cls, chips: Chips, done: Path, year: int | None) -> Self:
+        sent = latest_picks(chips.store)
+        layer = Layer.read(done, "selection", key="id")
+        has_ticks = keep_ticked(layer)
+        chip_of_row = _rows_naming(chips, layer, sent)
+        layer.keep([row not in chip_of_row for row in range(len(layer.table))])
+        picks = [pick for id, pick in sent.items() if is_of(chips, id, year)]
+        named = set(chip_of_row.values())
+        finished = cls(
+            [pick for pick in picks if pick.chip_id in named],
+            [pick for pick in picks if _covers(chips, layer, pick.chip_id)],
+            has_ticks,
         )
-    if covered and not has_ticks:
-        covered = _without_bystanders(chips, covered, survey)
-    ids = {*chip_of_row.values(), *(pick.chip_id for pick in covered)}
-    return [pick for id, pick in picks.items() if id in ids]
+        if not finished.named and not finished.covered:
+            of_year = f" of {year}" if year else ""
+            raise LabelError(
+                f"{done} marks no selected chip{of_year} as done. Tick `done` for the finished "
+                "chips and save the layer, or draw polygons that hold them whole."
+            )
+        return finished
+
+    def chips(self, chips: Chips, survey: Survey) -> set[int]:
+        covered = self.covered
+        if covered and not self.has_ticks:
+            covered = _without_bystanders(chips, covered, survey)
+        return {pick.chip_id for pick in (*self.named, *covered)}
 
 
 def kept_to_patches(
@@ -115,11 +150,15 @@ def kept_to_patches(
     return outlines | kept
 
 
-def _keep_ticked(layer: Layer) -> None:
+def keep_ticked(layer: Layer) -> bool:
+    """Drop the rows that are not ticked, and return whether the layer has a column of ticks."""
+    if "done" not in layer.table:
+        return False
     ticks = words(layer.table, "done")
     if strange := sorted(set(ticks) - TICKED - UNTICKED):
         raise LabelError(f"The column `done` of {layer.path} holds {strange[0]!r}. Use yes or no.")
     layer.keep([tick in TICKED for tick in ticks])
+    return True
 
 
 def _rows_naming(chips: Chips, layer: Layer, picks: dict[int, Pick]) -> dict[int, int]:

@@ -1,35 +1,25 @@
 """Assembles labelled sets. Whatever trains or measures a model gets its examples here."""
 
-import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 import numpy as np
 
 from alearn.campaign.chips import Chips
-from alearn.campaign.held_out import HeldOutGround
-from alearn.campaign.labelling import outlines_of
-from alearn.campaign.models import engine_of
-from alearn.campaign.retained import BaseImagery, base_imagery
-from alearn.chips import splits
-from alearn.chips.chip import UNKNOWN, Chip, Classes, Example
-from alearn.digests import digest, file_digest
-from alearn.evaluation.metrics import MIN_BLOCKS
-from alearn.evaluation.protocol import Protocol
-from alearn.labels.masks import to_mask
+from alearn.campaign.examples import ExampleReader
+from alearn.campaign.held_out import HeldOutGround, on_learned
+from alearn.campaign.review import flagged_among
+from alearn.chips.chip import Example
+from alearn.chips.learned import LearnedGround
+from alearn.evaluation.counts import Counts
+from alearn.evaluation.metrics import Estimate, estimate
+from alearn.evaluation.weights import HeldOutChip, Sample, SampledScene
 from alearn.states import Origin, Split
 from alearn.store.tables import Label
-from alearn.words import counted
 from strategies import shuffled
-
-if TYPE_CHECKING:
-    from alearn.model.torch_engine import TorchEngine
-
-log = logging.getLogger(__name__)
 
 CACHE_BYTES = 400e6
 """Of pixels kept in memory for each set of examples. A larger set is read as it is used."""
@@ -38,19 +28,36 @@ BARE_CHIPS = {Split.TRAIN: 150, Split.VAL: 24, Split.TEST: 36}
 """At most. The base must predict each of them in every round."""
 
 
-class LabelledSets:
-    def __init__(self, chips: Chips, averaged: bool = False) -> None:
-        self.chips = chips
-        self.protocol = replace(Protocol.of(chips.campaign.settings), averaged=averaged)
+class LabelledSets(ExampleReader):
+    """`unseen_by` is the ground of models from elsewhere, which must not be measured on it."""
+
+    def __init__(
+        self, chips: Chips, averaged: bool = False, unseen_by: LearnedGround | None = None
+    ) -> None:
+        super().__init__(chips, averaged)
         self._ground = HeldOutGround(chips)
-        self._block_widths: dict[int, float] = {}
-        self._base_classes: dict[int, Classes] = {}
+        self._unseen_by = unseen_by or LearnedGround()
+        self._flagged: dict[Split, list[int]] = {}
 
     def of(self, split: Split, retain: bool = False) -> "Examples":
-        """A split's traced chips, less any that overlap the ground of a stricter split."""
+        """Return a split's traced chips, less any that overlap the ground of a stricter split.
+
+        A held-out label that is flagged is no truth to measure by, until someone has looked at it.
+        """
         labels = self.chips.store.labels.traced(split, retain)
-        trespassers = self._ground.trespassers(label.chip_id for label in labels)
-        return Examples(self, [label for label in labels if label.chip_id not in trespassers])
+        ids = [label.chip_id for label in labels]
+        left_out = self._ground.trespassers(ids)
+        if split is not Split.TRAIN:
+            left_out |= on_learned(self.chips, ids, split, self._unseen_by)
+            left_out.update(self.flagged(split))
+        return Examples(self, [label for label in labels if label.chip_id not in left_out])
+
+    def flagged(self, split: Split) -> list[int]:
+        """Return the chips of a held-out split whose label waits for someone to look at it."""
+        if split not in self._flagged:
+            labels = self.chips.store.labels.traced(split, retain=False)
+            self._flagged[split] = [label.chip_id for label in flagged_among(self, labels)]
+        return self._flagged[split]
 
     def retained(self, split: Split) -> "Examples":
         """The old region's chips to learn from or choose by: labelled ones, or else bare ones."""
@@ -66,57 +73,21 @@ class LabelledSets:
         }
         return {name: examples for name, examples in sets.items() if examples}
 
-    def example(self, label: Label, boundary_width: float | None = None) -> Example:
-        place = self.chips.place(label.chip_id)
-        chip = self.chips.read(label.chip_id, landcover=self.protocol.masked)
-        upsample, usual_width = self._preparation(label)
-        if label.origin is Origin.BASE:
-            truth = self._as_the_base_sees(chip, upsample)
-        elif label.origin is Origin.FTW and place.scene.mask:
-            truth = self.chips.reader.mask(place.scene.mask, place.row, place.col)
-        else:
-            truth = to_mask(outlines_of(label), chip.grid, boundary_width or usual_width)
-        truth[~chip.valid] = UNKNOWN
-        return Example(chip, truth, self.block(label.chip_id), upsample)
-
-    def block(self, chip_id: int) -> tuple[float, float, float]:
-        """The cell of the grid of held-out blocks in which a chip lies."""
-        row = self.chips.store.chips.get(chip_id)
-        if row.source_id not in self._block_widths:
-            of_scene = splits.block_width(self.chips.scene(row.source_id), self.chips.size)
-            of_grid = self.chips.store.properties.get("blocks", {}).get("width", 0)
-            self._block_widths[row.source_id] = max(of_scene, of_grid)
-        width = self._block_widths[row.source_id]
-        return width, row.x // width, row.y // width
-
-    def warn_of_few_blocks(self, split: Split, ids: Iterable[int], advice: str) -> None:
-        """Say so if a split's chips lie in too few blocks for any change to show on them."""
-        blocks = set()
-        chips = 0
-        for id in ids:
-            chips += 1
-            blocks.add(self.block(id))
-            if len(blocks) >= MIN_BLOCKS:
-                return
-        log.warning(
-            "There is too little %s ground: %s in %s, and it takes %d blocks to tell a gain from "
-            "noise. %s",
-            split,
-            counted(chips, "chip"),
-            counted(len(blocks), "block"),
-            MIN_BLOCKS,
-            advice,
-        )
-
-    def content(self, label: Label) -> str:
-        """A digest of all that an example is made from, besides its label's own shapes."""
-        source = self.chips.store.sources.get(self.chips.store.chips.get(label.chip_id).source_id)
-        mask = self.chips.scene(source.id).mask if label.origin is Origin.FTW else None
-        return digest(
-            [file["sample"] for file in source.files],
-            file_digest(mask) if isinstance(mask, Path) else mask,
-            self._preparation(label),
-        )
+    def sample(self, labels: Sequence[Label]) -> Sample:
+        """Return the weights of some labels, which are all of one held-out split and region."""
+        store = self.chips.store
+        first = store.chips.get(labels[0].chip_id)
+        retain = store.sources.get(first.source_id).retain
+        counts = store.chips.counts_by_source()
+        scenes = {
+            source.id: SampledScene(counts.get(source.id, 0), source.held_out_by, source.cohort)
+            for source in store.sources.all()
+            if source.retain == retain
+        }
+        names = "id", "source_id", "drawn", "farmland"
+        rows = store.chips.columns(*names, split=first.split, aside=None)
+        held_out = [HeldOutChip(*row) for row in rows if row[1] in scenes]
+        return Sample(scenes, held_out, [label.chip_id for label in labels])
 
     def _bare(self, split: Split) -> list[Label]:
         """A seeded sample of retained chips without labels, with the base's word standing in.
@@ -136,31 +107,6 @@ class LabelledSets:
             for id in sorted(sample - self._ground.trespassers(sample))
         ]
 
-    def _as_the_base_sees(self, chip: Chip, upsample: int | None) -> Classes:
-        if chip.id not in self._base_classes:
-            unlabelled = Example(chip, np.zeros(chip.valid.shape, np.uint8), upsample=upsample)
-            ((_, classes),) = self.protocol.predictions(self._base_engine, [unlabelled])
-            self._base_classes[chip.id] = classes
-        return self._base_classes[chip.id]
-
-    @cached_property
-    def _base_engine(self) -> "TorchEngine":
-        (base,) = self.chips.store.models.of_round(0)
-        return engine_of(self.chips.campaign, base)
-
-    def _preparation(self, label: Label) -> tuple[int | None, float]:
-        """The upsampling, if it is not the model's, and the width of boundaries."""
-        model = self.chips.campaign.settings.model
-        source = self.chips.store.sources.get(self.chips.store.chips.get(label.chip_id).source_id)
-        if not source.retain:
-            return None, model.boundary_width
-        upsample = self._base_imagery.upsample_for(self.chips.grid(label.chip_id))
-        return upsample, self._base_imagery.boundary_width
-
-    @cached_property
-    def _base_imagery(self) -> BaseImagery:
-        return base_imagery(self.chips.campaign)
-
 
 class Examples(Sequence[Example]):
     """Labelled chips, read when they are asked for."""
@@ -169,11 +115,33 @@ class Examples(Sequence[Example]):
         self.labels = labels
         self._sets = sets
         capacity = int(CACHE_BYTES / (8 * 4 * sets.chips.size**2))
-        self._read = lru_cache(capacity)(lambda index: sets.example(labels[index]))
+        self._read = lru_cache(capacity)(self._example)
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        """None for training chips, which stand for nothing."""
+        if not self.labels or self._sets.chips.split(self.labels[0].chip_id) is Split.TRAIN:
+            return None
+        return self._sets.sample(self.labels)
+
+    @cached_property
+    def weights(self) -> list[float]:
+        return [self.sample.weights[label.chip_id] if self.sample else 1 for label in self.labels]
+
+    def metrics(self, counts: Sequence[Counts]) -> dict[str, Estimate]:
+        """Return the figures of the whole area, from a model's counts on each of these chips."""
+        return estimate(counts, self.blocks, self.weights)
+
+    def where(self, keep: Callable[[Label], bool]) -> "Examples":
+        """Return some of the chips, which then stand for the others too."""
+        return Examples(self._sets, list(filter(keep, self.labels)))
+
+    def _example(self, index: int) -> Example:
+        return replace(self._sets.example(self.labels[index]), weight=self.weights[index])
 
     @cached_property
     def blocks(self) -> list[tuple[float, float, float]]:
-        return [self._sets.block(label.chip_id) for label in self.labels]
+        return [self._sets.chips.block(label.chip_id) for label in self.labels]
 
     @cached_property
     def contents(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations, groupby
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +25,14 @@ def name_of(store: Store, label: Label) -> str | None:
     return emails.get(label.annotator, label.annotator)
 
 
+def person_of(store: Store, label: Label) -> str:
+    """Return a name for a label's annotator that nobody of another team has."""
+    name = name_of(store, label) or ""
+    if "@" in name or not label.brought_from:
+        return name
+    return f"{name} (in {Path(label.brought_from[0]).name})"
+
+
 def doubled(settings: Settings, picks: Sequence[Pick]) -> list[Pick]:
     """The `double_share` of some picks, which go to two annotators."""
     order = shuffled(np.array([pick.chip_id for pick in picks], np.int64), settings.seed + 1)
@@ -41,7 +50,7 @@ def trusted_labels(store: Store) -> list[Label]:
         for label in store.labels.traced(split, retain=False)
         if label.origin is not Origin.LABEL_STUDIO
         if not label.annotator and not label.presence_only and not label.patch
-        if not label.reference.endswith(f"/{LABELS_FILE}")
+        if not label.handout and not label.reference.endswith(f"/{LABELS_FILE}")
     ]
 
 
@@ -59,7 +68,7 @@ def work_by_annotator(sets: LabelledSets) -> dict[str, Work]:
     for chip_id, labels in groupby(tracings, lambda label: label.chip_id):
         standings = ruled[chip_id].standings
         newest = {
-            name_of(store, label) or "": label
+            person_of(store, label): label
             for label in labels
             if standings[label.id].in_force or standings[label.id] is Standing.CHECK
         }

@@ -8,12 +8,16 @@ from typing import Any
 
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
-from alearn.campaign.held_out import learned_chips, set_aside_overlaps
+from alearn.campaign.held_out import set_aside_overlaps
+from alearn.campaign.imagery import Likeness, is_missing, likeness
+from alearn.campaign.indexing import LAYERS, remember_layer
 from alearn.campaign.labelling import settle
-from alearn.campaign.sources import identities, stamp
+from alearn.campaign.sources import SceneIndex, files_of, stamp
+from alearn.chips.splits import SplitLayer
+from alearn.digests import digest
 from alearn.errors import WorkspaceError
 from alearn.results import Added
-from alearn.states import Aside, Origin, Split
+from alearn.states import Aside, HeldOutBy, Origin, Split
 from alearn.store.store import Store
 from alearn.store.tables import File, Label, LabelDecision, Source, TaskListing
 from alearn.words import chip_list
@@ -21,15 +25,14 @@ from connectors.locations import locate, portable
 
 log = logging.getLogger(__name__)
 
-CHIP_COLUMNS = ("id", "row", "col", "x", "y", "split", "aside", "chance")
+CHIP_COLUMNS = ("id", "row", "col", "x", "y", "split", "aside", "drawn", "farmland")
 
 
 def bring(campaign: Campaign, other: Campaign) -> Added:
     """Add all that `other` holds and this lacks, but not its rounds or models. It is not saved."""
     _require_same_chips(campaign, other)
     chips = Chips(campaign)
-    learned = learned_chips(chips)
-    chip_ids, new_sources = _bring_scenes(campaign, other, learned)
+    chip_ids, new_sources = _bring_scenes(campaign, other)
     had_label = {id for id in campaign.store.labels.chips() if campaign.store.labels.counting(id)}
     relabelled = _bring_histories(campaign, other, chip_ids)
     if replaced := had_label.intersection(relabelled):
@@ -42,7 +45,7 @@ def bring(campaign: Campaign, other: Campaign) -> Added:
         )
     _bring_properties(campaign.store, other.store)
     arrived = {id for (id,) in campaign.store.chips.columns("source_id", ids=chip_ids.values())}
-    set_aside_overlaps(chips, arrived, learned, Aside.LEARNED)
+    set_aside_overlaps(chips, arrived, Aside.LEARNED)
     tally = Counter(
         split
         for source in new_sources
@@ -61,27 +64,25 @@ def _require_same_chips(campaign: Campaign, other: Campaign) -> None:
         )
 
 
-def _bring_scenes(
-    campaign: Campaign, other: Campaign, learned: set[int]
-) -> tuple[dict[int, int], list[Source]]:
+def _bring_scenes(campaign: Campaign, other: Campaign) -> tuple[dict[int, int], list[Source]]:
     """Return our id for each of their chips, and the scenes that are new here."""
     store = campaign.store
-    known = {key: ours for ours in store.sources.all() for key in identities(ours, campaign.root)}
+    known = SceneIndex(store.sources.all(), campaign.root)
     offset = store.chips.last_id()  # so that chips keep their ids in a workspace that was empty
     chip_ids: dict[int, int] = {}
     new_sources = []
     for theirs in other.store.sources.all():
         rows = other.store.chips.columns(*CHIP_COLUMNS, source_id=theirs.id)
         their_chips = [dict(zip(CHIP_COLUMNS, row, strict=True)) for row in rows]
-        matches = (known[key] for key in identities(theirs, other.root) if key in known)
-        if ours := next(matches, None):
+        if ours := known.same_as(theirs):
             _require_same_role(ours, theirs, other)
             if theirs.mask and not ours.mask:
                 ours.mask = _our_file(campaign, other, theirs.mask)
             ours.year = ours.year or theirs.year
             our_ids = store.chips.of_source(ours.id)
-            _take_stricter_splits(store, dict(zip(our_ids, their_chips, strict=True)), learned)
+            _take_held_out(store, ours, theirs, dict(zip(our_ids, their_chips, strict=True)))
         else:
+            _require_their_pixels(other, theirs)
             ours = _our_source(campaign, other, theirs)
             store.sources.add(ours)
             new_sources.append(ours)
@@ -94,34 +95,58 @@ def _bring_scenes(
 
 
 def _require_same_role(ours: Source, theirs: Source, other: Campaign) -> None:
-    same_grid = (ours.width, ours.height) == (theirs.width, theirs.height)
-    if ours.retain != theirs.retain or not same_grid:
+    name = locate(theirs.files[0]["path"], other.root)
+    if ours.retain != theirs.retain:
         raise WorkspaceError(
-            f"{other.root} holds {theirs.files[0]['path']} too, but at another size or with "
-            "--retain on one side only, so the two cannot be pooled. Move its labels with `alearn "
-            "export` there, and `alearn add IMAGERY --fields labels.gpkg` here."
+            f"{other.root} holds {name} too, but with --retain on one side only, so the two cannot "
+            "be pooled. Move its labels with `alearn export` there, and `alearn add IMAGERY "
+            "--fields labels.gpkg` here."
+        )
+    if ours.year and theirs.year and ours.year != theirs.year:
+        raise WorkspaceError(
+            f"{other.root} has {name} as {theirs.year}, and this workspace has the same pixels as "
+            f"{ours.year}. Where the year is wrong, run `alearn add IMAGERY --year YEAR --correct`."
         )
 
 
-def _take_stricter_splits(
-    store: Store, their_chips: dict[int, dict[str, Any]], learned: set[int]
+def _require_their_pixels(other: Campaign, theirs: Source) -> None:
+    """Refuse a scene whose path holds other imagery now. A missing one can be relinked here."""
+    for file in files_of(theirs):
+        location = locate(file["path"], other.root)
+        if not is_missing(location) and likeness(other, theirs, file, location) < Likeness.CLOSE:
+            raise WorkspaceError(
+                f"{location} no longer holds the imagery that {other.root} added, so its labels do "
+                "not fit it. Run `alearn relink FOLDER` there, with the folder of the original."
+            )
+
+
+def _take_held_out(
+    store: Store, ours: Source, theirs: Source, their_chips: dict[int, dict[str, Any]]
 ) -> None:
-    """What either team holds out of a scene that both have stays held out."""
+    """What either team holds out of a scene that both have stays held out, and drawn if it was."""
     moved: dict[Split, set[int]] = {Split.VAL: set(), Split.TEST: set()}
-    for id, split in list(store.chips.columns("id", "split", ids=their_chips)):
-        theirs = their_chips[id]
-        is_held_out = theirs["aside"] is not Aside.OVERLAPS_TRAINING
-        if is_held_out and theirs["split"].strictness > split.strictness:
-            moved[theirs["split"]].add(id)
+    drawn = []
+    farmland: dict[bool, list[int]] = {True: [], False: []}
+    rows = store.chips.columns("id", "split", "drawn", "farmland", ids=their_chips)
+    for id, split, is_drawn, is_farmland in list(rows):
+        chip = their_chips[id]
+        is_held_out = chip["aside"] is not Aside.OVERLAPS_TRAINING
+        if is_held_out and chip["split"].strictness > split.strictness:
+            moved[chip["split"]].add(id)
+        if chip["drawn"] and not is_drawn:
+            drawn.append(id)
+        if chip["farmland"] is not None and is_farmland is None:
+            farmland[chip["farmland"]].append(id)
     for split, ids in moved.items():
         store.chips.set_split(ids, split)
-    if spoiled := learned & (moved[Split.VAL] | moved[Split.TEST]):
-        store.chips.set_aside(spoiled, Aside.LEARNED)
-        log.warning(
-            "The other workspace holds out %s that models here have learned from. They are "
-            "neither trained on nor measured on any more.",
-            chip_list(spoiled),
-        )
+    for flag, flagged in farmland.items():
+        store.chips.set_farmland(flagged, flag)
+    store.chips.set_drawn(drawn)
+    if any(moved.values()):
+        is_chosen = HeldOutBy.USER in (ours.held_out_by, theirs.held_out_by)
+        ours.held_out_by = HeldOutBy.USER if is_chosen else HeldOutBy.POOLING
+    draws = {key for source in (ours, theirs) for key in (source.cohort or "").split()}
+    ours.cohort = " ".join(sorted(draws)) or None
 
 
 def _our_source(campaign: Campaign, other: Campaign, theirs: Source) -> Source:
@@ -137,7 +162,7 @@ def _our_file(campaign: Campaign, other: Campaign, file: File) -> File:
     location = locate(file["path"], other.root)
     if not isinstance(location, Path) or not _can_be_taken(location, other.root):
         return {**file, "path": portable(location, campaign.root)}
-    ours = campaign.root / "imagery" / file["sample"] / location.name
+    ours = campaign.root / "imagery" / digest(file["sample"], file.get("pixels")) / location.name
     ours.parent.mkdir(parents=True, exist_ok=True)
     ours.unlink(missing_ok=True)
     try:
@@ -220,8 +245,8 @@ def _row_key(row: TaskListing | LabelDecision) -> str:
 def _bring_properties(store: Store, other: Store) -> None:
     if store.properties.get("blocks") is None and other.properties.get("blocks"):
         store.properties.set("blocks", other.properties.get("blocks"))
-    ours = store.properties.get("split_layers", [])
-    if layers := [layer for layer in other.properties.get("split_layers", []) if layer not in ours]:
-        store.properties.set("split_layers", [*ours, *layers])
+    for how, name in LAYERS.items():
+        for layer in other.properties.get(name, []):
+            remember_layer(store, SplitLayer.from_json(layer), how)
     if emails := other.properties.get("annotators"):
         store.properties.set("annotators", emails | store.properties.get("annotators", {}))

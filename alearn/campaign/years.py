@@ -1,6 +1,5 @@
 """Chooses the imagery of one year."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,13 +8,12 @@ from itertools import combinations
 import shapely
 
 from alearn.campaign.campaign import Campaign
-from alearn.campaign.sources import known_as, scene_of
+from alearn.campaign.sources import SceneIndex, scene_of
+from alearn.chips.opening import Imagery
 from alearn.chips.scenes import Scene
 from alearn.chips.seasons import check_year
 from alearn.errors import ImageryError
 from connectors.geometry import EQUAL_AREA, reproject
-
-log = logging.getLogger(__name__)
 
 SHARED = 0.01
 """Years that share less of their ground than this only touch."""
@@ -29,15 +27,19 @@ def region_scenes(campaign: Campaign) -> list[Scene]:
     return scenes
 
 
-def dated(campaign: Campaign, scenes: Sequence[Scene], year: int | None) -> list[Scene]:
-    """Named scenes, with the year that the workspace knows, or else their own, or else `year`."""
+def dated(campaign: Campaign, imagery: Imagery, year: int | None) -> list[Scene]:
+    """Open named imagery. What was added before is read as it was then, and keeps its year.
+
+    Other scenes have their own year, or else `year`.
+    """
     if year is not None:
         check_year(year)
-    sources = known_as(scenes, campaign.store.sources.all(), campaign.root)
-    return [
-        replace(scene, year=(source.year if source else None) or scene.year or year)
-        for scene, source in zip(scenes, sources, strict=True)
-    ]
+    index = SceneIndex(campaign.store.sources.all(), campaign.root)
+    scenes = []
+    for scene in imagery.knowing(index.as_added).scenes():
+        source = index.source_for(scene)
+        scenes.append(replace(scene, year=(source.year if source else None) or scene.year or year))
+    return scenes
 
 
 def ground_of(scenes: Iterable[Scene]) -> shapely.Geometry:
@@ -56,7 +58,7 @@ def of_year(scenes: Sequence[Scene], year: int) -> list[Scene]:
 
 
 def require_ground_once(scenes: Sequence[Scene]) -> None:
-    """Refuse to choose between years, and say so if scenes of no stated year might be several."""
+    """Refuse to choose between years, or between scenes of no stated year that may be several."""
     extents = defaultdict(list)
     for scene in scenes:
         extents[scene.year].append(reproject(scene.extent, scene.crs, EQUAL_AREA))
@@ -68,9 +70,10 @@ def require_ground_once(scenes: Sequence[Scene]) -> None:
                 "mapped? Name it with --year. `alearn add IMAGERY --year` gives a scene its year."
             )
     if None in ground and shapely.area(extents[None]).sum() > 1.5 * ground[None].area:
-        log.warning(
-            "Much of the ground lies in several scenes of no stated year, and only the first is "
-            "mapped. If they are years, say so with `alearn add IMAGERY --year`, and map one."
+        raise ImageryError(
+            f"Much of the ground lies in several scenes of no stated year, such as {scenes[0].name}"
+            ", so they may show different years. Name the ones to map, with their --year; or give "
+            "each its year with `alearn add IMAGERY --year`."
         )
 
 

@@ -1,6 +1,6 @@
 """The values that the rest of alearn passes around: a grid, a chip, a labelled chip."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,6 +59,11 @@ class Grid:
         return _moved(shape, ~self.transform)
 
 
+def ground_under(grids: Iterable[Grid]) -> Geometry:
+    """Return the ground of some chips as one shape, in the equal-area CRS."""
+    return shapely.union_all([reproject(grid.footprint, grid.crs, EQUAL_AREA) for grid in grids])
+
+
 def _moved(shape: Geometry, transform: Affine) -> Geometry:
     """Rounding can make lines touch that lay a hair apart, and GEOS fails on such a shape."""
     moved = affine_transform(shape, transform.to_shapely())
@@ -96,10 +101,12 @@ class Example:
     """A chip and its truth, in which missing imagery is unknown ground.
 
     Chips of one `block` are alike, and count as one piece of evidence. `upsample` is set where
-    the chip needs another than the model's own.
+    the chip needs another than the model's own. A held-out chip's `weight` is the number of the
+    area's chips that it stands for.
     """
 
     chip: Chip
     truth: Classes
     block: Hashable = None
     upsample: int | None = None
+    weight: float = 1.0

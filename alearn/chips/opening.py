@@ -1,10 +1,9 @@
 """From imagery as a user names it to scenes."""
 
-import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from rasterio.io import DatasetReader
 
 from alearn.chips import plausibility, radiometry
 from alearn.chips.finding import Tile, tiles_at
+from alearn.chips.fingerprint import Fingerprint
 from alearn.chips.radiometry import Calibration, Values
 from alearn.chips.scenes import Part, Scene, check_same_grid, crs_of
 from alearn.chips.seasons import check_year
@@ -21,8 +21,6 @@ from connectors import ftw, safe
 from connectors.locations import Location
 from connectors.rasters import open_raster
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -31,6 +29,7 @@ class Reading:
     `offsets` are to be taken off each window. `scales` are the values of full reflectance: one, or
     one for each window, colour or band. `bands` numbers R, G, B and NIR, once or for each window.
     `trusted` imagery is known to be reflectance, however dark or bright its little ground is.
+    `known` finds a scene among those that were added. Unless told otherwise, it is read as then.
     """
 
     offsets: tuple[float | None, float | None] = (None, None)
@@ -39,6 +38,7 @@ class Reading:
     bands: tuple[int, ...] = ()
     year: int | None = None
     trusted: bool = False
+    known: Callable[[Scene], Scene | None] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         is_positive = all(0 < scale < math.inf for scale in self.scales)
@@ -54,6 +54,12 @@ class Reading:
             )
         if self.year is not None:
             check_year(self.year)
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the user has said anything of the bands or their values."""
+        has_offset = self.offsets != (None, None)
+        return bool(has_offset or self.scales or self.bands or self.nodata is not None)
 
     def scales_of(self, window: int) -> tuple[float, ...]:
         if len(self.scales) in (1, 2):
@@ -72,6 +78,9 @@ class Imagery:
 
     def __bool__(self) -> bool:
         return bool(self.paths or self.window_a or self.window_b)
+
+    def knowing(self, known: Callable[[Scene], Scene | None]) -> "Imagery":
+        return replace(self, reading=replace(self.reading, known=known))
 
     def scenes(self) -> list[Scene]:
         if (self.window_a is None) != (self.window_b is None) or not self:
@@ -137,30 +146,43 @@ def _scene(tiles: list[Tile], reading: Reading) -> Scene:
     with ExitStack() as files:
         opened = [(files.enter_context(part.open()), part) for tile in tiles for part in tile.parts]
         lead = opened[0][0]
-        for dataset, part in opened:
+        for dataset, _ in opened:
             check_same_grid(lead, dataset)
-            if dataset.dtypes[part.bands[0] - 1] == "uint8" and not reading.scales:
-                raise ImageryError(f"{dataset.name} {plausibility.picture_fault()}")
-        samples = radiometry.sample([(data, part.bands) for data, part in opened], reading.nodata)
-        a, b = (_calibration(n, tiles, samples[n], _tags(opened), reading) for n in (0, 1))
-        if all(tile.unnamed for tile in tiles) and all(map(plausibility.seems_blue_first, samples)):
-            log.warning(
-                "The bands of %s have no names and are read as R, G, B, NIR, but look like B, G, "
-                "R, NIR. If so, give --bands %s.",
-                tiles[0].name,
-                "3,2,1,4" if tiles[1:] else "3,2,1,4,7,6,5,8",
-            )
-        return Scene(
-            tuple(part for _, part in opened),
+        scene = Scene(
+            tuple(replace(p, fingerprint=Fingerprint.of(data, p.bands)) for data, p in opened),
             crs_of(lead),
             lead.transform,
             lead.width,
             lead.height,
-            gains=(*a.gains.tolist(), *b.gains.tolist()),
-            offsets=(*a.offsets.tolist(), *b.offsets.tolist()),
             reflectance=all(tile.reflectance for tile in tiles),
             nodata=reading.nodata,
             year=reading.year or tiles[-1].year,
+        )
+        if reading.known and not reading.is_stated and (added := reading.known(scene)):
+            return scene.read_as(added)
+        for dataset, part in opened:
+            if dataset.dtypes[part.bands[0] - 1] == "uint8" and not reading.scales:
+                raise ImageryError(f"{dataset.name} {plausibility.picture_fault()}")
+        samples = radiometry.sample([(data, part.bands) for data, part in opened], reading.nodata)
+        a, b = (_calibration(n, tiles, samples[n], _tags(opened), reading) for n in (0, 1))
+    if not reading.trusted:
+        _refuse_blue_first(tiles, samples)
+    return replace(
+        scene,
+        gains=(*a.gains.tolist(), *b.gains.tolist()),
+        offsets=(*a.offsets.tolist(), *b.offsets.tolist()),
+    )
+
+
+def _refuse_blue_first(tiles: list[Tile], samples: list[Values]) -> None:
+    if all(tile.unnamed for tile in tiles) and all(map(plausibility.seems_blue_first, samples)):
+        swapped, plain = ("3,2,1,4,7,6,5,8", "1,2,3,4,5,6,7,8")
+        if len(tiles) == 2:
+            swapped, plain = ("3,2,1,4", "1,2,3,4")
+        raise ImageryError(
+            f"The bands of {tiles[0].name} have no names, and look like B, G, R, NIR where R, G, "
+            f"B, NIR is expected. Give --bands {swapped} if blue comes first, or --bands {plain} "
+            "if red does."
         )
 
 

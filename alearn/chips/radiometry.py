@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from connectors.errors import RasterError
 from connectors.rasters import reading
 
 log = logging.getLogger(__name__)
@@ -60,8 +61,8 @@ def sample(
 ) -> list[Values]:
     """For each window of a scene, the pixels with data in patches from all over it."""
     for look in LOOKS:
-        patches = [_patches(dataset, bands, *look) for dataset, bands in parts]
-        windows = [_with_data(window, nodata) for window in np.split(np.concatenate(patches), 2)]
+        read = [patches(dataset, bands, *look) for dataset, bands in parts]
+        windows = [_with_data(window, nodata) for window in np.split(np.concatenate(read), 2)]
         if not any(is_flat(window).all() for window in windows):
             return windows
     if not all(window.size for window in windows):
@@ -94,14 +95,22 @@ def _with_data(values: Values, nodata: float | None) -> Values:
     return np.asarray(values[:, has_data & ~is_fill(values, nodata or 0)])
 
 
-def _patches(dataset: DatasetReader, bands: Sequence[int], across: int, size: int) -> Values:
+def patches(
+    dataset: DatasetReader, bands: Sequence[int], across: int, size: int, skips_damage: bool = False
+) -> Values:
+    """Return the pixels of evenly spaced squares of a raster, with NaN for no data."""
     rows, cols = (
         np.linspace(0, max(length - size, 0), min(across, length // size + 1), dtype=int)
         for length in dataset.shape
     )
-    patches = []
-    with reading(dataset.name):
-        for row, col in product(rows, cols):
-            patch = dataset.read(bands, window=Window(col, row, size, size), masked=True)
-            patches.append(patch.astype(np.float64).filled(np.nan).reshape(len(bands), -1))
-    return np.concatenate(patches, axis=1)
+    found = []
+    for row, col in product(rows, cols):
+        try:
+            with reading(dataset.name):
+                patch = dataset.read(bands, window=Window(col, row, size, size), masked=True)
+        except RasterError:
+            if not skips_damage:
+                raise
+            patch = np.ma.masked_all((len(bands), *np.minimum(dataset.shape, size)))
+        found.append(patch.astype(np.float64).filled(np.nan).reshape(len(bands), -1))
+    return np.concatenate(found, axis=1)

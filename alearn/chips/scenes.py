@@ -1,6 +1,7 @@
 """A scene is one piece of two-window imagery, whatever files it lies in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 
 from alearn.chips.chip import Grid
+from alearn.chips.fingerprint import Fingerprint
 from alearn.errors import ImageryError
 from connectors.locations import Location
 from connectors.rasters import open_raster
@@ -35,6 +37,12 @@ class Part:
     location: Location
     bands: tuple[int, ...]
     member: str = ""
+    fingerprint: Fingerprint | None = field(default=None, compare=False, repr=False)
+
+    def fingerprinted(self) -> "Part":
+        """Return the part with the fingerprint of what its file holds now."""
+        with self.open() as dataset:
+            return replace(self, fingerprint=Fingerprint.of(dataset, self.bands))
 
     def open(self) -> DatasetReader:
         return open_raster(self.location, self.member)
@@ -66,6 +74,26 @@ class Scene:
     @property
     def name(self) -> str:
         return str(self.parts[0].location)
+
+    @property
+    def band_digests(self) -> list[str]:
+        """The digests of its eight bands, or fewer if some files have no fingerprint."""
+        return [band for part in self.parts if part.fingerprint for band in part.fingerprint.bands]
+
+    def read_as(self, other: "Scene") -> "Scene":
+        """Return this scene with the band order and calibration of the one that it was added as."""
+        parts = self.parts
+        if set(self.band_digests) != set(other.band_digests):
+            parts = other.parts
+        elif self.band_digests != other.band_digests:
+            places = [(part.location, part.member, n) for part in self.parts for n in part.bands]
+            place_of = dict(zip(self.band_digests, places, strict=True))
+            by_file = groupby(map(place_of.__getitem__, other.band_digests), lambda at: at[:2])
+            parts = tuple(
+                Part(location, tuple(band for *_, band in bands), member).fingerprinted()
+                for (location, member), bands in by_file
+            )
+        return replace(other, parts=parts, year=self.year, mask=None)
 
     @property
     def description(self) -> str:

@@ -19,7 +19,6 @@ from connectors.vectors import read_polygons, words
 
 CHIPS_PER_BLOCK = 3
 SPLIT_BY_TENTH = (Split.VAL, Split.TEST, *[Split.TRAIN] * 8)
-TEST_SHARE = SPLIT_BY_TENTH.count(Split.TEST) / len(SPLIT_BY_TENTH)
 
 GOLDEN = (5**0.5 - 1) / 2
 

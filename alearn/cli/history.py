@@ -21,7 +21,7 @@ Chips = Annotated[
 ]
 Annotator = Annotated[str | None, Option(help="By this email address, or id in Label Studio.")]
 Source = Annotated[
-    Path | None, Option("--from", metavar="FILE", help="From this file, or pooled workspace.")
+    Path | None, Option("--from", metavar="FILE", help="From this file, package or workspace.")
 ]
 Since = Annotated[str | None, Option(metavar="'2026-03-14 09:30'", help="Made from then on.")]
 
@@ -63,7 +63,7 @@ def withdraw(
     decided = Workspace(context.obj).withdraw_labels(
         chip=chip or (), annotator=annotator, from_=source, since=since
     )
-    step = "alearn finetune, after alearn use ROUND if a model must unlearn them"
+    step = "alearn finetune, which starts from a model that never learned them"
     if decided.unlabelled and decided.waiting:
         step = f"label the waiting chips again, or free them with alearn cancel; then {step}"
     conclude(decided, as_json, _summary("Withdrew", decided), step)
@@ -78,7 +78,7 @@ def restore(
     since: Since = None,
     as_json: AsJson = False,
 ) -> None:
-    """Undo a withdrawal. With --chip, also bring back an annotation that was deleted."""
+    """Undo a withdrawal. With --chip, also undo a deletion, or confirm a flagged label."""
     decided = Workspace(context.obj).restore_labels(
         chip=chip or (), annotator=annotator, from_=source, since=since
     )

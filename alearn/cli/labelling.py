@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from alearn.cli.options import AsJson, NoPull, PresenceOnly, Unknown
+from alearn.cli.options import AsJson, Complete, NoPull, PresenceOnly, Unknown
 from alearn.cli.output import annotate_at, conclude, next_step, say
 from alearn.results import Imported
 from alearn.words import chip_list, counted
@@ -115,7 +115,7 @@ def qgis(
 def import_(
     context: Context,
     fields: Annotated[
-        Path, Argument(help="Field polygons in any vector format, or a `qgis` package.")
+        Path, Argument(help="Field polygons in any vector format, or a `qgis` package or its zip.")
     ],
     unknown: Unknown = None,
     done: Annotated[
@@ -123,15 +123,22 @@ def import_(
         Option(help="selection.gpkg with `done` ticked, or polygons around the finished ground."),
     ] = None,
     presence_only: PresenceOnly = False,
+    complete: Complete = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what would be labelled, emptied and replaced.")
     ] = False,
     year: Annotated[int | None, Option(help="Label only chips of this year.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Label chips from a vector file. Without --done, it must be complete for all that wait."""
+    """Label chips from a survey, a `qgis` package or an edited labels.gpkg."""
     result = Workspace(context.obj).import_(
-        fields, unknown=unknown, done=done, presence_only=presence_only, dry_run=dry_run, year=year
+        fields,
+        unknown=unknown,
+        done=done,
+        presence_only=presence_only,
+        dry_run=dry_run,
+        year=year,
+        complete=complete,
     )
     if dry_run:
         conclude(result, as_json, _would(result), "the same command without --dry-run")

@@ -116,6 +116,8 @@ def _show_round(result: Finetuned) -> None:
             f"Round {result.round} is clearly worse on val than the current model, and does not "
             "replace it. Its labels and checkpoints are kept."
         )
+    elif result.choice:
+        say(result.choice)
     say(f"The model in use is {result.model}")
 
 

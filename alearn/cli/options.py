@@ -72,3 +72,8 @@ def _offsets(text: str | None) -> tuple[float, float] | None:
     if len(numbers) not in (1, 2):
         raise BadParameter("give what to take off, such as 1000 or 0,1000", param_hint="--offset")
     return numbers[0], numbers[-1]
+
+
+Complete = Annotated[
+    bool, Option("--complete", help="The file holds every field, however many chips are empty.")
+]

@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 from alearn.cli.options import (
     AsJson,
     Bands,
+    Complete,
     Nodata,
     Offset,
     PresenceOnly,
@@ -117,6 +118,11 @@ def add(
         bool, Option("--retain", help="Of the base's own region, not to forget. Labels help.")
     ] = False,
     presence_only: PresenceOnly = False,
+    complete: Complete = False,
+    correct: Annotated[
+        bool,
+        Option("--correct", help="Change the year, bands or pixels of imagery that was added."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Index imagery as chips, where it lies; or pool another workspace with this one."""
@@ -133,6 +139,8 @@ def add(
         unknown=unknown,
         retain=retain,
         presence_only=presence_only,
+        complete=complete,
+        correct=correct,
     )
     step = "alearn finetune" if added.labelled and not retain else _advice(workspace.status())
     look = f"look at {sheet}, then " if sheet else ""
@@ -181,7 +189,7 @@ def relink(
         bool, Option("--forget", help="Drop missing imagery that no round has used.")
     ] = False,
 ) -> None:
-    """Find imagery that has moved, and accept imagery that has changed."""
+    """Find imagery that has moved, and accept a new export of the same imagery."""
     workspace = Workspace(context.obj)
     count = workspace.relink(*places or [], forget=forget)
     say(f"{'Forgot' if forget else 'Relinked'} {counted(count, 'file')}.")

@@ -1,7 +1,7 @@
 """The share of the ground that is farmed: a map's, corrected by a random sample of labelled chips.
 
 This is the estimator of Olofsson et al. 2014 (doi:10.1016/j.rse.2014.02.015), with the map's two
-classes as strata. Each chip counts by the inverse of its chance of being drawn. Blocks were drawn
+classes as strata. Each chip counts by its weight in the sample. Blocks were drawn
 and not pixels, so the standard error is the jackknife's over blocks.
 """
 
@@ -33,11 +33,11 @@ class ErrorMatrix(NamedTuple):
 def farmed_share(
     mapped_share: float,
     chips: Sequence[ErrorMatrix],
-    chances: Sequence[float],
+    weights: Sequence[float],
     blocks: Sequence[Hashable],
 ) -> Estimate:
     """Undefined if a class of the map has ground, and the chips hold none of it."""
-    sums = sums_by_block(np.array(chips) / np.array(chances)[:, None], blocks)
+    sums = sums_by_block(np.array(chips) * np.array(weights)[:, None], blocks)
     totals = sums.sum(axis=0)
     fields, farmed_in_fields, other, farmed_in_other = np.vstack([totals, totals - sums]).T
     shares = np.zeros(len(fields))

@@ -43,7 +43,8 @@ class LearningCurve:
         half = Z * math.hypot(doubt * beyond, luck * math.sqrt(1 + 1 / len(self.f1)))
         most = 1 - self.f1[-1]
         low = min(expected - half, most / 2)  # the line must bend before it reaches 1
-        return Gain(more, float(low), float(min(expected + half, most)))
+        bounds = np.clip([low, expected + half], 0 - self.f1[-1], most)
+        return Gain(more, *bounds.tolist())
 
     def forecast(self) -> Forecast:
         if len(set(self.hours)) < FEWEST_ROUNDS:

@@ -45,7 +45,8 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         deviations = self.deviations - other.deviations
-        return Estimate(self.value - other.value, deviations, self.blocks, self.freedom)
+        freedom = min(self.freedom, other.freedom)
+        return Estimate(self.value - other.value, deviations, self.blocks, freedom)
 
     @classmethod
     def mean(cls, estimates: Sequence["Estimate"]) -> "Estimate":
@@ -105,21 +106,26 @@ class Estimate:
 
 
 def estimate(
-    chips: Sequence[Counts], blocks: Sequence[Hashable] | None = None
+    chips: Sequence[Counts],
+    blocks: Sequence[Hashable] | None = None,
+    weights: Sequence[float] | None = None,
 ) -> dict[str, Estimate]:
     """The metrics of a set of chips, with the boundary's and `quality` besides.
 
-    `blocks` names each chip's block. A chip without one is a block of its own.
+    `blocks` names each chip's block. A chip without one is a block of its own. Each chip counts
+    by its weight, if it has one.
     """
     table = np.array(chips, np.float64).reshape(-1, len(Counts._fields))
+    if weights is not None:
+        table *= np.reshape(weights, (-1, 1))
     sums = sums_by_block(table, blocks or [None] * len(chips))
     totals = sums.sum(axis=0)
     whole_then_each_left_out = np.vstack([totals, totals - sums])
     columns = dict(zip(Counts._fields, whole_then_each_left_out.T, strict=True))
-    interior = sums[:, Counts._fields.index("pixel_tp")] + sums[:, Counts._fields.index("pixel_fn")]
-    with_fields = int(np.count_nonzero(interior))
+    tp, fp, fn = (sums[:, Counts._fields.index(f"pixel_{part}")] for part in ("tp", "fp", "fn"))
+    with_fields = int(np.count_nonzero(tp + fn))
     return {
-        name: Estimate(float(values[0]), deviations(values[1:]), with_fields, freedom(interior))
+        name: Estimate(float(values[0]), deviations(values[1:]), with_fields, freedom(tp + fp + fn))
         for name, values in _ratios(columns).items()
     }
 

@@ -85,20 +85,27 @@ def score_polygons(
     )
 
 
-def summarise(scores: Sequence[PolygonScore]) -> dict[str, float | None]:
+def summarise(scores: Sequence[PolygonScore], weights: Sequence[float]) -> dict[str, float | None]:
+    """The counts are of the labelled chips. The best IoUs are weighted, and of the area."""
+    of_field = np.repeat(weights, [len(score.best_iou) for score in scores])
     best = [iou for score in scores for iou in score.best_iou]
     ratios = [ratio for score in scores for ratio in score.gradient_ratios]
     return {
         "true_fields": len(best),
         "predicted_fields": sum(score.predicted for score in scores),
-        "best_iou_mean": float(np.mean(best)) if best else None,
-        "best_iou_median": float(np.median(best)) if best else None,
+        "best_iou_mean": float(np.average(best, weights=of_field)) if best else None,
+        "best_iou_median": _median(best, of_field) if best else None,
         "predictions_on_no_field": sum(score.on_no_field for score in scores),
         "fields_cut_by_frame": sum(score.cut_by_frame for score in scores),
         "splits": sum(score.splits for score in scores),
         "merges": sum(score.merges for score in scores),
         "cut_gradient_ratio": float(np.median(ratios)) if ratios else None,
     }
+
+
+def _median(values: Sequence[float], weights: NDArray[np.float64]) -> float:
+    both = np.quantile(values, [0.5, 0.5 + 1e-9], weights=weights, method="inverted_cdf")
+    return float(both.mean())
 
 
 def _gradient_ratios(example: Example, classes: Classes, split_fields: Shapes) -> list[float]:

@@ -52,7 +52,9 @@ class Protocol:
     def metrics(self, engine: "TorchEngine", examples: Iterable[Example]) -> dict[str, Estimate]:
         counts = []
         blocks = []
+        weights = []
         for example, classes in self.predictions(engine, examples):
             counts.append(self.count(example, classes))
             blocks.append(example.block)
-        return estimate(counts, blocks)
+            weights.append(example.weight)
+        return estimate(counts, blocks, weights)

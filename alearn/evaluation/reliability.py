@@ -22,17 +22,16 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The fields predicted on labelled chips, with their area in square metres."""
+    """The fields predicted on labelled chips, with their area in m² and their chip's weight."""
 
     confidence: Values
     area: Values
     right: NDArray[np.bool_]
-    true_fields: int
+    weight: Values
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Example, Prediction]], protocol: Protocol) -> Self:
-        columns = [np.zeros((3, 0))]
-        true_fields = 0
+        columns = [np.zeros((4, 0))]
         for example, prediction in pairs:
             pixel_area = example.chip.grid.pixel_area
             classes = prediction.classes(protocol.masked)
@@ -41,10 +40,12 @@ class Outcomes:
             interior = special.softmax(prediction.logits, axis=0)[INTERIOR]
             confidence = ndimage.mean(interior, matching.predicted, numbers)
             quarters = np.bincount(grow(classes, matching.predicted).ravel())[1:]
-            columns.append(np.array([confidence, quarters * pixel_area / 4, matching.right]))
-            true_fields += len(matching.found)
-        confidence, area, right = np.concatenate(columns, axis=1)
-        return cls(confidence, area, right.astype(bool), true_fields)
+            weight = np.full(len(numbers), example.weight)
+            columns.append(
+                np.array([confidence, quarters * pixel_area / 4, matching.right, weight])
+            )
+        confidence, area, right, weight = np.concatenate(columns, axis=1)
+        return cls(confidence, area, right.astype(bool), weight)
 
     @property
     def are_enough(self) -> bool:
@@ -59,7 +60,8 @@ class Reliability:
 
         features = _features(outcomes.confidence, outcomes.area)
         self._range = features.min(axis=0), features.max(axis=0)
-        self._model = LogisticRegression().fit(features, outcomes.right)
+        weight = outcomes.weight / outcomes.weight.mean()
+        self._model = LogisticRegression().fit(features, outcomes.right, sample_weight=weight)
 
     def __call__(self, confidence: Values, area: Values) -> Values:
         """A field that is larger or surer than any that it has seen counts as the most so."""

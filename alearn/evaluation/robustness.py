@@ -21,8 +21,8 @@ SCALES = (0.5, 2.0)
 def translation_consistency(engine: TorchEngine, examples: Sequence[Example]) -> float | None:
     """The share of each chip's central half on which its four corner crops all agree."""
     agreement = [_agreement(engine, example.chip) for example in examples]
-    known = np.concatenate(agreement)
-    return float(known.mean()) if known.size else None
+    weights = np.repeat([example.weight for example in examples], list(map(len, agreement)))
+    return float(np.average(np.concatenate(agreement), weights=weights)) if weights.size else None
 
 
 def instability(engine: TorchEngine, chip: Chip) -> float:

@@ -34,27 +34,3 @@ def direction(changes: Iterable[Change]) -> Direction:
     if len(gains) == 1:
         return Direction.BETTER if gains.pop() else Direction.WORSE
     return Direction.MIXED if gains else Direction.WITHIN_NOISE
-
-
-def merge_advice(in_use: str, comparisons: Iterable[Change], judged_on: str) -> list[str]:
-    """Say so if the merge in use cost the new region, and nothing shows that it kept the old."""
-    number, _, kind = in_use.partition(":")
-    pair = f"{number}:finetuned", in_use
-    unmerged = [change for change in comparisons if (change.model, change.against) == pair]
-    gains = {change.metric: change for change in unmerged if change.set == judged_on}
-    if kind != "merged" or direction(gains.values()) is not Direction.BETTER:
-        return []
-    for old_region in ("retain", "agreement"):
-        kept = direction(change for change in unmerged if change.set == old_region)
-        if kept in (Direction.WORSE, Direction.MIXED):
-            return []
-    figures = ", ".join(
-        f"{name} {gains[metric].change:+.3f}"
-        for metric, name in HEADLINE_METRICS.items()
-        if metric in gains
-    )
-    return [
-        f"Round {number}'s unmerged model is clearly better on {judged_on} ({figures}), and "
-        "nothing shows that the merge kept more of the old region. To work with it: "
-        f"`alearn use {number}:finetuned`."
-    ]

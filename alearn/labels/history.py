@@ -32,6 +32,12 @@ class Statement:
     is_check: bool = False
     is_review: bool = False
     is_patch: bool = False
+    team: str = ""
+    """The workspace that it was made in, unless that is this one. Each has its own user 1."""
+
+    @property
+    def author(self) -> tuple[str, str | None]:
+        return self.team, self.annotator
 
     @property
     def is_tracing(self) -> bool:
@@ -108,7 +114,11 @@ def decide(history: History) -> Ruling:
 
 def _void(statement: Statement, history: History) -> Standing | None:
     """Why a revision has no say, if it has none."""
-    decisions = [made for made in history.decisions if made.statement == statement.id]
+    decisions = [
+        made
+        for made in history.decisions
+        if made.statement == statement.id and made.action is not Action.CONFIRM
+    ]
     last = max(decisions, key=lambda decision: (decision.made_at, decision.action), default=None)
     action = last.action if last else None
     if action is Action.WITHDRAW:
@@ -158,9 +168,7 @@ def _is_retracted(statement: Statement, speaking: Iterable[Statement]) -> bool:
     """Whether the same annotator, or a reviewer, has since called the chip unusable."""
     return any(
         other.status is LabelStatus.UNUSABLE
-        and (
-            other.is_review or (statement.is_annotation and other.annotator == statement.annotator)
-        )
+        and (other.is_review or (statement.is_annotation and other.author == statement.author))
         and other.made_at > statement.made_at
         for other in speaking
     )
@@ -171,7 +179,7 @@ def _objects(other: Statement, counting: Statement) -> bool:
     if other.status is not LabelStatus.UNUSABLE or not counting.is_tracing:
         return False
     if counting.is_annotation:
-        return other.annotator != counting.annotator
+        return other.author != counting.author
     return counting.in_bulk or other.made_at > counting.made_at
 
 

@@ -42,6 +42,19 @@ class Outlines:
             and _alike(_cut_to(self.unknown, grid), _cut_to(other.unknown, grid))
         )
 
+    def same_beside(self, ground: Geometry, grid: Grid, other: "Outlines") -> bool:
+        """Whether two labels say the same of a chip, apart from what they say of some ground."""
+        ignored = ground.buffer(TOLERANCE * abs(grid.transform.determinant) ** 0.5)
+
+        def rest(label: Outlines) -> Outlines:
+            fields, unknown = (
+                tuple(polygons_of(shape - ignored for shape in shapes))
+                for shapes in (label.fields, label.unknown)
+            )
+            return Outlines(fields, unknown, label.presence_only)
+
+        return rest(self).same_on(grid, rest(other))
+
 
 def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
     """The valid polygons in any shapes: bow-ties repaired, parts separated, lines dropped."""

@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
+from scipy import ndimage
 from shapely import Geometry, LineString, Polygon
 
-from alearn.chips.chip import Grid
+from alearn.chips.chip import BACKGROUND, INTERIOR, Classes, Grid
 from alearn.labels.outlines import MARGIN, TOLERANCE, Outlines, polygons_of
 
 SMALLEST = 16
@@ -48,6 +49,13 @@ class Patch(NamedTuple):
         reach = self.square.buffer(MARGIN, join_style="mitre")
         parts = polygons_of(shape & reach for shape in polygons_of(shapes))
         return [part for part in parts if part.intersects(self.square)]
+
+    def without_other_fields(self, classes: Classes) -> Classes:
+        """Return a prediction in which the fields that do not reach the patch are background."""
+        fields, _ = ndimage.label(classes == INTERIOR)
+        top, left = (max(start - ALONG, 0) for start in (self.row, self.col))
+        near = fields[top : self.row + self.side + ALONG, left : self.col + self.side + ALONG]
+        return np.where((fields > 0) & ~np.isin(fields, near), BACKGROUND, classes).astype(np.uint8)
 
     def complete(self, traced: Iterable[Polygon], predicted: Iterable[Polygon]) -> list[Polygon]:
         """For the rest of the chip: the traced fields that the patch holds whole, and guesses."""

@@ -1,14 +1,17 @@
 """Vector files of fields, cut out chip by chip."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import NDArray
 from shapely import Polygon
+from shapely.affinity import scale
 
 from alearn.chips.chip import Grid
 from alearn.labels.outlines import MARGIN, Outlines, polygons_of
@@ -16,33 +19,35 @@ from alearn.labels.patches import Patch
 from connectors.geometry import reproject
 from connectors.vectors import Area, layer_names, read_polygons
 
-ASSIGNED = "alearn_assignment"
+LABELLED_CHIPS = "chips"
+PACKAGE_CHIPS = "alearn_chips"
 PATCHES = "patches"
-
+RECORD = ("handout", "scene", "year", "revision", "presence_only", "annotator", "offered")
 COLUMNS = {
     "fields": ("split", "origin", "year"),
+    "selection": ("done", "handout", "round_key", "strategy", "score", "minutes", "patch"),
     "unknown": (),
-    "chips": ("presence_only", "year"),
-    "selection": ("done", "round_key", "strategy", "score", "minutes", "patch"),
-    ASSIGNED: ("annotator",),
     PATCHES: (),
 }
-"""Those of alearn's own layers. No other is read, so none can get in the way."""
-
+"""Those of alearn's own layers, where the rest have `RECORD`. No other column is read."""
 COVERED = 0.99
 """A shape covers a chip if it holds this share of it."""
+MANY_VERTICES = 1000
+"""A shape with more, such as a dissolved survey, is cut down before it is worked on."""
 
 
 class Layer:
     """A vector file's polygons. Those that alearn wrote name their chip, in the column `key`."""
 
-    def __init__(
-        self, path: Path, name: str, key: str = "chip_id", area: Area | None = None
-    ) -> None:
+    def __init__(self, path: Path, table: gpd.GeoDataFrame, key: str = "chip_id") -> None:
         self.path = path
-        self.table = read_polygons(path, name, (key, *COLUMNS[name]), area)
+        self.table = table.explode(ignore_index=True)
         self._key = key
-        self._crs = self.table.crs.to_wkt()
+        self._crs = table.crs.to_wkt()
+
+    @classmethod
+    def read(cls, path: Path, name: str, key: str = "chip_id", area: Area | None = None) -> Self:
+        return cls(path, read_polygons(path, name, (key, *COLUMNS.get(name, RECORD)), area), key)
 
     @property
     def names_chips(self) -> bool:
@@ -57,18 +62,20 @@ class Layer:
             return np.full(len(self.table), np.nan)
         return np.asarray(pd.to_numeric(self.table[self._key], errors="coerce"), np.float64)
 
-    def of_year(self, rows: list[int], year: int | None) -> list[int]:
-        """The rows of one of alearn's own layers, less those that it says are of another year."""
-        if year is None or "year" not in self.table:
-            return rows
-        years = pd.to_numeric(self.table["year"].iloc[rows], errors="coerce").fillna(year)
-        return [row for row, stated in zip(rows, years, strict=True) if stated == year]
+    def value(self, row: int, column: str) -> Any:
+        """Return a cell, or None if it is empty or the layer has no such column."""
+        value = self.table[column].iloc[row] if column in self.table else None
+        return None if pd.isna(value) or value == "" else value
 
     def near(self, grid: Grid) -> dict[int, shapely.Geometry]:
-        """The features on and near a chip, whole and in its CRS, by their row."""
+        """The features on and near a chip, in its CRS and by their row."""
         area = reproject(_with_margin(grid), grid.crs, self._crs)
         rows = self.table.sindex.query(area, predicate="intersects")
-        placed = reproject(np.asarray(self.table.geometry.values[rows]), self._crs, grid.crs)
+        shapes = np.asarray(self.table.geometry.values[rows]).copy()
+        large = shapely.get_num_coordinates(shapes) > MANY_VERTICES
+        if large.any():
+            shapes[large] = shapely.clip_by_rect(shapes[large], *scale(area, 3, 3).bounds)
+        placed = reproject(shapes, self._crs, grid.crs)
         return dict(zip(rows.tolist(), shapely.make_valid(placed, method="structure"), strict=True))
 
     def covering(self, grid: Grid) -> list[int]:
@@ -80,13 +87,13 @@ class Layer:
     def lying_on(self, grid: Grid) -> list[int]:
         """The rows of the features that do more than spill over onto a chip from a neighbour."""
         frame = grid.footprint
-        shared = {
-            row: (shape & frame).area / min(shape.area, frame.area)
+        return [
+            row
             for row, shape in self.near(grid).items()
-        }
-        return [row for row, share in shared.items() if share > 0.5]
+            if (shape & frame).area > min(shape.area, frame.area) / 2
+        ]
 
-    def around(self, grid: Grid, but_of: Collection[int] = ()) -> tuple[Polygon, ...]:
+    def around(self, grid: Grid, but_of: Collection[float] = ()) -> tuple[Polygon, ...]:
         """The polygons on and near a chip, cut to it; each once, and in an order of their own.
 
         Those that name one of the chips `but_of` are left out.
@@ -103,20 +110,16 @@ class Layer:
 
 @dataclass(frozen=True)
 class Survey:
-    """A file of fields and, if it has gaps, a file of the ground that it leaves unknown.
+    """A file of fields, with the layers of the ground that it leaves unknown.
 
-    A `labels.gpkg` of alearn's `is_ours`. It speaks only of some chips, which it lists in `chips`
-    unless it is from before that layer. A `qgis` package that was made for one person lists their
-    chips and name in `assigned`. Both kinds of file list the `patches` that they are limited to.
+    A file that alearn wrote lists the `patches` that its chips are limited to.
     """
 
     fields: Layer
-    unknown: Layer | None
+    unknown: tuple[Layer, ...] = ()
     presence_only: bool = False
-    is_ours: bool = False
-    chips: Layer | None = None
-    assigned: Layer | None = None
     patches: Layer | None = None
+    layer_names: frozenset[str] = frozenset()
 
     @classmethod
     def read(
@@ -125,50 +128,50 @@ class Survey:
         unknown: Path | None,
         presence_only: bool = False,
         area: Area | None = None,
-    ) -> "Survey":
+    ) -> Self:
         """A file with both layers, as labels.gpkg is, brings its own unknown ground."""
-        names = set(layer_names(fields))
-        has_both = {"fields", "unknown"} <= names
-        unknown = unknown or (fields if has_both else None)
-        layer = Layer(fields, "fields", area=area)
-        is_ours = {"chip_id", "split", "origin"} <= set(layer.table.columns)
-        chips = Layer(fields, "chips") if has_both and "chips" in names else None
-        if chips and not chips.names_chips:
-            chips = None
-        gaps = Layer(unknown, "unknown", area=area) if unknown else None
-        assigned = Layer(fields, ASSIGNED) if ASSIGNED in names else None
-        patches = Layer(fields, PATCHES) if PATCHES in names and layer.names_chips else None
-        is_ours = is_ours or chips is not None
-        return cls(layer, gaps, presence_only, is_ours, chips, assigned, patches)
+        names = frozenset(layer_names(fields))
+        layer = Layer.read(fields, "fields", area=area)
+        patches = Layer.read(fields, PATCHES) if PATCHES in names and layer.names_chips else None
+        survey = cls(layer, (), presence_only, patches, names)
+        if {"fields", "unknown"} <= names:
+            survey = survey.with_unknown(fields, area)
+        return survey.with_unknown(unknown, area) if unknown else survey
+
+    def with_unknown(self, path: Path, area: Area | None = None) -> Self:
+        if any(layer.path.resolve() == path.resolve() for layer in self.unknown):
+            return self
+        return replace(self, unknown=(*self.unknown, Layer.read(path, "unknown", area=area)))
 
     @property
-    def states_its_patches(self) -> bool:
-        """Whether a chip for which it lists none is known to be traced whole."""
-        return self.patches is not None or self.chips is not None
+    def year(self) -> int | None:
+        """The year that its column `year` gives to all its fields, if it gives one."""
+        stated = self.fields.table.get("year", pd.Series())
+        years = pd.to_numeric(stated, errors="coerce").dropna().unique()
+        return int(years[0]) if len(years) == 1 and 1980 <= years[0] < 2100 else None
 
-    @property
-    def annotator(self) -> str | None:
-        if self.assigned is None:
-            return None
-        return next(map(str, self.assigned.table.get("annotator", ())), None)
-
-    def speaks_for(self, chip_id: int) -> bool:
-        return self.assigned is None or chip_id in self.assigned.chip_ids()
-
-    def on(self, grid: Grid, twins: Collection[int] = ()) -> Outlines:
+    def on(self, grid: Grid, twins: Collection[float] = ()) -> Outlines:
         """What it says of a chip. `twins` are other chips on that ground, as of another year."""
-        unknown = self.unknown.around(grid, twins) if self.unknown else ()
-        is_partial = self.presence_only or self._lists_as_partial(grid, twins)
-        outlines = Outlines(self.fields.around(grid, twins), unknown, is_partial)
-        squares = self.patches.around(grid, twins) if self.patches else ()
-        patch = next(filter(None, (Patch.under(square, grid) for square in squares)), None)
+        unknown = tuple(area for layer in self.unknown for area in layer.around(grid, twins))
+        outlines = Outlines(self.fields.around(grid, twins), unknown, self.presence_only)
+        patch = self.patch_on(grid, twins)
         return patch.label(outlines, grid) if patch else outlines
 
-    def _lists_as_partial(self, grid: Grid, twins: Collection[int]) -> bool:
-        if self.chips is None or "presence_only" not in self.chips.table:
-            return False
-        listed = self.chips.table.iloc[self.chips.covering(grid)]
-        return bool(listed[~listed["chip_id"].isin(twins)]["presence_only"].any())
+    def patch_on(self, grid: Grid, twins: Collection[float] = ()) -> Patch | None:
+        if self.patches is None:
+            return None
+        near = self.patches.near(grid)
+        named = self.patches.chip_ids()
+        squares = (square for row, square in near.items() if named[row] not in twins)
+        return next(filter(None, (Patch.under(square, grid) for square in squares)), None)
+
+    def spill_on(self, grid: Grid) -> shapely.Geometry:
+        """Return the ground of the shapes that only reach onto a chip from its neighbours."""
+        spilling = []
+        for layer in (self.fields, *self.unknown):
+            own = set(layer.lying_on(grid))
+            spilling += [shape for row, shape in layer.near(grid).items() if row not in own]
+        return shapely.union_all(spilling)
 
 
 def _with_margin(grid: Grid) -> Polygon:

@@ -9,7 +9,7 @@ import rasterio.shutil
 from pyproj import Geod
 
 from alearn.errors import OutputError
-from alearn.files import atomic, write_text
+from alearn.files import atomic, require_closed, write_text
 from connectors import fiboa
 from connectors.geometry import DEGREES
 from connectors.locations import Location
@@ -49,15 +49,16 @@ def check_output(path: Path, overwrite: bool, inputs: Collection[Location]) -> N
 def require_free(path: Path, overwrite: bool) -> None:
     if path.is_dir() or (path.exists() and not overwrite):
         raise OutputError(f"{path} exists already. Choose another name, or add --overwrite.")
+    require_closed(path)
 
 
 def write_cog(source: Path, path: Path, legend: Mapping[str, tuple[int, int, int]]) -> None:
     """Publish a draft of one band. The legend names and colours its values from 0 up."""
-    with writing(path), rasterio.open(source, "r+") as raster:
-        raster.write_colormap(1, dict(enumerate(legend.values())))
-        raster.update_tags(CLASSES=", ".join(f"{n} {name}" for n, name in enumerate(legend)))
-    with atomic(path) as scratch, writing(path):
-        rasterio.shutil.copy(source, scratch, "COG", compress="deflate", resampling="nearest")
+    with atomic(path) as scratch, writing(scratch) as name:
+        with rasterio.open(source, "r+") as raster:
+            raster.write_colormap(1, dict(enumerate(legend.values())))
+            raster.update_tags(CLASSES=", ".join(f"{n} {kind}" for n, kind in enumerate(legend)))
+        rasterio.shutil.copy(source, name, "COG", compress="deflate", resampling="nearest")
 
 
 def write_fields(fields: gpd.GeoDataFrame, path: Path, model: str, style: Style) -> None:

@@ -31,7 +31,8 @@ class Outcome(Enum):
     )
     WORSE = (
         "made the model worse",
-        "Check this round's labels, and the held-out ones. `alearn use` goes back a round.",
+        "Check this round's labels, and the held-out ones. Correct them, and run `alearn finetune` "
+        "again.",
     )
     FINDS_NO_FIELD = (
         "made a model that gets no field right",
@@ -80,6 +81,7 @@ def answer(summary: Summary) -> Answer:
         "Cost": _cost(summary, round),
         "More labels": str(summary.forecast or ""),
         "Forgetting": _forgetting(summary, round),
+        "Model": round.choice if round.accepted else None,
         "In use": _in_use(summary, round),
         "Note": " ".join(summary.evaluation.notes),
         "Next": step,
@@ -96,7 +98,7 @@ def _outcome(summary: Summary, round: RoundSummary) -> Outcome:
         return Outcome.NOT_MEASURED
     if result.object_f1 is not None and result.object_f1 < NO_FIELDS:
         return Outcome.FINDS_NO_FIELD
-    if round.number == summary.base_round:
+    if round.is_first_model:
         return Outcome.FIRST_MODEL
     return {
         Direction.BETTER: Outcome.HELPED,
@@ -161,6 +163,8 @@ def _cost(summary: Summary, round: RoundSummary) -> str:
 
 def _forgetting(summary: Summary, round: RoundSummary) -> str:
     figures = _figures(summary, round, "retain")
+    if figures is None and summary.rounds[0].is_first_model:
+        return ""  # a start from ImageNet weights has no region to forget
     base = summary.result(0, "retain")
     now = summary.result(round.number, "retain")
     if figures is None or base is None or now is None:

@@ -42,9 +42,6 @@ def learning_curve(summary: Summary, metric: str, name: str) -> str:
     chips: dict[int | None, int] = {0: 0}
     chips |= {round.number: round.chips for round in summary.rounds}
     rows = [row for row in summary.rows(summary.judged_on) if getattr(row, metric) is not None]
-    if summary.base_round:
-        chips[0] = chips.get(summary.base_round, 0)
-        rows = [row for row in rows if row.round != summary.base_round]
     kept = [0, *(round.number for round in summary.rounds if round.accepted)]
     results = (summary.result(number, summary.judged_on) for number in kept)
     path = [row for row in results if row and row in rows]

@@ -14,6 +14,8 @@ class RoundSummary:
     sent, `patches` asked for only a part. `minutes` is the estimate for those that came back.
 
     `history` has each epoch's loss and quality, and `scales` the quality of each merge tried.
+    `result` is the kind of model that it ended with, for the reason in `choice`. A first model was
+    trained from ImageNet weights.
     """
 
     number: int
@@ -27,17 +29,17 @@ class RoundSummary:
     scales: list[dict[str, Any]] = field(default_factory=list)
     patches: int = 0
     minutes: float = 0
+    result: str = "merged"
+    choice: str | None = None
+    is_first_model: bool = False
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`base_round` is the round that trained the base, or 0 if the workspace began with one."""
-
     evaluation: Evaluation
     rounds: list[RoundSummary]
     reviews: list[Review] = field(default_factory=list)
     open_round: int | None = None
-    base_round: int = 0
     team: dict[str, Work] = field(default_factory=dict)
     forecast: Forecast | None = None
 
@@ -51,15 +53,14 @@ class Summary:
         return [row for row in self.evaluation.rows if row.set == set]
 
     def result(self, round: int, set: str | None) -> Row | None:
-        """The row of the model that a round ended with: the merged one, if it merged."""
-        return next((row for row in reversed(self.rows(set)) if row.round == round), None)
+        """The row of the model that a round ended with, or of the base for round 0."""
+        kind = next((each.result for each in self.rounds if each.number == round), "base")
+        return next(
+            (row for row in self.rows(set) if (row.round, row.model) == (round, kind)), None
+        )
 
     def is_in_use(self, row: Row) -> bool:
-        """The base stands for the round that trained it, whose models are all the same."""
-        number, _, kind = (self.evaluation.in_use or "").partition(":")
-        if number == str(self.base_round):
-            return row.round == 0
-        return (str(row.round), row.model) == (number, kind)
+        return f"{row.round}:{row.model}" == self.evaluation.in_use
 
     def changes(self, round: int, set: str | None) -> list[Change]:
         """From the model that a round followed to the one that it ended with."""

@@ -6,7 +6,6 @@ from alearn.campaign.cost import Costs
 from alearn.campaign.labelling import outlines_of
 from alearn.campaign.measuring import Subject, counts_of
 from alearn.campaign.sets import LabelledSets
-from alearn.evaluation.metrics import estimate
 from alearn.labels.effort import Rates
 from alearn.labels.outlines import polygons_of
 from alearn.results import Run
@@ -25,7 +24,7 @@ def runs_of(campaign: Campaign, arm: str) -> list[Run]:
     for round in store.rounds.all():
         if round.training:
             is_kept = round.state is RoundState.CLOSED
-            model = store.models.of_round(round.number)[-1] if is_kept else stages[-1][2]
+            model = store.models.result_of(round) if is_kept else stages[-1][2]
             stages.append((round.number, round.training["chips"], model))
     runs = []
     for number, chips, model in stages:
@@ -51,5 +50,6 @@ def _count_fields(chips: Chips, label: Label) -> int:
 
 def _accuracy(sets: LabelledSets, model: Model, split: Split) -> tuple[float | None, float | None]:
     subject = Subject.of(sets.chips.campaign, model)
-    metrics = estimate(counts_of(sets, subject, sets.of(split)))
+    examples = sets.of(split)
+    metrics = examples.metrics(counts_of(sets, subject, examples))
     return metrics["pixel_iou"].defined, metrics["object_f1"].defined

@@ -103,7 +103,7 @@ class Simulator:
             settings,
             [source.files for source in campaign.store.sources.all()],
             options,
-            [VAL_CHIPS, TEST_CHIPS, RECIPES],
+            [VAL_CHIPS, TEST_CHIPS, RECIPES, database.REVISION],
         )
         self.folder = campaign.root / "simulations" / key
 
@@ -204,7 +204,6 @@ class Simulator:
         landcover = settings.landcover.model_copy(update={"path": paths})
         seeded = settings.model_copy(update={"seed": seed, "landcover": landcover})
         with held(folder, "simulate"), ExitStack() as resources:
-            database.migrate(folder / DATABASE_FILE)  # an earlier version may have begun it
             store = resources.enter_context(open_store(folder / DATABASE_FILE))
             yield Campaign(folder, seeded, store, resources, keeps_backups=False)
 

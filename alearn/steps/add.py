@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,22 +11,24 @@ import numpy as np
 
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
-from alearn.campaign.held_out import learned_chips, set_aside_overlaps
-from alearn.campaign.imagery import forget_measurements
+from alearn.campaign.corrections import Arrivals
+from alearn.campaign.held_out import set_aside_overlaps
 from alearn.campaign.indexing import index_scenes, remember_layer
 from alearn.campaign.layers import update_label_files
 from alearn.campaign.opening import open_other
 from alearn.campaign.outputs import require_page, write_output
-from alearn.campaign.sampling import record_census
-from alearn.campaign.sets import LabelledSets
+from alearn.campaign.sampling import warn_of_few_blocks
+from alearn.campaign.small_areas import hold_out_chips
+from alearn.campaign.sources import SceneIndex
 from alearn.campaign.supplied import area_around, label_from_masks, label_from_survey
 from alearn.campaign.transfer import bring
+from alearn.chips.opening import Imagery, Reading
 from alearn.chips.scenes import Scene
 from alearn.chips.splits import SplitLayer
 from alearn.errors import LabelError, WorkspaceError
 from alearn.labels.surveys import Survey
 from alearn.results import Added
-from alearn.states import Split
+from alearn.states import HeldOutBy, Split
 from alearn.store.tables import Source
 from connectors.locations import public_name
 from strategies import shuffled
@@ -42,42 +45,55 @@ class AddOptions:
     unknown: Path | None = None
     retain: bool = False
     presence_only: bool = False
-    year: int | None = None
     sheet: Path | None = None
+    complete: bool = False
+    correct: bool = False
 
 
-def add(campaign: Campaign, scenes: Sequence[Scene], options: AddOptions) -> Added:
+def add(
+    campaign: Campaign, scenes: Sequence[Scene], reading: Reading, options: AddOptions
+) -> Added:
+    """Index the scenes, which were opened with this `reading`."""
     _check(options)
     _require_a_base_for_bare_imagery(campaign, scenes, options)
     chips = Chips(campaign)
-    learned = learned_chips(chips)
     layer = SplitLayer.read(options.splits, scenes) if options.splits else None
-    old, new, tally = index_scenes(chips, scenes, layer, options.retain)
-    if options.year:
-        _give_year(chips, old, options.year)
-    chips.landcover.warn_of_other_years(source.year for source in old + new if not source.retain)
+    arrivals = Arrivals(campaign, reading, options.correct)
+    new = index_scenes(chips, arrivals, scenes, layer, options.retain)
+    named = arrivals.known + new
+    hold_out_chips(chips, new, options.retain)
+    tally = Counter(
+        split
+        for source in new
+        for (split,) in chips.store.chips.columns("split", source_id=source.id)
+    )
+    chips.landcover.warn_of_other_years(source.year for source in named if not source.retain)
     if layer:
-        remember_layer(chips, layer)
+        remember_layer(chips.store, layer, HeldOutBy.USER)
         if new and not tally[Split.VAL] + tally[Split.TEST]:
             log.warning("No chip's centre lies in a val or test polygon of %s.", options.splits)
     if options.fields:
         survey = Survey.read(
             options.fields, options.unknown, options.presence_only, area_around(scenes)
         )
-        labelled = label_from_survey(chips, old + new, survey)
-        if not survey.presence_only and not survey.is_ours:
-            record_census(chips, old + new)
+        labelled = label_from_survey(chips, named, survey, options.complete)
     else:
         labelled = label_from_masks(chips, new)
-    set_aside_overlaps(chips, [source.id for source in new], learned)
+    set_aside_overlaps(chips, [source.id for source in new])
     campaign.save()
+    update_label_files(chips)
     if any(source.retain for source in new) and not labelled:
         log.info("Unless retained chips have labels, the base's predictions on these are replayed.")
     if not all(source.retain for source in new):
         _warn_of_small_splits(chips)
     if options.sheet:
-        _write_sheet(chips, old + new, options.sheet)
+        _write_sheet(chips, named, options.sheet)
     return Added(len(new), {split.value: tally[split] for split in Split}, labelled)
+
+
+def add_imagery(campaign: Campaign, imagery: Imagery, options: AddOptions) -> Added:
+    known = SceneIndex(campaign.store.sources.all(), campaign.root).as_added
+    return add(campaign, imagery.knowing(known).scenes(), imagery.reading, options)
 
 
 def add_workspaces(campaign: Campaign, folders: Sequence[Path]) -> Added:
@@ -100,9 +116,9 @@ def add_workspaces(campaign: Campaign, folders: Sequence[Path]) -> Added:
 def _warn_of_small_splits(chips: Chips) -> None:
     if not chips.store.chips.count(Split.TRAIN):
         log.warning("Every chip is held out, so none can be trained on. Add more imagery.")
-    advice = "Add more imagery, or hold more out with --splits in a new workspace."
+    advice = "Add more imagery, or use a smaller --chip-size in a new workspace."
     for split in (Split.VAL, Split.TEST):
-        LabelledSets(chips).warn_of_few_blocks(split, chips.store.chips.of_region(split), advice)
+        warn_of_few_blocks(chips, split, chips.store.chips.of_region(split), advice)
 
 
 def _write_sheet(chips: Chips, sources: Sequence[Source], path: Path) -> None:
@@ -120,14 +136,6 @@ def _write_sheet(chips: Chips, sources: Sequence[Source], path: Path) -> None:
     )
 
 
-def _give_year(chips: Chips, sources: Sequence[Source], year: int) -> None:
-    for source in sources:
-        if source.year != year:
-            log.info("%s is now of %d.", source.files[0]["path"], year)
-            source.year = year
-            forget_measurements(chips.store, source)  # they rest on another year's land cover
-
-
 def _check(options: AddOptions) -> None:
     if options.sheet:
         require_page(options.sheet)
@@ -135,6 +143,11 @@ def _check(options: AddOptions) -> None:
         raise LabelError("--unknown marks gaps in --fields. Give both, or neither.")
     if options.presence_only and not options.fields:
         raise LabelError("--presence-only says that --fields is partial. Give both, or neither.")
+    if options.complete and (options.presence_only or not options.fields):
+        raise LabelError(
+            "--complete says that --fields holds every field. Give it with --fields, and without "
+            "--presence-only."
+        )
 
 
 def _require_a_base_for_bare_imagery(

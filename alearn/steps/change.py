@@ -1,7 +1,7 @@
 """Finds what changed between two years: by field, and as PRUE's mask (arXiv 2603.27101)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import geopandas as gpd
@@ -18,7 +18,6 @@ from alearn.campaign.mapper import MapOptions, Mapper, input_files
 from alearn.chips.chip import BACKGROUND, INTERIOR, Grid
 from alearn.chips.opening import Imagery
 from alearn.chips.scenes import Scene
-from alearn.chips.seasons import check_year
 from alearn.errors import ImageryError
 from alearn.files import scratch_beside
 from alearn.mapping import changes, drafts, outputs, seams
@@ -94,6 +93,9 @@ def change(
             for n, piece in enumerate(pieces)
         )
         fields = _changed_fields(mapper, pieces)
+        unknown_cover = _unknown_cover(mapper, {earlier.year for earlier, _ in pairs})
+        if unknown_cover:
+            fields["replaced"] = pd.Series(dtype="string")
         outputs.write_fields(fields, layer, mapper.job.model.digest, STYLE)
         for piece, mask in zip(pieces, masks, strict=True):
             outputs.write_cog(piece.path.with_name("mask.tif"), mask, MASK)
@@ -112,7 +114,7 @@ def change(
         totals,
         replaced.to_dict(),
         written,
-        [*_left_out(_shared_ground(*scenes), grounds), CAVEAT],
+        [*_left_out(_shared_ground(*scenes), grounds), *unknown_cover, CAVEAT],
     )
 
 
@@ -123,10 +125,14 @@ def _scenes(
     if named_years and (len(named_years) != 2 or named_years[0] >= named_years[1]):
         raise ImageryError("--years takes two years, the earlier first, as in 2023,2024.")
     if len(imagery) == 2:
-        scenes = [years.dated(campaign, year.scenes(), None) for year in imagery]
+        stated = named_years or (None, None)
+        scenes = [years.dated(campaign, *pair) for pair in zip(imagery, stated, strict=True)]
         for found, year in zip(scenes, named_years, strict=False):
-            check_year(year)
-            found[:] = [replace(scene, year=year) for scene in found]
+            if other := next((scene for scene in found if scene.year != year), None):
+                raise ImageryError(
+                    f"{other.name} is of {other.year}, and --years gives it as {year}. Name the "
+                    "earlier imagery first, and check --years."
+                )
     elif named_years and not imagery:
         scenes = [years.of_year(years.region_scenes(campaign), year) for year in named_years]
     else:
@@ -158,6 +164,20 @@ def _left_out(shared: shapely.Geometry, compared: list[shapely.Geometry]) -> lis
         return []
     return [
         f"{area / 10_000:,.0f} ha were not compared: their years lie on different grids. {ALIGN}"
+    ]
+
+
+def _unknown_cover(mapper: Mapper, earlier: set[int | None]) -> list[str]:
+    """A note on why `replaced` is empty, unless the land cover is of the earlier year."""
+    landcover = mapper.sets.chips.landcover
+    if not mapper.job.landcover or all(y and landcover.year_for(y) == y for y in earlier):
+        return []
+    if None in earlier:
+        return ["What the new fields replaced is not given. Name the imagery's years with --years."]
+    year = min(filter(None, earlier))
+    return [
+        f"What the new fields replaced is not given: that takes land cover of {year}. Add such "
+        "a map to `path` under [landcover] in alearn.toml, with the year in its name."
     ]
 
 

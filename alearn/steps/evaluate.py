@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from alearn.campaign.breakdown import break_down
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.evaluation import evaluate_models
 from alearn.campaign.measuring import Subject
-from alearn.campaign.models import engine_of
+from alearn.campaign.models import engine_of, shown_as
+from alearn.campaign.older_models import ground_of_checkpoint
 from alearn.campaign.sets import LabelledSets
+from alearn.chips.learned import LearnedGround
 from alearn.chips.zones import Zones
 from alearn.progress import track
 from alearn.results import Evaluation, Robustness
+from alearn.words import counted
+
+if TYPE_CHECKING:
+    from alearn.model.checkpoint import Checkpoint
 
 
 def evaluate(
@@ -25,19 +32,39 @@ def evaluate(
     zones_file: Path | None,
 ) -> Evaluation:
     """`others` are checkpoints or published names, to be scored beside the workspace's models."""
-    sets = LabelledSets(Chips(campaign), averaged)
+    checkpoints = {name: _load(name) for name in others}
+    learned = LearnedGround()
+    for name, checkpoint in checkpoints.items():
+        learned |= ground_of_checkpoint(checkpoint, Path(name))
+    sets = LabelledSets(Chips(campaign), averaged, unseen_by=learned)
     zones_file = campaign.zones_file(zones_file)
     zones = Zones.read(zones_file) if zones_file else None
-    evaluation = evaluate_models(sets, protocol, [_subject(campaign, name) for name in others])
-    evaluation = replace(evaluation, breakdown=break_down(sets, zones))
+    subjects = [_subject(campaign, name, checkpoint) for name, checkpoint in checkpoints.items()]
+    evaluation = evaluate_models(sets, protocol, subjects)
+    notes = [*evaluation.notes, *(_left_out(sets) if others else ())]
+    evaluation = replace(evaluation, notes=notes, breakdown=break_down(sets, zones))
     return _with_robustness(sets, evaluation) if with_robustness else evaluation
 
 
-def _subject(campaign: Campaign, name: str) -> Subject:
-    from alearn.model.catalogue import load_base
+def _load(name: str) -> "Checkpoint":
+    from alearn.model.catalogue import load_base  # torch takes seconds to import
 
-    checkpoint = load_base(name)
+    return load_base(name)
+
+
+def _subject(campaign: Campaign, name: str, checkpoint: "Checkpoint") -> Subject:
     return Subject(campaign, name, checkpoint.digest, lambda: checkpoint)
+
+
+def _left_out(sets: LabelledSets) -> list[str]:
+    usual, now = (sum(map(len, s.held_out().values())) for s in (LabelledSets(sets.chips), sets))
+    if usual == now:
+        return []
+    chips = counted(usual - now, "held-out chip")
+    return [
+        f"A model given by --model has learned from the ground of {chips}. They are left out here "
+        "for every model, so that all are measured alike."
+    ]
 
 
 def _with_robustness(sets: LabelledSets, evaluation: Evaluation) -> Evaluation:
@@ -50,7 +77,7 @@ def _with_robustness(sets: LabelledSets, evaluation: Evaluation) -> Evaluation:
     if name is None:
         return evaluation
     chosen = (campaign.store.models.base(), campaign.store.models.in_use())
-    models = {model.digest: model for model in reversed(chosen) if model}
+    models = {model.digest: shown_as(campaign.store, model) for model in reversed(chosen) if model}
     results = []
     notes = list(evaluation.notes)
     for model in track([*models.values()][::-1], "Measuring robustness"):
@@ -63,5 +90,7 @@ def _with_robustness(sets: LabelledSets, evaluation: Evaluation) -> Evaluation:
             Robustness(model.round, model.kind.value, name, consistency, **changes, offset=offset)
         )
         if model is campaign.store.models.given_base():
-            notes.append(robustness.offset_advice(gains["quality"]))
+            val = held_out.get("val", held_out[name])  # it advises a choice, which test must not
+            on_val = robustness.gains_with_offset(engine, val, sets.protocol)
+            notes.append(robustness.offset_advice(on_val["quality"]))
     return replace(evaluation, robustness=results, notes=notes)

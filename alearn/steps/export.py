@@ -15,7 +15,7 @@ from alearn.campaign.campaign import LABELS_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.evaluation import evaluate_models
 from alearn.campaign.labelling import outlines_of
-from alearn.campaign.models import checked_path, load_model
+from alearn.campaign.models import checked_path, load_model, shown_as
 from alearn.campaign.sets import LabelledSets
 from alearn.chips.chip import BOUNDARY, INTERIOR, UNKNOWN, Example, Grid
 from alearn.errors import OutputError
@@ -28,6 +28,7 @@ from alearn.store.tables import Label, Model
 from connectors import safe
 from connectors.geometry import DEGREES
 from connectors.locations import public_name
+from connectors.rasters import writing
 
 BAND_NAMES = {True: ("B04", "B03", "B02", "B08"), False: ("not reflectance",) * 4}
 
@@ -107,9 +108,12 @@ def _write(
 ) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     size = grid.size, grid.size, len(bands)
-    with rasterio.open(
-        path, "w", "GTiff", *size, grid.crs, grid.transform, bands.dtype, compress="deflate"
-    ) as raster:
+    with (
+        writing(path) as name,
+        rasterio.open(
+            name, "w", "GTiff", *size, grid.crs, grid.transform, bands.dtype, compress="deflate"
+        ) as raster,
+    ):
         raster.write(bands)
         if year:
             raster.update_tags(YEAR=year)
@@ -132,7 +136,8 @@ def _write_index(chips: Chips, labels: list[Label], folder: Path) -> None:
 
 def _card(sets: LabelledSets, model: Model, labels: list[Label]) -> str:
     campaign = sets.chips.campaign
-    shown = {(0, "base"), (model.round, model.kind.value)}
+    ours = shown_as(campaign.store, model)
+    shown = {(0, "base"), (ours.round, ours.kind.value)}
     rows = [row for row in evaluate_models(sets).rows if (row.round, row.model) in shown]
     is_foreign_base = model.round == 0 and not model.parents
     imagery = (_credit(sets.chips, label) for label in labels)

@@ -284,8 +284,8 @@ def _write(
         layout = {"blocksize": 256, "compress": "deflate", "predictor": 2, "nodata": 0}
         with (
             atomic(block.path) as scratch,
-            writing(block.path),
-            rasterio.open(scratch, "w", "COG", *grid, "uint16", **layout) as cog,
+            writing(scratch) as name,
+            rasterio.open(name, "w", "COG", *grid, "uint16", **layout) as cog,
         ):
             cog.write(np.concatenate([window.bands for window in windows]))
             cog.descriptions = BANDS

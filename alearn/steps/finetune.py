@@ -11,9 +11,13 @@ from statistics import median
 from typing import Any
 
 from alearn.campaign import models
-from alearn.campaign.campaign import REJECTION_FILE, Campaign
+from alearn.campaign.campaign import PROGRESS_FILES, REJECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
+from alearn.campaign.held_out import learned_ground, record_learned
 from alearn.campaign.sets import LabelledSets
+from alearn.campaign.unlearning import clean_start
+from alearn.chips.chip import ground_under
+from alearn.chips.learned import LearnedGround
 from alearn.digests import digest
 from alearn.errors import RoundError
 from alearn.files import write_text
@@ -25,6 +29,7 @@ from alearn.model.preprocessing import Preprocessing
 from alearn.states import ModelKind, Origin, RoundState, Split
 from alearn.store.tables import Model, Round, Training
 from alearn.training.batches import Batches, suited_to_patches
+from alearn.training.choice import ASKED_FOR, Choice, choose_model
 from alearn.training.judge import Judge
 from alearn.training.loop import LAST_GOOD_FILE, Trained, Trainer
 from alearn.training.pace import Pace
@@ -67,7 +72,7 @@ def finetune(campaign: Campaign, options: FinetuneOptions) -> Round:
     run = FinetuneRun(campaign, options)
     round = store.rounds.open()
     last = next(reversed(store.rounds.trained()), None)
-    if round and last and run.has_labels_of(last):
+    if round and last and run.has_labels_of(last) and run.follows is run.in_use:
         raise RoundError(
             f"Round {round.number} has no new labels to learn from. Bring them in with `alearn "
             "pull` or `alearn import`, or give its chips back with `alearn cancel`."
@@ -81,7 +86,7 @@ def finetune(campaign: Campaign, options: FinetuneOptions) -> Round:
     elif run.repeats_merge_of(earlier):
         log.info("No label or setting has changed since round %d; it stands.", earlier.number)
         return earlier
-    elif earlier.number == store.models.base_round():
+    elif not store.models.of_round(earlier.number)[0].parents:
         log.info("Round %d made the base, so there is nothing to merge; it stands.", earlier.number)
         return earlier
     else:
@@ -100,6 +105,8 @@ class FinetuneRun:
         self.started = time.monotonic()
         self.device = choose_device(campaign.settings.device)
         self.in_use = campaign.store.models.in_use()
+        self.follows = clean_start(campaign, self.in_use)
+        self.protects = campaign.store.models.given_base() is not None
         self.chips = Chips(campaign)
         labelled = self.labelled = LabelledSets(self.chips)
         self.sets = {
@@ -142,7 +149,7 @@ class FinetuneRun:
         return None
 
     def _is_current(self, round: Round) -> bool:
-        if self.in_use is None:
+        if self.in_use is None or self.follows is not self.in_use:
             return False
         was_rejected = round.state is RoundState.REJECTED and round.followed == self.in_use.name
         return was_rejected or self.in_use.round == round.number
@@ -175,9 +182,16 @@ class FinetuneRun:
         return round.training is not None and round.training["recipe"] == recipe
 
     def train(self, round: Round) -> None:
-        """Go on from the unmerged weights behind the model in use."""
+        """Go on from the unmerged weights behind the model that the round follows."""
         campaign = self.campaign
-        ancestors = models.ancestry(campaign.store, self.in_use) if self.in_use else []
+        if self.in_use and self.follows is not self.in_use:
+            log.info(
+                "The model %s has learned labels that were withdrawn since, so training starts "
+                "from %s, which never saw them.",
+                self.in_use.name,
+                self.follows.name if self.follows else "ImageNet weights",
+            )
+        ancestors = models.ancestry(campaign.store, self.follows) if self.follows else []
         self._require_files(ancestors)
         start = models.load_model(campaign, ancestors[-1]) if ancestors else self._imagenet_start()
         trained = self._fit(round, start)
@@ -208,39 +222,48 @@ class FinetuneRun:
         history: list[dict[str, Any]],
         best_epoch: int,
     ) -> None:
-        """Merge the finetuned `model`, judge the result, and record it all."""
+        """Merge the finetuned `model`, choose and judge the round's result, and record it all."""
         store = self.campaign.store
-        made = [model]
-        result = tuned
+        made = {ModelKind.FINETUNED: (model, tuned)}
         merged = None
+        choice = None
         if self.options.merge != NO_MERGE:
+            blend = tuned
             if ancestors:
                 merged = self._merge(ancestors, tuned)
+                choice = self._choose(merged, tuned)
                 how = {"method": self.options.merge, "scale": merged.scale}
-                result = replace(merged.checkpoint, lineage={**tuned.lineage, "merge": how})
+                lineage = {**tuned.lineage, "merge": how, "chosen": choice.kind.value}
+                blend = replace(merged.checkpoint, lineage=lineage)
             parents = [parent.name for parent in (*ancestors, model)]
-            kind = ModelKind.MERGED
-            made.append(models.save_model(self.campaign, round.number, kind, result, parents))
-        is_worse = self._is_worse(result)
+            row = models.save_model(self.campaign, round.number, ModelKind.MERGED, blend, parents)
+            made[ModelKind.MERGED] = row, blend
+        result, checkpoint = made[choice.kind if choice else ModelKind.FINETUNED]
+        is_worse = self._is_worse(checkpoint)
+        note = self.campaign.round_folder(round.number) / REJECTION_FILE
+        note.unlink(missing_ok=True)  # of a run that was stopped
         if is_worse:
-            note = self.campaign.round_folder(round.number) / REJECTION_FILE
             write_text(note, "This round was clearly worse on val, and was not put to use.\n")
+        round.training = self._record(history, best_epoch, merged, choice)
         round.state = RoundState.REJECTED if is_worse else RoundState.CLOSED
-        round.followed = self.in_use.name if self.in_use else None
-        round.training = self._record(history, best_epoch, merged)
+        round.followed = self.follows.name if self.follows else None
+        round.result = result.name
         store.rounds.add(round)
-        store.models.add(made)
+        store.models.add(row for row, _ in made.values())
+        record_learned(store, self._ground())
         if not ancestors:
             log.info("This model becomes the base, so there is nothing to merge it with yet.")
-            store.models.add([models.same_file(model, 0, ModelKind.BASE, [model.name])])
+            store.models.set_base(model)
         if not is_worse:
-            store.models.use(made[-1])
+            store.models.use(result)
+        elif self.follows and self.follows is not self.in_use:
+            store.models.use(self.follows)
         self.campaign.save()
 
     def _require_files(self, ancestors: list[Model]) -> None:
         """Refuse now what would otherwise fail only after the training."""
         needed = ancestors if self.options.merge != NO_MERGE else []
-        for model in (*needed, *([self.in_use] if self.in_use else [])):
+        for model in (*needed, *([self.follows] if self.follows else [])):
             models.checked_path(self.campaign, model)
 
     def _training_recipe(self) -> dict[str, Any]:
@@ -275,7 +298,7 @@ class FinetuneRun:
             )
         folder = self.campaign.round_folder(round.number)
         key = digest(self.labels, self.inputs, self._training_recipe(), start.digest)
-        progress = folder / f"progress-{key}.pt"
+        progress = folder / PROGRESS_FILES.replace("*", key)
         _discard_progress(folder, but=progress)
         trainer = Trainer(start, batches, schedule, self.device)
         return trainer.run(self.judge, self.campaign.settings.seed + round.number, progress)
@@ -285,9 +308,9 @@ class FinetuneRun:
         schedule = Schedule.plan(batches, start.is_trained)
         pace = Pace.measure(start, batches, Judge(self.labelled.protocol, ()), self.device)
         val = len(self.sets["val"]) + len(self.sets["retain_val"]) if self.judge else 0
-        is_merged = self.in_use is not None and self.options.merge != NO_MERGE
+        is_merged = self.follows is not None and self.options.merge != NO_MERGE
         held_out = sum(map(len, self.labelled.held_out().values()))
-        later = val * (len(SCALES) + 3) * is_merged + held_out * (1 + is_merged)
+        later = val * (len(SCALES) + 4) * is_merged + held_out * (1 + is_merged)
         replayed = self.sets["retain_train"].labels + self.sets["retain_val"].labels
         later += sum(label.origin is Origin.BASE for label in replayed)
         if self.minutes:
@@ -299,7 +322,7 @@ class FinetuneRun:
 
     def _merge(self, ancestors: list[Model], tuned: Checkpoint) -> Merged:
         base, *earlier = (models.load_model(self.campaign, model) for model in ancestors)
-        merger = Merger(base, [*earlier, tuned], self.options.merge, self.device)
+        merger = Merger(base, [*earlier, tuned], self.options.merge, self.device, self.protects)
         merged = merger.best(self.judge, self.options.scale)
         log.info("Merged at scale %g, because %s.", merged.scale, merged.reason)
         if not earlier:
@@ -308,12 +331,18 @@ class FinetuneRun:
             )
         return merged
 
+    def _choose(self, merged: Merged, tuned: Checkpoint) -> Choice:
+        if self.options.scale is not None:
+            return ASKED_FOR
+        unmerged = self.judge(models.exact_engine(self.campaign, tuned)) if self.judge else None
+        return choose_model(merged.verdicts.get(merged.scale), unmerged, self.protects)
+
     def _is_worse(self, result: Checkpoint) -> bool:
-        if self.judge is None or self.in_use is None:
+        if self.judge is None or self.follows is None:
             return False
         judge = replace(self.judge, retain=())
         new = judge(models.exact_engine(self.campaign, result))
-        return new.clearly_worse_than(judge(models.engine_of(self.campaign, self.in_use)))
+        return new.clearly_worse_than(judge(models.engine_of(self.campaign, self.follows)))
 
     def _lineage(self, round: Round, ancestors: list[Model], trained: Trained) -> dict[str, Any]:
         settings = self.campaign.settings
@@ -324,7 +353,7 @@ class FinetuneRun:
             ]
             for name, examples in self.sets.items()
         }
-        rounds = [self.campaign.store.models.base_round(), *(model.round for model in ancestors)]
+        rounds = [models.shown_as(self.campaign.store, model).round for model in ancestors]
         grids = (self.chips.grid(label.chip_id) for label in self.sets["train"].labels)
         return {
             "alearn": version("alearn"),
@@ -338,12 +367,32 @@ class FinetuneRun:
             "seed": settings.seed,
             "epoch": trained.best_epoch,
             "labels": labels,
+            "ground": self._ground().as_json(),
             "pixel_size": median(grid.pixel_area**0.5 for grid in grids),
         }
 
+    def _ground(self) -> LearnedGround:
+        """Return the ground of this round's labels, and of all that was learned before."""
+        train, val = (
+            ground_under(
+                self.chips.grid(label.chip_id)
+                for name in (split, f"retain_{split}")
+                for label in self.sets[name].labels
+            )
+            for split in ("train", "val")
+        )
+        return learned_ground(self.campaign.store) | LearnedGround(train, val)
+
     def _record(
-        self, history: list[dict[str, Any]], best_epoch: int, merged: Merged | None
+        self,
+        history: list[dict[str, Any]],
+        best_epoch: int,
+        merged: Merged | None,
+        choice: Choice | None,
     ) -> Training:
+        store = self.campaign.store
+        trainings = (round.training for round in store.rounds.all() if round.training)
+        known = max((training["last_label"] for training in trainings), default=0)
         scales = [
             {
                 "scale": scale,
@@ -362,10 +411,13 @@ class FinetuneRun:
             scale=merged.scale if merged else None,
             scale_reason=merged.reason if merged else None,
             scales=scales,
+            last_label=store.labels.last_id(),
+            new_chips=sum(label.id > known for label in self.sets["train"].labels),
+            choice=choice.reason if choice else None,
         )
 
 
 def _discard_progress(folder: Path, but: Path | None = None) -> None:
-    for path in (*folder.glob("progress-*.pt"), *folder.glob(LAST_GOOD_FILE)):
+    for path in (*folder.glob(PROGRESS_FILES), *folder.glob(LAST_GOOD_FILE)):
         if path != but:
             path.unlink()

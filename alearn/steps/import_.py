@@ -1,35 +1,39 @@
-"""Labels chips from vector files."""
+"""Labels chips from a survey, or from a file that alearn handed out and someone has edited."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from alearn.campaign import packages, scope
-from alearn.campaign.campaign import LABELS_FILE, SELECTION_FILE, Campaign
+from alearn.campaign import older_files, packages, scope
+from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
-from alearn.campaign.labelling import new_label, store_from_file
+from alearn.campaign.completeness import require_complete
+from alearn.campaign.handouts import Entry, Handout, changes_in
+from alearn.campaign.labelling import new_label, outlines_of, store_from_file
 from alearn.campaign.layers import update_label_files
+from alearn.campaign.scope import Finished
 from alearn.campaign.surveying import (
     cut_out,
-    edits_only,
-    named_by,
     require_one_year,
-    spoken_of,
     withdraw_empty_labels,
+    without_withdrawn,
 )
 from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines
-from alearn.labels.surveys import Layer, Survey
+from alearn.labels.surveys import LABELLED_CHIPS, PACKAGE_CHIPS, Layer, Survey
 from alearn.results import Imported
-from alearn.states import LabelStatus, Origin
-from alearn.store.tables import Pick
+from alearn.states import Origin, Split
 from alearn.words import chip_list
 from connectors.locations import portable
-from connectors.vectors import read_polygons, require_file
+from connectors.vectors import layer_names, read_polygons, require_file
 
 log = logging.getLogger(__name__)
+
+PARTIAL_ADVICE = (
+    "Otherwise name the finished chips with --done, or give --presence-only to leave all other "
+    "ground unknown."
+)
 
 
 @dataclass(frozen=True)
@@ -40,25 +44,46 @@ class ImportOptions:
     presence_only: bool = False
     dry_run: bool = False
     year: int | None = None
+    complete: bool = False
+
+    def __post_init__(self) -> None:
+        if self.complete and self.presence_only:
+            raise LabelError("A survey is --complete or --presence-only. Leave out one of them.")
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    """The `outlines` of the chips that a file is about, and the ids of those that are `new` in it.
+
+    The `unedited` ones are still the model's own, and yield to anyone's tracing.
+    """
+
+    outlines: dict[int, Outlines]
+    new: Collection[int]
+    handout: Handout | None = None
+    unedited: Collection[int] = field(default_factory=set)
 
 
 def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     """A dry run does all that an import does, and is rolled back."""
     chips = Chips(campaign)
-    options = _with_files_of_package(options)
     require_file(options.fields)
-    area = chips.area(scope.latest_picks(campaign.store))
-    survey = Survey.read(options.fields, options.unknown, options.presence_only, area)
-    if options.done:
-        outlines = _of_finished_chips(chips, survey, options.done)
-    elif survey.is_ours:
-        outlines = _of_its_own_chips(chips, survey)
+    package = packages.package_at(options.fields, campaign.resources)
+    fields = package / packages.FIELDS_FILE if package else options.fields
+    reference = portable(options.fields if options.fields.is_file() else fields, campaign.root)
+    sent = scope.latest_picks(campaign.store)
+    has_record = not {PACKAGE_CHIPS, LABELLED_CHIPS}.isdisjoint(layer_names(fields))
+    if not sent and not has_record:
+        raise LabelError("No chips are waiting for labels. Open a round with `alearn select`.")
+    area = None if has_record else chips.area(sent)
+    survey = Survey.read(fields, options.unknown, options.presence_only, area)
+    finished = Finished.read(chips, options.done, options.year) if options.done else None
+    named = finished.chips(chips, survey) if finished else set()
+    if handout := older_files.recognise(chips, survey, sent, named):
+        proposal = _of_handout(chips, handout, named, reference, options, needs_ticks=bool(package))
     else:
-        outlines = _of_waiting_chips(chips, survey)
-    outlines = _of_one_year(chips, survey, outlines, options)
-    if not survey.states_its_patches:
-        outlines = scope.kept_to_patches(chips, outlines, ticked=bool(options.done))
-    imported = _label(chips, survey, outlines, bool(options.done), options.dry_run)
+        proposal = _of_survey(chips, survey, finished, reference, options)
+    imported = _label(chips, proposal, reference, options)
     if not options.dry_run:
         campaign.save()
         inputs = (options.fields, options.unknown, options.done)
@@ -66,87 +91,155 @@ def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     return imported
 
 
-def _with_files_of_package(options: ImportOptions) -> ImportOptions:
-    folder = options.fields
-    if (folder / packages.FIELDS_FILE).is_file() and (folder / SELECTION_FILE).is_file():
-        return replace(
-            options,
-            fields=folder / packages.FIELDS_FILE,
-            unknown=options.unknown or folder / packages.UNKNOWN_FILE,
-            done=options.done or folder / SELECTION_FILE,
-        )
-    if package := next(folder.glob(f"*/{packages.PROJECT_FILE}"), None):
-        raise LabelError(f"{folder} holds several packages. Import each, such as {package.parent}.")
-    return options
-
-
-def _of_finished_chips(chips: Chips, survey: Survey, done: Path) -> dict[int, Outlines]:
-    picks = _within_package(survey, scope.finished(chips, done, survey))
-    sent = scope.latest_picks(chips.store)
-    told_apart = packages.packaged_chips(survey, sent.values())
-    if survey.is_ours:
-        told_apart = named_by(chips, survey.chips or survey.fields)
-    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], told_apart)
-    if not _belongs_here(chips, survey.fields, list(sent.values())):
-        _require_fields(chips, survey, outlines)
-    return outlines
-
-
-def _of_its_own_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
-    ids, told_apart = spoken_of(chips, survey, scope.latest_picks(chips.store))
-    ids += [id for id in _traced_in_its_round(chips, survey) if id not in ids]
-    if not ids:
+def _of_handout(
+    chips: Chips,
+    handout: Handout,
+    named: set[int],
+    reference: str,
+    options: ImportOptions,
+    needs_ticks: bool,
+) -> _Proposal:
+    """Of a package, the ticked chips or else the edited ones; of a `labels.gpkg`, all its chips."""
+    ticked = set[float]()
+    if handout.is_package:
+        handout, ticked = _with_files_beside(handout)
+    rows = _rows_of(chips, handout, options)
+    unlisted = set() if handout.is_package else named - rows.keys()
+    if options.done:
+        rows = {id: row for id, row in rows.items() if id in named}
+    elif ticked or needs_ticks:
+        file_ids = handout.record.chip_ids()
+        rows = {id: row for id, row in rows.items() if file_ids[row] in ticked}
+    if not rows and not unlisted:
         raise LabelError(
-            f"{survey.fields.path} holds the labels of other chips than were sent here. Take them "
-            f"with `alearn add IMAGERY --fields {survey.fields.path}`."
+            f"None of the chips of {options.fields} is marked as done. Tick `done` for the "
+            "finished ones in its selection.gpkg, save the layer, and import the package's folder."
         )
-    waiting = {pick.chip_id for pick in chips.store.rounds.waiting()} - set(ids)
-    if drawn_on := [id for id in waiting if survey.fields.lying_on(chips.grid(id))]:
+    entries = handout.entries(chips, rows)
+    unedited = set()
+    if handout.is_package:
+        entries = older_files.with_offers(chips, entries)
+        unedited = {id for id, entry in entries.items() if entry.is_as_offered(chips.grid(id))}
+        if not (options.done or ticked):
+            entries = _edited(entries, unedited, options.fields)
+    elif not options.done:
+        _mention_unlisted(chips, handout, entries)
+    outlines = {id: entry.now for id, entry in entries.items()}
+    if not handout.lists_patches:
+        outlines = scope.kept_to_patches(chips, outlines, ticked=bool(options.done or ticked))
+        entries = {id: replace(entry, now=outlines[id]) for id, entry in entries.items()}
+    new = changes_in(chips, handout, entries, reference, () if handout.is_package else named)
+    added = scope.kept_to_patches(chips, cut_out(chips, handout.survey, unlisted), ticked=True)
+    return _Proposal(outlines | added, {*new, *added}, handout, unedited)
+
+
+def _with_files_beside(handout: Handout) -> tuple[Handout, set[float]]:
+    """Add a package's unknown ground, and return the ids that its selection has ticked."""
+    path = handout.survey.fields.path
+    ticked = set[float]()
+    if (ticks := path.with_name(SELECTION_FILE)).exists():
+        selection = Layer.read(ticks, "selection", key="id")
+        keys = set(selection.table.get("handout", ()))
+        if keys and "handout" in handout.record.table and handout.key not in keys:
+            return handout, ticked  # the files of another package, as in a folder of downloads
+        if scope.keep_ticked(selection):
+            ticked = set(selection.chip_ids().tolist())
+    if (unknown := path.with_name(packages.UNKNOWN_FILE)).exists():
+        handout = replace(handout, survey=handout.survey.with_unknown(unknown))
+    return handout, ticked
+
+
+def _rows_of(chips: Chips, handout: Handout, options: ImportOptions) -> dict[int, int]:
+    """Return the row of the file's record for each of its chips that this workspace has."""
+    candidates = {*scope.latest_picks(chips.store), *older_files.named_by(chips, handout.record)}
+    rows = handout.rows_for(chips, sorted(candidates))
+    rows = {id: row for id, row in rows.items() if scope.is_of(chips, id, options.year)}
+    if not rows and not options.done:
+        of_year = f" of {options.year}" if options.year else ""
+        raise LabelError(
+            f"{options.fields} is about other ground or another year than the chips{of_year} that "
+            f"were sent here. Take its labels with `alearn add IMAGERY --fields {options.fields}`."
+        )
+    return rows
+
+
+def _edited(entries: dict[int, Entry], unedited: set[int], path: Path) -> dict[int, Entry]:
+    if len(unedited) == len(entries):
+        raise LabelError(
+            f"{path} is as `alearn qgis` wrote it: its outlines are the model's own. Correct them "
+            "and save the layer. For chips that are right as they are, tick `done` in "
+            "selection.gpkg."
+        )
+    if unedited:
+        log.info(
+            "The file shows no work on %s. If they are right as they are, tick `done` for them in "
+            "selection.gpkg.",
+            chip_list(unedited),
+        )
+    return {id: entry for id, entry in entries.items() if id not in unedited}
+
+
+def _mention_unlisted(chips: Chips, handout: Handout, listed: Collection[int]) -> None:
+    waiting = {pick.chip_id for pick in chips.store.rounds.waiting()}.difference(listed)
+    if drawn_on := [id for id in waiting if handout.survey.fields.lying_on(chips.grid(id))]:
         log.warning(
             "The file also has fields on %s that it does not list. If those are finished, name "
             "them with --done.",
             chip_list(drawn_on),
         )
-    return cut_out(chips, survey, ids, told_apart)
 
 
-def _traced_in_its_round(chips: Chips, survey: Survey) -> list[int]:
-    """A round's own file from before the layer `chips` is about these, fields or none."""
-    path = survey.fields.path.resolve()
-    return [
-        pick.chip_id
-        for pick, label in chips.store.rounds.picks()
-        if survey.chips is None and path == chips.campaign.round_folder(pick.round) / LABELS_FILE
-        if label and label.status is LabelStatus.LABELLED
-    ]
+def _of_survey(
+    chips: Chips, survey: Survey, finished: Finished | None, reference: str, options: ImportOptions
+) -> _Proposal:
+    year = _year_of(chips, survey, options)
+    if options.done and finished:
+        finished = finished if year == options.year else Finished.read(chips, options.done, year)
+        outlines = cut_out(chips, survey, sorted(finished.chips(chips, survey)))
+        if not _belongs_here(chips, survey.fields):
+            _require_fields(chips, survey, outlines)
+        is_year_named = not finished.covered
+    else:
+        outlines = _of_waiting_chips(chips, survey, reference, year)
+        labels = map(chips.store.labels.counting, outlines)
+        is_year_named = all(label and label.reference == reference for label in labels)
+    if year is None:
+        years = set(map(chips.year, outlines))
+        if not is_year_named:
+            years = scope.years_on_their_ground(chips, outlines)
+        require_one_year(survey, years, "Say which with --year.")
+    if not (finished or options.complete or options.presence_only):
+        require_complete(chips, survey, outlines, PARTIAL_ADVICE, queue=list(outlines))
+    outlines = scope.kept_to_patches(chips, outlines, ticked=bool(finished))
+    if not (finished or options.complete):
+        _require_held_out_spared(chips, outlines, reference, options.fields)
+    return _Proposal(outlines, outlines)
 
 
-def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
-    sent = scope.latest_picks(chips.store)
-    reference = portable(survey.fields.path, chips.campaign.root)
-    picks = _within_package(survey, scope.waiting_or_corrected(chips.store, reference))
-    packaged = packages.packaged_chips(survey, sent.values())
-    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks], packaged)
-    untouched = packages.untouched(chips, picks, outlines) if packaged else set()
-    if packaged.intersection(outlines) and len(untouched) == len(outlines):
+def _year_of(chips: Chips, survey: Survey, options: ImportOptions) -> int | None:
+    """Return the year that the user states, or else the file does, if the chips have years."""
+    years = set(filter(None, map(chips.year, scope.latest_picks(chips.store))))
+    year = options.year or (survey.year if years else None)
+    if year and year not in years:
         raise LabelError(
-            f"{survey.fields.path} is as `alearn qgis` wrote it: its outlines are the model's own. "
-            "Correct them and save the layer. For chips that are right as they are, tick `done` in "
-            "selection.gpkg and give it as --done."
+            f"{options.fields} is given as {year}, and none of the chips that were sent is of that "
+            "year. Say with --year which year it shows, or give the imagery its year with `alearn "
+            "add IMAGERY --year`."
         )
+    return year
+
+
+def _of_waiting_chips(
+    chips: Chips, survey: Survey, reference: str, year: int | None
+) -> dict[int, Outlines]:
+    """A round that the file does not touch at all is left alone."""
+    picks = scope.waiting_or_corrected(chips, reference, year)
+    outlines = cut_out(chips, survey, [pick.chip_id for pick in picks])
     _require_fields(chips, survey, outlines)
-    reached = {pick.round for pick in picks if _has_field(chips, outlines, pick.chip_id)}
-    outlines = {  # the model's own outlines correct nobody's
-        id: found
-        for id, found in outlines.items()
-        if id not in untouched or not _has_other_label(chips, survey, id)
-    }
-    picks = [pick for pick in picks if pick.chip_id in outlines]
     if survey.presence_only:
         return outlines
+    reached = {pick.round for pick in picks if _has_field(chips, outlines, pick.chip_id)}
     spared = {pick.chip_id for pick in picks if pick.round not in reached}
-    if packaged:
-        spared |= packages.unworked(chips, survey, outlines, packaged)
     if spared:
         log.warning(
             "Left %s alone, which the file shows no work on. If they hold no field, tick `done` "
@@ -156,56 +249,61 @@ def _of_waiting_chips(chips: Chips, survey: Survey) -> dict[int, Outlines]:
     return {id: found for id, found in outlines.items() if id not in spared}
 
 
-def _of_one_year(
-    chips: Chips, survey: Survey, outlines: dict[int, Outlines], options: ImportOptions
-) -> dict[int, Outlines]:
-    if options.year is None:
-        if not survey.fields.names_chips:
-            require_one_year(chips, survey, outlines, "Say which with --year.")
-        return outlines
-    of_year = {id: found for id, found in outlines.items() if chips.year(id) == options.year}
-    if not of_year:
+def _require_held_out_spared(
+    chips: Chips, outlines: dict[int, Outlines], reference: str, path: Path
+) -> None:
+    """Every figure rests on these labels, so another file replaces them only if it is meant to."""
+    replaced = [
+        id
+        for id, found in outlines.items()
+        if chips.split(id) is not Split.TRAIN
+        and (label := chips.store.labels.counting(id))
+        and label.reference != reference
+        and not found.same_on(chips.grid(id), outlines_of(label))
+    ]
+    if replaced:
         raise LabelError(
-            f"None of the chips that {options.fields} would label is of {options.year}. Check "
-            "--year, or give the imagery its year with `alearn add IMAGERY --year`."
+            f"No chips are waiting, and {path} would replace the val and test labels of "
+            f"{chip_list(replaced)}. If it corrects the whole of the last import, add --complete. "
+            "Otherwise name the chips that it corrects with --done."
         )
-    return of_year
 
 
-def _within_package(survey: Survey, picks: list[Pick]) -> list[Pick]:
-    """One person's package says nothing of the others' chips."""
-    theirs = [pick for pick in picks if survey.speaks_for(pick.chip_id)]
-    if not theirs:
-        raise LabelError(
-            f"{survey.fields.path} is the package of {survey.annotator}, and none of its chips "
-            "waits or is ticked. Tick `done` for them, and import the package's folder."
-        )
-    return theirs
-
-
-def _label(
-    chips: Chips, survey: Survey, outlines: dict[int, Outlines], ticked: bool, dry_run: bool
-) -> Imported:
+def _label(chips: Chips, proposal: _Proposal, reference: str, options: ImportOptions) -> Imported:
     store = chips.store
-    reference = portable(survey.fields.path, chips.campaign.root)
+    outlines = proposal.outlines
+    handout = proposal.handout
     empty = {id for id in outlines if not _has_field(chips, outlines, id)}
-    if survey.presence_only:
+    if options.presence_only:
         withdraw_empty_labels(chips, reference, empty)
         outlines = {id: found for id, found in outlines.items() if id not in empty}
         empty = set()
     had_label = {id for id in outlines if store.labels.counting(id)}
     sent = scope.latest_picks(store)
-    proposed = edits_only(chips, outlines, reference, ticked) if survey.is_ours else outlines
-    about: dict[str, Any] = {"reference": reference, "annotator": survey.annotator}
     labels = [
-        new_label(id, found, round=sent[id].round or None, origin=Origin.IMPORT, **about)
-        for id, found in proposed.items()
+        new_label(
+            id,
+            found,
+            round=(sent[id].round if id in sent else 0) or None,
+            origin=Origin.IMPORT,
+            reference=reference,
+            annotator=handout.annotator if handout else None,
+            handout=handout.key if handout else None,
+            in_bulk=id in proposal.unedited,
+        )
+        for id, found in outlines.items()
+        if id in proposal.new
     ]
-    is_one_by_one = ticked or survey.is_ours or survey.assigned is not None
-    stored = store_from_file(store, labels, one_by_one=is_one_by_one)
+    labels = labels if handout else without_withdrawn(store, labels)
+    stored = store_from_file(store, labels, one_by_one=bool(options.done or handout))
     counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
     if outranked := {label.chip_id for label in stored} - counting:
         log.info("A fuller tracing still counts on %s.", chip_list(outranked))
+    if held_out := [id for id in counting & had_label if chips.split(id) is not Split.TRAIN]:
+        log.warning(
+            "This replaces the val and test labels of %s, so every model is measured again.",
+            chip_list(held_out),
+        )
     return Imported(
         chips=len(outlines),
         empty=len(empty),
@@ -214,14 +312,7 @@ def _label(
         labelled=sorted(counting - empty),
         emptied=sorted(counting & empty),
         replaced=sorted(counting & had_label),
-        dry_run=dry_run,
-    )
-
-
-def _has_other_label(chips: Chips, survey: Survey, id: int) -> bool:
-    label = chips.store.labels.counting(id)
-    return label is not None and label.reference != portable(
-        survey.fields.path, chips.campaign.root
+        dry_run=options.dry_run,
     )
 
 
@@ -238,7 +329,7 @@ def _require_fields(chips: Chips, survey: Survey, outlines: dict[int, Outlines])
         )
 
 
-def _belongs_here(chips: Chips, layer: Layer, sent: Sequence[Pick]) -> bool:
+def _belongs_here(chips: Chips, layer: Layer) -> bool:
     """Whether a layer that misses the finished chips is still plausibly the right one."""
-    is_near = any(layer.near(chips.grid(pick.chip_id)) for pick in sent)
+    is_near = any(layer.near(chips.grid(id)) for id in scope.latest_picks(chips.store))
     return is_near or read_polygons(layer.path, "fields").empty

@@ -12,8 +12,10 @@ from jinja2 import Environment
 
 import configs
 from alearn.campaign.campaign import DATABASE_FILE, SETTINGS_FILE, Campaign
+from alearn.campaign.held_out import learned_ground, record_learned
 from alearn.campaign.landcover import ConfiguredLandCover
 from alearn.campaign.lock import LOCK_FILE
+from alearn.campaign.older_models import ground_of_checkpoint
 from alearn.campaign.opening import open_campaign, open_other
 from alearn.campaign.retained import BaseImagery
 from alearn.campaign.transfer import bring
@@ -155,13 +157,16 @@ def _fill(campaign: Campaign, checkpoint: Checkpoint | None, old: Campaign | Non
     store = campaign.store
     ConfiguredLandCover(campaign).warn_of_other_years([campaign.settings.landcover.year])
     store.properties.set("model", campaign.settings.model.model_dump())
+    if checkpoint:
+        record_learned(store, ground_of_checkpoint(checkpoint, Path(campaign.settings.model.base)))
+        trained_there = (
+            {model.digest for model in old.store.models.all() if model.round} if old else ()
+        )
+        if old and checkpoint.digest in trained_there and "ground" not in checkpoint.lineage:
+            record_learned(store, learned_ground(old.store))
     if old:
         added = bring(campaign, old)
         store.properties.set("generation", 1)
-        trained_there = {model.digest for model in old.store.models.all() if model.round}
-        store.properties.set(
-            "base_learned_here", bool(checkpoint and checkpoint.digest in trained_there)
-        )
         chips = counted(sum(added.chips.values()), "chip")
         log.info("Took over %s from %s, of which %d are labelled.", chips, old.root, added.labelled)
         if old.store.rounds.waiting():

@@ -10,8 +10,11 @@ import numpy as np
 
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
+from alearn.campaign.examples import ExampleReader
 from alearn.campaign.labelling import outlines_of, rulings, store_decisions
 from alearn.campaign.layers import update_label_files
+from alearn.campaign.packages import FIELDS_FILE
+from alearn.campaign.review import flagged_among
 from alearn.campaign.team import name_of
 from alearn.errors import LabelError
 from alearn.labels.history import timestamp
@@ -60,11 +63,17 @@ def withdraw(campaign: Campaign, chosen: LabelFilter) -> Decided:
 
 
 def restore(campaign: Campaign, chosen: LabelFilter) -> Decided:
-    """A chip that is named, and has only deleted annotations, gets those back too."""
+    """A chip that is named, and has only deleted annotations, gets those back too.
+
+    If its label counts and is flagged, that is confirmed.
+    """
     store = campaign.store
     labels = _matching(campaign, chosen)
     standings = _standings(store, labels)
     affected = [label for label in labels if standings[label.id] is Standing.WITHDRAWN]
+    counting = [label for label in labels if standings[label.id] is Standing.COUNTS]
+    confirmed = flagged_among(ExampleReader(Chips(campaign)), counting) if chosen.chips else []
+    store_decisions(store, confirmed, Action.CONFIRM)
     changed = store_decisions(store, affected, Action.RESTORE)
     standings = _standings(store, labels)
     alive = {label.chip_id for label in labels if standings[label.id].in_force}
@@ -74,7 +83,7 @@ def restore(campaign: Campaign, chosen: LabelFilter) -> Decided:
         if label.chip_id in set(chosen.chips) - alive and standings[label.id] is Standing.DELETED
     ]
     changed += store_decisions(store, deleted, Action.UNDELETE)
-    return _conclude(campaign, affected + deleted, changed)
+    return _conclude(campaign, affected + deleted + confirmed, changed)
 
 
 def _conclude(campaign: Campaign, affected: list[Label], changed: list[int]) -> Decided:
@@ -101,6 +110,8 @@ def _matching(campaign: Campaign, chosen: LabelFilter) -> list[Label]:
         ]
     if chosen.source:
         labels = _from_source(campaign, labels, chosen.source)
+    if chosen.annotator and not chosen.source and "@" not in chosen.annotator:
+        _require_one_team(campaign, labels, chosen.annotator)
     if chosen.since:
         earliest = _moment(chosen.since)
         labels = [label for label in labels if label.made_at >= earliest]
@@ -109,9 +120,22 @@ def _matching(campaign: Campaign, chosen: LabelFilter) -> list[Label]:
     return labels
 
 
+def _require_one_team(campaign: Campaign, labels: list[Label], annotator: str) -> None:
+    """Each team's server has its own user 1, and each team may have an Ana."""
+    teams = sorted({(label.brought_from or [str(campaign.root)])[0] for label in labels})
+    if len(teams) > 1:
+        raise LabelError(
+            f"There is an annotator {annotator} in each of the workspaces {' and '.join(teams)}. "
+            "Say whose with --from WORKSPACE, or give an email address."
+        )
+
+
 def _from_source(campaign: Campaign, labels: list[Label], source: Path) -> list[Label]:
-    """Those of a file or a pooled workspace, by its path or else by a name that only it has."""
+    """Those of a file, a package or a workspace, by its path or else by a name that only it has."""
+    if source.resolve() == campaign.root:
+        return [label for label in labels if not label.brought_from]
     paths = {portable(source, campaign.root), str(source.resolve()), source.as_posix()}
+    paths.add(portable(source / FIELDS_FILE, campaign.root))
     exact = [label for label in labels if paths & {label.reference, *label.brought_from}]
     if exact or source.exists():
         return exact

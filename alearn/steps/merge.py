@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import merging
+from alearn.campaign.older_models import ground_of_checkpoint
+from alearn.chips.learned import LearnedGround
 from alearn.errors import ModelError
 from alearn.files import keep_aside
 from alearn.model import catalogue, checkpoint
@@ -32,7 +34,11 @@ def merge(base: str, tuned: Sequence[Path], out: Path, method: str, scale: float
             ) from error
     if len(tuned) == 1:
         log.info("With one fine-tuned model, MagMax is plain interpolation; at scale 1, a copy.")
+    ground = LearnedGround()
+    for path, model in zip((Path(base), *tuned), (start, *models), strict=True):
+        ground |= ground_of_checkpoint(model, path)
     lineage = {
+        "ground": ground.as_json(),
         "base": {"name": Path(base).name, "digest": start.digest},
         "merge": {"method": method, "scale": scale, "of": [model.digest for model in models]},
         "tuned": [dict(model.lineage) for model in models],

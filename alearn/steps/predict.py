@@ -94,10 +94,10 @@ def predict(campaign: Campaign, imagery: Imagery, options: PredictOptions) -> Ma
 
 
 def _scenes(campaign: Campaign, imagery: Imagery, year: int | None) -> list[Scene]:
-    scenes = (
-        years.dated(campaign, imagery.scenes(), year) if imagery else years.region_scenes(campaign)
-    )
+    scenes = years.dated(campaign, imagery, year) if imagery else years.region_scenes(campaign)
     if year is not None:
+        if imagery and (other := next((s for s in scenes if s.year != year), None)):
+            log.info("Imagery of other years, such as %s, is not mapped.", other.name)
         return years.of_year(scenes, year)
     years.require_ground_once(scenes)
     return scenes
@@ -197,7 +197,7 @@ def _probable(
         outcomes = mapper.outcomes(split)
     goes = mapper.reliability(outcomes.confidence, outcomes.area) < least
     is_kept = fields["probability"] >= least
-    lost = float(goes[outcomes.right].mean())
+    lost = float(np.average(goes[outcomes.right], weights=outcomes.weight[outcomes.right]))
     return fields[is_kept], _cost("min-probability", fields[~is_kept], lost, split.value)
 
 

@@ -65,7 +65,7 @@ def _prepare(chips: Chips, round: Round, picks: Sequence[Pick]) -> None:
     fresh = [pick for pick in picks if pick.offered is None]
     is_first_push = len(fresh) == len(picks) and not chips.store.recalls.of(round.key)
     trusted = _checks(chips, round.number, len(fresh)) if is_first_push else []
-    checks = pre_annotations(chips, [label.chip_id for label in trusted])
+    checks = pre_annotations(chips, [label.chip_id for label in trusted], {})
     regions = {
         id: [asdict(region) for region in to_regions(fields, chips.size)]
         for id, fields in (offers(chips, fresh) | dict(checks)).items()

@@ -1,29 +1,35 @@
 """Writes the waiting chips out as a QGIS project."""
 
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
+
+import shapely
 
 from alearn.campaign import layers
 from alearn.campaign.backdrop import sheets_of, write_imagery, write_views
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
+from alearn.campaign.handouts import record_of
 from alearn.campaign.offer import offers
+from alearn.campaign.older_files import note_package
 from alearn.campaign.packages import (
+    EDITED_FILES,
     FIELDS_FILE,
     IMAGERY_FILES,
     PROJECT_FILE,
     UNKNOWN_FILE,
     VIEWS_FILES,
-    note_package,
 )
 from alearn.campaign.team import doubled
 from alearn.errors import RoundError
 from alearn.files import atomic, keep_aside
 from alearn.labels.patches import Patch
 from alearn.labels.snapping import reach
-from alearn.labels.surveys import ASSIGNED, PATCHES
+from alearn.labels.surveys import PACKAGE_CHIPS, PATCHES
 from alearn.progress import track
 from alearn.store.tables import Pick
 from alearn.words import counted
@@ -41,17 +47,29 @@ def qgis(campaign: Campaign, folder: Path | None, annotators: Sequence[str]) -> 
     folder = folder or campaign.round_folder(picks[-1].round) / "qgis"
     shares = _dealt(campaign, picks, annotators) if annotators else {"": picks}
     for annotator in shares:
-        for name in (FIELDS_FILE, UNKNOWN_FILE, SELECTION_FILE):
+        for name in EDITED_FILES:
             if (path := folder / annotator / name).exists():
                 raise RoundError(f"{path} exists, and may hold edits. Name another folder.")
     chips = Chips(campaign)
-    for annotator, theirs in shares.items():
-        _write_package(chips, theirs, folder / annotator, annotator)
+    with ExitStack() as unfinished:  # all the packages appear together, or none does
+        drafts = {}
+        for annotator, theirs in shares.items():
+            scratch = unfinished.enter_context(atomic(folder / annotator / FIELDS_FILE))
+            drafts[annotator] = scratch.parent
+            _write_package(chips, theirs, scratch.parent, annotator)
+        campaign.save()
+        for annotator, draft in drafts.items():
+            for file in draft.iterdir():
+                if (in_the_way := folder / annotator / file.name).exists():
+                    keep_aside(in_the_way)
     return folder.resolve()
 
 
 def _dealt(campaign: Campaign, picks: list[Pick], names: Sequence[str]) -> dict[str, list[Pick]]:
-    """In turns, so that each gets their share of the best chips. `double_share` go to two."""
+    """In turns, so that each gets a share of the best chips and of the held-out ones.
+
+    The `double_share` of them go to two people.
+    """
     for index, name in enumerate(names):
         if not NAME.fullmatch(name):
             raise RoundError(f"{name!r} cannot name a package. Use letters, digits and spaces.")
@@ -61,11 +79,11 @@ def _dealt(campaign: Campaign, picks: list[Pick], names: Sequence[str]) -> dict[
         raise RoundError(f"There is only {counted(len(picks), 'chip')} to deal. Name fewer people.")
     twice = {pick.chip_id for pick in doubled(campaign.settings, picks)}
     shares: dict[str, list[Pick]] = {name: [] for name in names}
-    for index, pick in enumerate(picks):
+    for index, pick in enumerate(sorted(picks, key=lambda pick: pick.strategy == "holdout")):
         turns = [index, index + 1] if pick.chip_id in twice else [index]
         for name in {names[turn % len(names)] for turn in turns}:
             shares[name].append(pick)
-    return shares
+    return {name: sorted(own, key=lambda p: (p.round, p.rank)) for name, own in shares.items()}
 
 
 def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str) -> None:
@@ -77,34 +95,30 @@ def _write_package(chips: Chips, picks: list[Pick], folder: Path, annotator: str
         by_file[IMAGERY_FILES.format(store.chips.get(id).source_id)].append(id)
     sheets = {VIEWS_FILES.format(n): sheet for n, sheet in enumerate(sheets_of(chips, ids), 1)}
     crs = layers.common_crs(chips, ids)
-    fields: list[layers.Feature] = [
-        (id, chips.grid(id).to_ground(field), {})
-        for id, offered in offers(chips, picks).items()
-        for field in offered
-    ]
-    tables = {"fields": layers.table(chips, fields, crs, "chip_id")}
-    tables[PATCHES] = layers.patches_of(chips, picks, crs)  # if empty, it says that chips are whole
-    if annotator:
-        frames = [(id, chips.grid(id).footprint, {"annotator": annotator}) for id in ids]
-        tables[ASSIGNED] = layers.table(chips, frames, crs, "chip_id")
-    unknown = layers.table(chips, [], crs, "chip_id")
+    key = secrets.token_hex(4)
+    fields: list[layers.Feature] = []
+    record: list[layers.Feature] = []
+    for id, in_pixels in offers(chips, picks).items():
+        offered = [chips.grid(id).to_ground(field) for field in in_pixels]
+        fields += [(id, field, {}) for field in offered]
+        about = {"annotator": annotator, "offered": shapely.GeometryCollection(offered).wkb_hex}
+        record.append((id, chips.grid(id).footprint, record_of(chips, id, key) | about))
+    tables = {
+        "fields": layers.table(chips, fields, crs, "chip_id"),
+        PATCHES: layers.patches_of(chips, picks, crs),
+        PACKAGE_CHIPS: layers.table(chips, record, crs, "chip_id"),
+    }
+    for name, of_scene in track(by_file.items(), "Writing imagery"):
+        write_imagery(chips, of_scene, folder / name)
+    for name, on_sheet in sheets.items():
+        write_views(chips, on_sheet, patches, folder / name)
+    # As multipolygons, since QGIS cannot save a merged or split field into a plain layer.
+    write_layers(folder / FIELDS_FILE, tables, multi=True)
+    write_layers(folder / UNKNOWN_FILE, {"unknown": layers.table(chips, [], crs, "chip_id")})
     keys = {round.number: round.key for round in store.rounds.all()}
-    with atomic(folder / FIELDS_FILE) as scratch:  # so that the files appear together
-        for name, of_scene in track(by_file.items(), "Writing imagery"):
-            write_imagery(chips, of_scene, scratch.with_name(name))
-        for name, on_sheet in sheets.items():
-            write_views(chips, on_sheet, patches, scratch.with_name(name))
-        # As multipolygons, since QGIS cannot save a merged or split field into a plain layer.
-        write_layers(scratch, tables, multi=True)
-        write_layers(scratch.with_name(UNKNOWN_FILE), {"unknown": unknown})
-        layers.write_selection(chips, picks, keys, scratch.with_name(SELECTION_FILE))
-        project = _project(chips, ids, sheets, crs, annotator)
-        scratch.with_name(PROJECT_FILE).write_text(project.xml(), "utf-8")
-        note_package(chips, picks, scratch)
-        chips.campaign.save()
-        for name in (*by_file, *sheets, PROJECT_FILE):
-            if (folder / name).exists():
-                keep_aside(folder / name)
+    layers.write_selection(chips, picks, keys, folder / SELECTION_FILE, key)
+    (folder / PROJECT_FILE).write_text(_project(chips, ids, sheets, crs, annotator).xml(), "utf-8")
+    note_package(chips, picks, folder / FIELDS_FILE)
 
 
 def _project(

@@ -15,7 +15,8 @@ from alearn.campaign.models import fault_of, load_model
 from alearn.campaign.opening import open_copy
 from alearn.campaign.outputs import output
 from alearn.campaign.restoring import restore_labels, restore_rounds
-from alearn.campaign.sources import identities
+from alearn.campaign.sampling import complete_draws
+from alearn.campaign.sources import SceneIndex
 from alearn.campaign.transfer import merge_histories
 from alearn.campaign.upgrade import upgrade_database, upgrade_workspace
 from alearn.digests import file_digest
@@ -47,6 +48,8 @@ def recover(root: Path) -> Recovered:
         chips = Chips(campaign)
         repairs += restore_rounds(chips)
         repairs += restore_labels(chips)
+        with suppress(ConnectorError):  # without the imagery, the next command that reads it does
+            complete_draws(chips)
         newest = backups.newest_generation(root)
         if campaign.generation < newest:  # that backup is damaged, and must not stop later work
             campaign.store.properties.set("generation", newest)
@@ -113,11 +116,10 @@ def _merge_backups(campaign: Campaign) -> list[str]:
 def _same_chips(campaign: Campaign, copy: Campaign) -> dict[int, int]:
     """Our id for each of a copy's chips, in the scenes that both hold."""
     store = campaign.store
-    known = {key: ours for ours in store.sources.all() for key in identities(ours, campaign.root)}
+    known = SceneIndex(store.sources.all(), campaign.root)
     ids: dict[int, int] = {}
     for theirs in copy.store.sources.all():
-        matches = (known[key] for key in identities(theirs, copy.root) if key in known)
-        if ours := next(matches, None):
+        if ours := known.same_as(theirs):
             pairs = copy.store.chips.of_source(theirs.id), store.chips.of_source(ours.id)
             ids.update(zip(*pairs, strict=False))
     return ids

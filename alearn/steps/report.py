@@ -13,7 +13,7 @@ from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.evaluation import evaluate_models
 from alearn.campaign.measuring import Subject, counts_of
-from alearn.campaign.models import engine_of, fault_of
+from alearn.campaign.models import distinct_models, engine_of, fault_of, shown_as
 from alearn.campaign.outlook import update_forecast
 from alearn.campaign.outputs import derived_output
 from alearn.campaign.review import review_round
@@ -68,30 +68,27 @@ def _breakdown(sets: LabelledSets, given: Path | None) -> list[Group]:
 def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:
     store = sets.chips.store
     rounds = []
-    before = 0
-    patched: set[int] = set()
     for round in store.rounds.all():
         if training := round.training:
             answered = [pick for pick, label in store.rounds.picks(round.number) if label]
-            rests = sum(pick.chip_id in patched for pick in answered if not pick.patch)
-            patches = {pick.chip_id for pick in answered if pick.patch}
-            patched |= patches
             rounds.append(
                 RoundSummary(
                     number=round.number,
                     accepted=round.state is RoundState.CLOSED,
                     chips=training["chips"],
-                    new_chips=max(training["chips"] - before, 0) + rests,
+                    new_chips=training["new_chips"],
                     history=training["history"],
                     best_epoch=training["best_epoch"],
                     scale=training["scale"],
                     scale_reason=training["scale_reason"],
                     scales=training["scales"],
-                    patches=len(patches),
+                    patches=sum(bool(pick.patch) for pick in answered),
+                    result=shown_as(store, store.models.result_of(round)).kind.value,
+                    choice=training["choice"],
+                    is_first_model=round.followed is None,
                     minutes=sum(pick.minutes or 0 for pick in answered),
                 )
             )
-            before = training["chips"]
     reviews = [review_round(sets, round) for round in store.rounds.all()]
     current = store.rounds.open()
     return Summary(
@@ -99,28 +96,29 @@ def _summary(sets: LabelledSets, evaluation: Evaluation) -> Summary:
         rounds,
         reviews=[review for review in reviews if review.annotations],
         open_round=current.number if current else None,
-        base_round=store.models.base_round(),
         team=work_by_annotator(sets),
         forecast=update_forecast(sets, evaluation) if rounds else None,
     )
 
 
 def _exhibits(sets: LabelledSets, split: Split) -> list[gallery.Exhibit]:
-    """With the predictions of the base and of the latest round, as far as their files are sound."""
+    """Rank by the model in use, and show its round's models beside the base, if they are sound."""
     campaign = sets.chips.campaign
-    models = [model for model in campaign.store.models.all() if not fault_of(campaign, model)]
-    if not models:
+    store = campaign.store
+    in_use = store.models.in_use()
+    if in_use is None or fault_of(campaign, in_use):
         return []
+    rounds = {store.models.base_round(), shown_as(store, in_use).round}
+    models = [m for m in distinct_models(store) if m.round in rounds and not fault_of(campaign, m)]
     examples = sets.of(split)
-    counts = counts_of(sets, Subject.of(campaign, models[-1]), examples)
+    counts = counts_of(sets, Subject.of(campaign, in_use), examples)
     ranks = gallery.choose(counts)
     shown = [examples[index] for index in ranks]
     predictions = {}
-    latest = {models[-1].round} - {campaign.store.models.base_round()}
     for model in models:
-        if model.round in {0, *latest}:
-            pairs = sets.protocol.predictions(engine_of(campaign, model), shown)
-            predictions[model.kind.value] = [classes for _, classes in pairs]
+        pairs = sets.protocol.predictions(engine_of(campaign, model), shown)
+        name = "first model" if model.round and not model.parents else model.kind.value
+        predictions[name] = [classes for _, classes in pairs]
     return [
         gallery.exhibit(
             rank, shown[n], counts[index], {kind: found[n] for kind, found in predictions.items()}

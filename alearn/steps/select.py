@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,14 +19,13 @@ from alearn.campaign.cost import Costs
 from alearn.campaign.models import engine_of
 from alearn.campaign.outputs import output, require_page, write_output
 from alearn.campaign.pool import require_pool
-from alearn.campaign.sampling import Draw, draw_held_out, record_chances
+from alearn.campaign.sampling import Draw, draw_held_out, record_draws
 from alearn.campaign.within import chips_within
 from alearn.errors import ExhaustedError, RoundError
 from alearn.evaluation.protocol import Protocol
 from alearn.labels.patches import SMALLEST, Patch
 from alearn.progress import track
 from alearn.results import SelectedChip, Selection
-from alearn.states import Split
 from alearn.store.tables import Pick, Round
 from alearn.words import counted, duration
 from strategies import RECIPES, STRATEGIES, Choice, Plan, Pool
@@ -110,21 +109,22 @@ def select(campaign: Campaign, options: SelectOptions) -> Selection:
         _write_sheet(chips, choices, held_out, patches, options.sheet)
     expected = budget.minutes_of(candidates.pool, choices) + [typical] * len(held_out)
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
+    ranks = _ranks([choice.id for choice in choices], draws.values())
     picks = [
         Pick(
             round=round.number,
             chip_id=c.id,
-            rank=rank,
+            rank=ranks[c.id],
             strategy=c.strategy,
             score=c.score,
             minutes=m,
             patch=list(patches[c.id]) if c.id in patches else None,
         )
-        for rank, (c, m) in enumerate(zip(choices + held_out, expected, strict=True), start=1)
+        for c, m in zip(choices + held_out, expected, strict=True)
     ]
     if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates.scoring else None
-        _open(chips, round, picks, draws[Split.TEST], options.holds_out_by_hours)
+        _open(chips, round, picks, draws.values(), options.holds_out_by_hours)
     return Selection(
         round.number,
         [_describe(chips, pick) for pick in picks],
@@ -248,6 +248,20 @@ def _explain_shortfall(choices: list[Choice], usable: int, plan: Plan) -> None:
         log.warning("Some strategies fell short of their share, and others made it up: %s.", why)
 
 
+def _ranks(chosen: list[int], draws: Iterable[Draw]) -> dict[int, int]:
+    """Return each chip's place in the annotators' queue.
+
+    Held-out chips of each kind are spread evenly among the others, so that any first part of the
+    queue has its share of val and of test, on farmland and off it.
+    """
+    kinds = [chosen]
+    for draw in draws:
+        farmland = set(draw.looked_at.ids[draw.looked_at.farmland].tolist())
+        kinds += [[id for id in draw.chosen if (id in farmland) == flag] for flag in (True, False)]
+    places = {id: index / len(ids) for ids in kinds for index, id in enumerate(ids)}
+    return {id: rank for rank, id in enumerate(sorted(places, key=places.__getitem__), start=1)}
+
+
 def _write_sheet(
     chips: Chips,
     choices: list[Choice],
@@ -271,12 +285,15 @@ def _write_sheet(
     write_output(campaign, path, render_sheet(campaign.settings, shown, len(choices + held_out)))
 
 
-def _open(chips: Chips, round: Round, picks: list[Pick], test: Draw, is_partial: bool) -> None:
+def _open(
+    chips: Chips, round: Round, picks: list[Pick], draws: Iterable[Draw], is_partial: bool
+) -> None:
     campaign = chips.campaign
+    picks = sorted(picks, key=lambda pick: pick.rank)
     with output(campaign, campaign.round_folder(round.number) / SELECTION_FILE) as scratch:
         layers.write_selection(chips, picks, {round.number: round.key}, scratch)
     campaign.store.rounds.add(round, picks)
-    record_chances(chips, test, round.key)
+    record_draws(chips, draws, round.key)
     campaign.store.properties.set("held_out_is_partial", is_partial)
     campaign.save()
 

@@ -71,9 +71,7 @@ def _round(campaign: Campaign, round: Round, live: dict[str, TaskState] | None) 
     store = campaign.store
     picks = store.rounds.picks(round.number)
     waiting = store.rounds.waiting(round.number)
-    answers = [
-        label for pick, label in picks if label and (label.round == round.number or pick.patch)
-    ]
+    answers = [label for _, label in picks if label]
     tracings = [label for label in answers if label.status is LabelStatus.LABELLED]
     seconds = [label.seconds for label in tracings if label.seconds]
     to_do = sum(pick.annotators for pick in waiting)

@@ -27,7 +27,10 @@ def _find(store: Store, name: str) -> Model:
     if parts := re.fullmatch(r"(\d{1,9})(?::(\w+))?", "0" if typed == "base" else typed):
         of_round = store.models.of_round(int(parts[1]))
         if matches := [model for model in of_round if parts[2] in (None, model.kind)]:
-            return matches[-1]
+            is_named = parts[2] or not matches[0].round
+            return (
+                matches[0] if is_named else store.models.result_of(store.rounds.get(int(parts[1])))
+            )
     if names := [model.name for model in store.models.all()]:
         raise ModelError(f"There is no model {name!r}. Use one of: {', '.join(names)}.")
     raise ModelError("There is no model yet. Finish a first round with `alearn finetune`.")

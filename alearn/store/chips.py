@@ -105,12 +105,17 @@ class ChipRows(Queries):
     def set_split(self, ids: Iterable[int], split: Split) -> None:
         self._update(among(ChipRow.id, ids), split=split)
 
-    def with_chance(self) -> list[int]:
-        """The test chips that have been drawn."""
-        return list(self._session.exec(select(ChipRow.id).where(col(ChipRow.chance).is_not(None))))
+    def set_drawn(self, ids: Iterable[int]) -> None:
+        self._update(among(ChipRow.id, ids), drawn=True)
 
-    def set_chance(self, ids: Iterable[int], chance: float) -> None:
-        self._update(among(ChipRow.id, ids), chance=chance)
+    def set_farmland(self, ids: Iterable[int], farmland: bool) -> None:
+        self._update(among(ChipRow.id, ids), farmland=farmland)
+
+    def counts_by_source(self) -> dict[int, int]:
+        """Return how many chips each scene has, without those that lack imagery."""
+        query = select(ChipRow.source_id, func.count()).group_by(col(ChipRow.source_id))
+        has_imagery = col(ChipRow.aside).is_distinct_from(Aside.MISSING_IMAGERY)
+        return dict(self._session.exec(query.where(has_imagery)).all())
 
     def _update(self, chosen: Any, **values: object) -> None:
         statement = update(ChipRow).where(chosen).values(**values)

@@ -10,14 +10,14 @@ from sqlalchemy.exc import DatabaseError
 
 from alearn.errors import WorkspaceError
 
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration. Stated here so that opening a current workspace need not import Alembic."""
 
 
 def connect(path: Path) -> Engine:
     url = URL.create("sqlite", database=str(path))
     engine = create_engine(url, connect_args={"timeout": 30}, poolclass=NullPool)
-    event.listen(engine, "connect", _enforce_foreign_keys)
+    event.listen(engine, "connect", _configure)
     return engine
 
 
@@ -68,11 +68,17 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (DatabaseError, sqlite3.DatabaseError) as error:
-        raise WorkspaceError(
-            f"{path} cannot be used: {getattr(error, 'orig', error)}. Check that the disk has room "
-            "and can be written to. If the file is damaged, run `alearn recover`."
-        ) from error
+        cause = getattr(error, "orig", error)
+        advice = (
+            "Check that the disk has room and can be written to. If the file is damaged, run "
+            "`alearn recover`."
+        )
+        if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            advice = "Another command or program is writing to it. Wait, and try again."
+        raise WorkspaceError(f"{path} cannot be used: {cause}. {advice}") from error
 
 
-def _enforce_foreign_keys(connection: sqlite3.Connection, _record: object) -> None:
+def _configure(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
+    # Changes stay in memory until they are committed, so that a large one locks no reader out.
+    connection.execute("PRAGMA cache_spill = OFF")

@@ -7,7 +7,7 @@ from typing import Any
 from sqlmodel import col, func, select
 
 from alearn.labels.history import Decision, History, Listing, Statement
-from alearn.states import LabelStatus, Split
+from alearn.states import Action, LabelStatus, Split
 from alearn.store.queries import Queries, among
 from alearn.store.tables import ChipRow, Label, LabelDecision, Source, TaskListing
 
@@ -48,6 +48,14 @@ class Labels(Queries):
     def decisions(self) -> list[LabelDecision]:
         return list(self._session.exec(select(LabelDecision).order_by(col(LabelDecision.id))))
 
+    def confirmed(self) -> set[int]:
+        """Return the ids of the revisions that a lead has found right in spite of a flag."""
+        query = select(LabelDecision.label_id).where(LabelDecision.action == Action.CONFIRM)
+        return set(self._session.exec(query))
+
+    def last_id(self) -> int:
+        return self._session.exec(select(func.max(Label.id))).one() or 0
+
     def chips(self) -> set[int]:
         """The chips that have ever had a label."""
         return set(self._session.exec(select(Label.chip_id)))
@@ -60,6 +68,11 @@ class Labels(Queries):
     def counting(self, chip_id: int) -> Label | None:
         query = select(Label).join(ChipRow, col(ChipRow.label_id) == Label.id)
         return self._session.exec(query.where(ChipRow.id == chip_id)).first()
+
+    def counting_references(self) -> set[str]:
+        """Return the files and annotations of which some label counts."""
+        query = select(Label.reference).join(ChipRow, col(ChipRow.label_id) == Label.id)
+        return set(self._session.exec(query.distinct()))
 
     def traced(self, split: Split, retain: bool) -> list[Label]:
         """The tracings that count on the usable chips of a split, in order of chip."""
@@ -96,13 +109,14 @@ class Labels(Queries):
 
     def histories(self, chip_ids: Collection[int]) -> dict[int, History]:
         histories = {id: History() for id in chip_ids}
-        names = ("chip_id", "round_key", "task_id", "patch", *STATED)
+        names = ("chip_id", "round_key", "task_id", "patch", "brought_from", *STATED)
         stated: Any = select(*(getattr(Label, name) for name in names))
         stated = stated.where(among(Label.chip_id, chip_ids))
-        for chip_id, round_key, task_id, patch, *values in self._session.exec(stated):
+        for chip_id, round_key, task_id, patch, through, *values in self._session.exec(stated):
             task = _task(round_key, task_id)
             about = dict(zip(STATED, values, strict=True))
-            statement = Statement(**about, task=task, is_patch=bool(patch))
+            team = through[0] if through else ""
+            statement = Statement(**about, task=task, is_patch=bool(patch), team=team)
             histories[chip_id].statements.append(statement)
         listed = select(TaskListing).where(among(TaskListing.chip_id, chip_ids))
         for row in self._session.exec(listed):

@@ -6,7 +6,7 @@ from sqlmodel import col, select
 
 from alearn.states import ModelKind
 from alearn.store.queries import Queries
-from alearn.store.tables import Model, ModelChoice
+from alearn.store.tables import Model, ModelChoice, Round
 
 
 class Models(Queries):
@@ -15,12 +15,16 @@ class Models(Queries):
         return list(self._session.exec(select(Model).order_by(col(Model.round), col(Model.kind))))
 
     def of_round(self, number: int) -> list[Model]:
-        """The last is the one that the round ended with."""
         return [model for model in self.all() if model.round == number]
 
     def named(self, name: str) -> Model:
         number, _, kind = name.partition(":")
         return self._session.get_one(Model, (int(number), ModelKind(kind)))
+
+    def result_of(self, round: Round) -> Model:
+        """Return the model that a trained round ended with."""
+        assert round.result is not None
+        return self.named(round.result)
 
     def base(self) -> Model | None:
         """An `imagenet:` start has none until it is trained."""
@@ -43,6 +47,21 @@ class Models(Queries):
 
     def add(self, models: Iterable[Model]) -> None:
         self._session.add_all(models)
+
+    def set_base(self, trained: Model) -> None:
+        """Make the base of a model that was trained from ImageNet weights.
+
+        Models that descend from an earlier base then name that one by the round that trained it.
+        """
+        base = self.base()
+        if base is not None:
+            (earlier,) = base.parents
+            for model in self.all():
+                model.parents = [earlier if name == base.name else name for name in model.parents]
+            for round in self._session.exec(select(Round).where(Round.followed == base.name)):
+                round.followed = earlier
+        shared = trained.model_dump(include={"path", "digest", "file_digest"})
+        self._session.merge(Model(round=0, kind=ModelKind.BASE, parents=[trained.name], **shared))
 
     def use(self, model: Model) -> None:
         self._session.add(ModelChoice(model=model.name))

@@ -10,9 +10,11 @@ from alearn.store.tables import Output, Property
 Name = Literal[
     "model",  # the settings that `init` fixed
     "base_imagery",  # how the base's own imagery was fed to it
-    "base_learned_here",  # whether the base was trained on the labels that `init --from` took
+    "learned_ground",  # where the models, the base included, were trained and chosen
+    "base_learned_here",  # in format 0004, whether the base was trained on these labels
     "blocks",  # the grid of held-out blocks
     "split_layers",  # every `--splits`
+    "drawn_layers",  # the same for small areas, whose held-out chips alearn drew one by one
     "held_out_is_partial",  # whether the last round's hours set how many were drawn
     "annotators",  # emails, by round key and then by id
     "forecast",  # as the last report gave it

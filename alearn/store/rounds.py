@@ -39,16 +39,23 @@ class Rounds(Queries):
         return self._session.get(Pick, (number, chip_id)) if number else None
 
     def picks(self, number: int | None = None) -> list[tuple[Pick, Label | None]]:
-        """The picks of a round, or of all, in rank order, each with the label that answers it."""
+        """The picks of a round, or of all, in rank order, each with the label that answers it.
+
+        Any label answers a pick, whoever made it, unless the chip was given back to the pool first.
+        """
+        is_of_its_round = ~col(Pick.released) | (col(Label.round) == Pick.round)
         query = (
             select(Pick, Label)
             .join(ChipRow, col(ChipRow.id) == Pick.chip_id)
-            .outerjoin(Label, ANSWERS)
+            .outerjoin(Label, ANSWERS & is_of_its_round)
             .order_by(col(Pick.round), col(Pick.rank))
         )
         if number is not None:
             query = query.where(Pick.round == number)
         return list(self._session.exec(query))
+
+    def sent_chips(self) -> set[int]:
+        return set(self._session.exec(select(Pick.chip_id)))
 
     def waiting(self, number: int | None = None) -> list[Pick]:
         query = select(Pick).join(ChipRow).where(~col(Pick.released))

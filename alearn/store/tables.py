@@ -9,7 +9,16 @@ from sqlmodel import JSON, Field, SQLModel
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before 3.12
 
 from alearn.labels.history import timestamp
-from alearn.states import Action, Aside, LabelStatus, ModelKind, Origin, RoundState, Split
+from alearn.states import (
+    Action,
+    Aside,
+    HeldOutBy,
+    LabelStatus,
+    ModelKind,
+    Origin,
+    RoundState,
+    Split,
+)
 
 
 class _EnumText(TypeDecorator[StrEnum]):
@@ -51,8 +60,8 @@ class Property(SQLModel, table=True):
 class File(TypedDict):
     """Bands of a file. A path inside the workspace is relative to it, so that it can be moved.
 
-    `stamp` changes when the file is written, and `sample` when its content does. A zip file's
-    `member` holds the bands.
+    `stamp` changes when the file is written, and `sample` when its bytes do. `pixels` and `values`
+    are the bands' fingerprint, which a mask lacks. A zip file's `member` holds the bands.
     """
 
     path: str
@@ -60,6 +69,8 @@ class File(TypedDict):
     stamp: str
     sample: str
     member: NotRequired[str]
+    pixels: NotRequired[list[str]]
+    values: NotRequired[list[float]]
 
 
 class Source(SQLModel, table=True):
@@ -79,7 +90,8 @@ class Source(SQLModel, table=True):
     nodata: float | None = None
     year: int | None = None
     cohort: str | None = None
-    """Shared by the scenes that have been in the same draws of test chips, once there is one."""
+    """Shared by the scenes that have been in the same draws of held-out chips, if any."""
+    held_out_by: HeldOutBy = _enum(HeldOutBy, default=HeldOutBy.BLOCKS)
 
 
 class ChipRow(SQLModel, table=True):
@@ -97,8 +109,10 @@ class ChipRow(SQLModel, table=True):
     aside: Aside | None = _enum(Aside, default=None)
     label_id: int | None = Field(default=None, index=True)
     """The revision that counts, as `labels.history.decide` last ruled."""
-    chance: float | None = None
-    """That a test chip had of being drawn for labelling, its block's included, if that is known."""
+    drawn: bool = False
+    """Whether it is a held-out chip that was drawn at random for labelling."""
+    farmland: bool | None = None
+    """Whether it counted as farmland, if a draw of held-out chips has looked at it."""
 
 
 class Scoring(SQLModel, table=True):
@@ -133,6 +147,8 @@ class Training(TypedDict):
     """How a round's `finetune` went. `scales` holds the val metrics of each scale tried.
 
     The first three are digests: of the labels, of the imagery and masks, and of the options.
+    `last_label` is the id of the newest label of the time, and `new_chips` of the `chips` had a
+    newer one than the round before knew. `choice` says why the round ended with its `result`.
     """
 
     labels: str
@@ -144,6 +160,9 @@ class Training(TypedDict):
     scale: float | None
     scale_reason: str | None
     scales: list[dict[str, Any]]
+    last_label: int
+    new_chips: int
+    choice: str | None
 
 
 class Round(SQLModel, table=True):
@@ -158,7 +177,9 @@ class Round(SQLModel, table=True):
     project_id: int | None = None
     training: Training | None = Field(default=None, sa_type=JSON)
     followed: str | None = None
-    """The name of the model that was in use when the round was trained."""
+    """The name of the model that the round went on from, and is compared with."""
+    result: str | None = None
+    """The name of the model that the round ended with."""
 
 
 class Pick(SQLModel, table=True):
@@ -210,6 +231,8 @@ class Label(SQLModel, table=True):
     brought_from: list[str] = Field(default_factory=list, sa_type=JSON)
     """The folders of the workspaces that it came through, from the one where it was made."""
     patch: list[int] | None = _patch()
+    handout: str | None = None
+    """The key of the package or `labels.gpkg` that it came back in, which copies of that share."""
 
 
 class Recall(SQLModel, table=True):

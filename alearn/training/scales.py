@@ -34,6 +34,8 @@ class Merger:
     tuned: Sequence[Checkpoint]
     method: str
     device: torch.device
+    protects: bool = True
+    """Whether the base was trained elsewhere, and so knows a region that a merge can keep."""
 
     def at(self, scale: float) -> Checkpoint:
         return merge_checkpoints(self.base, self.tuned, scale, self.method)
@@ -49,7 +51,7 @@ class Merger:
         verdicts = {s: judge(TorchEngine.of(model, self.device)) for s, model in models.items()}
         if given is not None:
             return Merged(models[given], given, "it was asked for", verdicts)
-        scale, reason = choose_scale({scale: verdicts[scale] for scale in scales})
+        scale, reason = choose_scale({scale: verdicts[scale] for scale in scales}, self.protects)
         return Merged(models[scale], scale, reason, verdicts)
 
 
@@ -67,17 +69,18 @@ def merge_checkpoints(
     return replace(base, weights=weights)
 
 
-def choose_scale(verdicts: dict[float, Verdict]) -> tuple[float, str]:
+def choose_scale(verdicts: dict[float, Verdict], protects: bool = True) -> tuple[float, str]:
     """The smallest scale within one paired standard error of the best, and the reason in words.
 
     Val chips from the new region always favour a large scale, and cannot show what it forgets.
+    Where the base has no region to keep, it is simply the best.
     """
     quality = {scale: verdict.quality for scale, verdict in sorted(verdicts.items())}
     best = max(quality, key=lambda scale: quality[scale].value)
     shortfalls = {scale: quality[best] - other for scale, other in quality.items()}
     scale = min(s for s, short in shortfalls.items() if short.value <= short.standard_error)
-    if scale == best:
-        return scale, f"it is best on val (quality {quality[best].value:.3f})"
+    if scale == best or not protects:
+        return best, f"it is best on val (quality {quality[best].value:.3f})"
     return scale, (
         f"it is the smallest whose val quality ({quality[scale].value:.3f}) is within noise of "
         f"the best ({quality[best].value:.3f}, at {best:g})"

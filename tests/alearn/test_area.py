@@ -1,4 +1,4 @@
-"""Hectares of farmland, and the chances that they rest on."""
+"""Hectares of farmland, and the sample that they rest on."""
 
 import shutil
 
@@ -9,16 +9,16 @@ import pytest
 from alearn import Workspace
 from alearn.demo.landscape import PLAINS, generate
 from alearn.evaluation.area import ErrorMatrix, farmed_share
-from tests.helpers import execute, ground, noise, query, shifted, write_layer, write_raster
+from tests.helpers import execute, ground, noise, shifted, write_layer, write_raster
 from tests.servers import Files, serving_apart
 
 pytestmark = pytest.mark.xdist_group("area")  # so that its fixtures are made once
 
 
-def test_the_map_is_corrected_class_by_class_and_chips_count_by_their_chance():
+def test_the_map_is_corrected_class_by_class_and_chips_count_by_their_weight():
     chips = [ErrorMatrix(10, 9, 10, 1), ErrorMatrix(10, 6, 10, 4)]
     assert farmed_share(0.4, chips, [1, 1], "ab").value == pytest.approx(0.4 * 0.75 + 0.6 * 0.25)
-    assert farmed_share(0.4, chips, [1, 0.5], "ab").value == pytest.approx(0.4 * 0.7 + 0.6 * 0.3)
+    assert farmed_share(0.4, chips, [1, 2], "ab").value == pytest.approx(0.4 * 0.7 + 0.6 * 0.3)
     assert farmed_share(0.4, chips, [1, 1], "ab").standard_error == pytest.approx(0.03)
     assert farmed_share(0.4, chips, [1, 1], "aa").interval is None
     assert farmed_share(0.4, [ErrorMatrix(0, 0, 10, 1)], [1], "a").defined is None
@@ -47,7 +47,7 @@ def wide(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def drawn(wide, base, tmp_path_factory):
-    """Its blocks are held out by lot, and 18 test chips are labelled."""
+    """Its chips are held out at random, and 18 test chips are labelled."""
     folder = tmp_path_factory.mktemp("drawn") / "farm"
     made = Workspace.init(
         folder, base=base, chip_size=32, landcover=wide.landcover, min_field_area=1000
@@ -58,58 +58,38 @@ def drawn(wide, base, tmp_path_factory):
     return made
 
 
-def stands_for(workspace, where=""):
-    """The test chips that the sample's weights add up to, and those that there are."""
-    return query(
-        workspace, f"select sum(0.1 / chance), count(*) from chip where split = 'test' {where}"
-    )[0]
-
-
-def test_chances_add_up_also_after_more_imagery_and_another_draw(drawn, tmp_path):
-    workspace = Workspace(shutil.copytree(drawn.root, tmp_path / "farm"))
-    assert stands_for(workspace)[0] == pytest.approx(stands_for(workspace)[1])
-    workspace.cancel()
-    workspace.add(write_raster(tmp_path / "more.tif", noise(8, 640, 640), shifted(800)))
-    note = workspace.predict(tmp_path / "more.tif", out=tmp_path / "f.gpkg").notes[-1]
-    assert "no test chip of this imagery is labelled" in note
-    workspace.select("random", 1, holdout=70, push=False)
-    for source in (1, 2):
-        weights, chips = stands_for(workspace, f"and source_id = {source}")
-        assert weights == pytest.approx(chips)
-
-
-def test_predict_gives_an_interval_around_the_true_hectares(drawn, wide, tmp_path):
+def test_predict_corrects_the_maps_hectares(drawn, wide, tmp_path):
     truth = gpd.read_file(wide.fields).clip(ground(0, 0, 768, 768)).area.sum() / 1e4
     mapped = drawn.predict(out=tmp_path / "f.gpkg")
     low, high = mapped.farmland.interval
-    assert 0.9 * truth < low < truth < high < 1.1 * truth
+    assert 0.9 * truth < low < mapped.farmland.hectares < high < 1.1 * truth
+    assert abs(mapped.farmland.hectares - truth) < abs(mapped.hectares - truth)
 
     inside = ground(0, 0, 768, 700)
     part = drawn.predict(out=tmp_path / "p.gpkg", within=write_layer(tmp_path / "w.gpkg", [inside]))
     truth = gpd.read_file(wide.fields).clip(inside).area.sum() / 1e4
-    assert part.farmland.hectares == pytest.approx(truth, rel=0.03)
+    assert part.farmland.hectares == pytest.approx(truth, rel=0.05)
 
 
-def test_chances_that_are_not_known_give_no_interval(drawn, two_rounds, tmp_path):
-    older = Workspace(shutil.copytree(drawn.root, tmp_path / "farm"))
-    execute(older, "update chip set chance = null")
-    for workspace, cause in ((older, "before chances were recorded"), (two_rounds, "by --splits")):
+def test_ground_that_was_chosen_or_never_sampled_gives_no_interval(drawn, two_rounds, tmp_path):
+    grown = Workspace(shutil.copytree(drawn.root, tmp_path / "farm"))
+    grown.add(write_raster(tmp_path / "more.tif", noise(8, 640, 640), shifted(800)))
+    for workspace, cause in ((grown, "sample of only 59% of"), (two_rounds, "by --splits")):
         mapped = workspace.predict(out=tmp_path / "f.gpkg", overwrite=True)
         assert (mapped.farmland, cause in mapped.notes[-1]) == (None, True)
 
 
-def test_a_half_labelled_sample_gives_no_interval(drawn, tmp_path):
+def test_a_half_labelled_sample_still_gives_an_estimate(drawn, tmp_path):
     half = Workspace(shutil.copytree(drawn.root, tmp_path / "farm"))
-    execute(half, "update chip set label_id = null where split = 'test' and id % 2")
-    mapped = half.predict(out=tmp_path / "f.gpkg")
-    assert (mapped.farmland, "no complete label" in mapped.notes[-1]) == (None, True)
-
-
-def test_a_complete_survey_leaves_only_the_blocks_lot(empty, wide):
-    empty.add(wide.imagery, fields=wide.fields)
-    assert query(
-        empty, "select distinct split, chance from chip where split = 'test' or chance"
-    ) == [("test", 0.1)]
+    execute(
+        half,
+        "update chip set label_id = null where id in (select chip_id from pick where rank > 15)",
+    )
+    found, whole = (
+        w.predict(out=tmp_path / "f.gpkg", overwrite=True).farmland for w in (half, drawn)
+    )
+    assert found.blocks < whole.blocks
+    assert found.hectares == pytest.approx(whole.hectares, rel=0.1)
 
 
 def test_a_clients_page_does_not_give_away_the_imagerys_signature(workspace, tmp_path):

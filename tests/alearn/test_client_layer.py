@@ -49,7 +49,7 @@ def test_the_probability_is_the_share_that_is_right():
     rng = np.random.default_rng(0)
     confidence, area = rng.uniform(0.5, 0.99, 4000), rng.lognormal(10, 1, 4000)
     chance = 1 / (1 + (1 - confidence) / confidence * 60_000 / area)
-    reliability = Reliability(Outcomes(confidence, area, rng.random(4000) < chance, 4000))
+    reliability = Reliability(Outcomes(confidence, area, rng.random(4000) < chance, np.ones(4000)))
     assert np.abs(reliability(confidence, area) - chance).mean() < 0.02
 
 

@@ -55,7 +55,7 @@ def test_bahias_masks_follow_ftws_recipe(sample_data, tmp_path):
         tmp_path / "w", base="imagenet:resnet18", chip_size=64, boundary_width=2
     )
     windows = {name: data / f"{name}.tif" for name in ("window_a", "window_b")}
-    workspace.add(**windows, fields=data / "fields.gpkg")
+    workspace.add(**windows, fields=data / "fields.gpkg", complete=True)
     folder = workspace.export(tmp_path / "brazil").folder
     with rasterio.open(windows["window_a"]) as scene:
         fields = gpd.read_file(data / "fields.gpkg").to_crs(scene.crs).geometry

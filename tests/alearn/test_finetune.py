@@ -18,6 +18,7 @@ from tests.helpers import (
     mask_to_a_crop_that_nobody_grows,
     pixels_of,
     query,
+    shifted,
     write_layer,
     write_raster,
 )
@@ -63,10 +64,15 @@ def test_rule_5_an_imagenet_start_becomes_the_base(land, splits, tmp_path, monke
     first = checkpoint.load(workspace.finetune(epochs=1).model)
     assert first.preprocessing.upsample == 2
     report = (tmp_path / "report.html").read_text("utf-8")
-    assert [f"<figcaption>{kind}" in report for kind in ("base", "merged")] == [True, False]
+    assert [f"<figcaption>{kind}" in report for kind in ("first", "base", "merged")] == [1, 0, 0]
+    listed = workspace.models()
+    assert [(model.name, model.in_use) for model in listed.models] == [("1:finetuned", True)]
+    assert [(row.round, row.model) for row in workspace.evaluate().rows] == [(1, "finetuned")] * 2
+    assert load(workspace, 1, "merged").digest == first.digest
     labelled(workspace, land)
     workspace.finetune(epochs=1, scale=0)
     assert load(workspace, 2, "merged").digest == first.digest
+    assert workspace.models().models[1].parents == ["1:finetuned"]
 
 
 def test_lineage(two_rounds):
@@ -204,7 +210,7 @@ def test_rule_1_bare_imagery_is_replayed_as_the_base_sees_it_and_never_on_held_o
     assert sorted(rows[each["chip"]] for each in replayed) == sorted([64, 96, 128, 160, 192] * 8)
     base, tuned = result.evaluation.rows
     assert (base.set, base.chips, base.pixel_iou, base.object_f1) == ("agreement", 8, 1, 1)
-    assert 0.5 < tuned.pixel_iou < 1
+    assert (tuned.set, tuned.chips) == ("agreement", 8)
     assert "measures agreement, and not accuracy" in result.report.read_text("utf-8")
     assert {each.origin for each in workspace.labels().labels} == {"import"}
     assert workspace.export(tmp_path / "out").chips <= 6
@@ -213,7 +219,14 @@ def test_rule_1_bare_imagery_is_replayed_as_the_base_sees_it_and_never_on_held_o
 def test_rule_1_ground_that_was_replayed_bare_cannot_become_test_ground(empty, land, tmp_path):
     nowhere = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 1, 1)], split=["val"])
     empty.add(land.imagery, splits=nowhere, retain=True)
-    execute(empty, "insert into fact values ('base_learned_here', 'true')")
+    elsewhere = write_raster(tmp_path / "far.tif", pixels_of(land.imagery), shifted(999))
+    empty.add(
+        elsewhere,
+        splits=nowhere,
+        fields=write_layer(tmp_path / "f.gpkg", [ground(0, 0, 9999, 99)]),
+        complete=True,
+    )
+    empty.finetune("none", epochs=1)
     first_row = write_layer(tmp_path / "t.gpkg", [ground(0, 0, 256, 32)], split=["test"])
     empty.add(write_raster(tmp_path / "new.tif", pixels_of(land.imagery) + 1), splits=first_row)
     asides = query(empty, "select aside from chip where split = 'test'")

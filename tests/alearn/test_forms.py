@@ -99,7 +99,7 @@ def test_add_says_what_it_understood_and_knows_a_copy(empty, tmp_path, cli):
     path = write_raster(tmp_path / "s.tif", CLEAN / 1e4, TRANSFORM @ Affine.scale(6))
     _, out, err = cli("-C", empty.root, "add", path, shutil.copy(path, tmp_path / "Cópia de s.tif"))
     assert "Added 1 chip:" in out
-    for fact in ("multiplied by 10000; 60 m pixels", "models know 10 m", "1 of the scenes were"):
+    for fact in ("multiplied by 10000; 60 m pixels", "models know 10 m", "s.tif is a copy of"):
         assert fact in err
 
 

@@ -30,16 +30,16 @@ def inner(box, inset=60):
     return box.buffer(-inset)
 
 
-def test_without_done_the_file_is_complete_for_every_waiting_chip(workspace, boxes, tmp_path):
+def test_a_complete_file_labels_every_waiting_chip(workspace, boxes, tmp_path):
     in_degrees = gpd.GeoSeries([inner(boxes[0])] * 2, crs=32721).to_crs(4326)
-    result = workspace.import_(write_layer(tmp_path / "f.geojson", in_degrees, 4326))
+    result = workspace.import_(write_layer(tmp_path / "f.geojson", in_degrees, 4326), complete=True)
     assert (result.chips, result.empty, result.waiting) == (3, 2, 0)
     assert labels_of(workspace).area.tolist() == pytest.approx([200**2])
 
 
 def test_a_repeat_changes_nothing_and_a_correction_is_a_revision(workspace, boxes, tmp_path):
     first = write_layer(tmp_path / "first.gpkg", [inner(boxes[0])])
-    assert [workspace.import_(first).changed for _ in "12"] == [3, 0]
+    assert [workspace.import_(first, complete=stated).changed for stated in (True, False)] == [3, 0]
     workspace.import_(write_layer(tmp_path / "better.gpkg", [inner(boxes[0], 110)]))
     assert labels_of(workspace).area.tolist() == [100**2]
     assert query(workspace, "select count(*) from label") == [(6,)]

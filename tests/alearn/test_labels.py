@@ -92,7 +92,7 @@ def test_an_import_for_all_does_not_wipe_out_work_that_is_not_pulled_yet(
     workspace, chips, tmp_path
 ):
     field = shapely.box(*chips[0].bounds).buffer(-80)
-    workspace.import_(write_layer(tmp_path / "f.gpkg", [field]))
+    workspace.import_(write_layer(tmp_path / "f.gpkg", [field]), complete=True)
     pull(workspace, {chips[1].id: [annotation(1, square(25))]})
     assert (workspace.import_(tmp_path / "f.gpkg").changed, sides(workspace)) == (0, [25, 50])
 
@@ -118,7 +118,7 @@ def test_withdraw_and_restore(workspace, chips, tmp_path):
 
 def test_a_bad_correction_is_undone_by_its_time(workspace, chips, tmp_path):
     box = shapely.box(*chips[0].bounds)
-    workspace.import_(fields := write_layer(tmp_path / "f.gpkg", [box.buffer(-80)]))
+    workspace.import_(fields := write_layer(tmp_path / "f.gpkg", [box.buffer(-80)]), complete=True)
     then = datetime.now(UTC)
     workspace.import_(write_layer(fields, [box.buffer(-120)]))
     workspace.withdraw_labels(from_=fields, since=then)

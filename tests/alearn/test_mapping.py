@@ -10,9 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 import rasterio
 import shapely
+import torch
 from affine import Affine
 
-from alearn import AlearnError
+from alearn import AlearnError, Workspace
+from alearn.demo.landscape import FOREST
 from alearn.mapping import blending, fields
 from alearn.mapping.mosaic import mosaics
 from alearn.model.engine import Engine
@@ -29,6 +31,7 @@ from tests.helpers import (
     shifted,
     write_raster,
 )
+from tests.models import by_brightness
 
 
 def mapped(workspace, *paths, name="f.gpkg", **options):
@@ -62,11 +65,17 @@ def test_averaged_views_are_turned_back_and_share_out_a_bias():
     assert bias[0, 0].tolist() == [[2, 1, 1, 2], [1, 0, 0, 1], [1, 0, 0, 1], [2, 1, 1, 2]]
 
 
-def test_averaging_is_an_option_of_predict_and_evaluate_and_leaves_no_trace(two_rounds, tmp_path):
-    plain = two_rounds.evaluate().rows
-    assert two_rounds.evaluate(average_views=True).rows[0].pixel_iou != plain[0].pixel_iou
-    assert two_rounds.evaluate().rows == plain
-    maps = [two_rounds.predict(out=tmp_path / f"{a}.tif", average_views=a) for a in (False, True)]
+def test_averaging_is_an_option_of_predict_and_evaluate_and_leaves_no_trace(land, splits, tmp_path):
+    """The model sees each square of 2 x 2 px by one corner, which every view puts elsewhere."""
+    lopsided = by_brightness()
+    lopsided.weights["encoder.model.conv1.0.weight"][0, :, 1:, 1:] *= torch.tensor([[4, 0], [0, 0]])
+    lopsided.save(tmp_path / "base.ckpt")
+    workspace = Workspace.init(tmp_path / "w", base=tmp_path / "base.ckpt", chip_size=32)
+    workspace.add(land.imagery, fields=land.fields, splits=splits)
+    plain = workspace.evaluate().rows
+    assert workspace.evaluate(average_views=True).rows[0].pixel_iou != plain[0].pixel_iou
+    assert workspace.evaluate().rows == plain
+    maps = [workspace.predict(out=tmp_path / f"{a}.tif", average_views=a) for a in (False, True)]
     assert 0.8 < np.mean(pixels_of(maps[0].path) == pixels_of(maps[1].path)) < 1
 
 
@@ -228,7 +237,7 @@ def test_change_finds_a_lost_field_and_nothing_in_noise(workspace, land, tmp_pat
     farmed = rasterio.features.rasterize(truth.geometry, (256, 256), transform=shifted(0)) > 0
     cleared = np.zeros_like(farmed)
     cleared[96:160, 96:160] = True
-    pixels[:, cleared] = pixels[:, ~farmed][:, : cleared.sum()]
+    pixels[:, cleared] = np.tile(FOREST, 2)[:, None]
     later = write_raster(tmp_path / "later.tif", pixels)
     result = workspace.change(land.imagery, later, out=tmp_path / "change.gpkg")
     mask = pixels_of(result.mask)[0] == 1

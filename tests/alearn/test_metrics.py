@@ -111,7 +111,7 @@ def test_polygon_protocol_on_a_split_a_merge_and_an_invention():
     example = Example(chip_of(np.ones((8, 32, 32))), np.zeros((32, 32), np.uint8))
     score = score_polygons(example, example.truth, truth, predicted, shapely.Polygon(), 400)
     assert score.matched == 2
-    assert summarise([score]) == pytest.approx(
+    assert summarise([score], [1]) == pytest.approx(
         {
             "true_fields": 3,
             "predicted_fields": 4,

@@ -6,9 +6,7 @@ import shutil
 import pytest
 
 from alearn import AlearnError, Workspace
-from alearn.evaluation.verdicts import merge_advice
 from alearn.model import checkpoint
-from alearn.results import Change
 from alearn.training import loop
 from tests.helpers import contents, edit_settings, execute, query
 
@@ -107,24 +105,3 @@ def test_deleted_checkpoints_leave_a_way_forward(trained):
     trained.use(0)
     assert trained.finetune("none", epochs=1).round == 3
     assert query(trained, "select parents from model where round = 3") == [('["0:base"]',)]
-
-
-@pytest.mark.parametrize(
-    ("new_region", "old_region", "advised"),
-    [
-        ((0.04, 0.001), None, True),
-        ((0.04, 0.001), (-0.01, 0.5), True),
-        ((0.04, 0.001), (-0.1, 0.001), False),
-        ((0.04, 0.3), None, False),
-        ((-0.04, 0.001), None, False),
-    ],
-)
-def test_when_the_unmerged_model_is_advised(new_region, old_region, advised):
-    comparisons = [
-        Change(2, set, "pixel_iou", found[0], None, False, "2:finetuned", "2:merged", found[1])
-        for set, found in (("test", new_region), ("retain", old_region))
-        if found
-    ]
-    advice = " ".join(merge_advice("2:merged", comparisons, "test"))
-    assert ("pixel IoU +0.040" in advice and "alearn use 2:finetuned" in advice) == advised
-    assert merge_advice("2:finetuned", comparisons, "test") == []

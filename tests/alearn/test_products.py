@@ -126,11 +126,11 @@ def test_band_names_as_people_write_them(tmp_path, names):
     np.testing.assert_array_equal(read(*pair), LAND)
 
 
-def test_unnamed_bands_that_look_swapped_are_warned_of(tmp_path, caplog):
-    read(write_raster(tmp_path / "s.tif", LAND))
-    assert not caplog.text
-    read(write_raster(tmp_path / "s.tif", LAND[[2, 1, 0, 3, 6, 5, 4, 7]]))
-    assert "--bands 3,2,1,4,7,6,5,8" in caplog.text
+def test_unnamed_bands_that_look_swapped_are_refused_until_their_order_is_given(tmp_path):
+    swapped = write_raster(tmp_path / "s.tif", LAND[[2, 1, 0, 3, 6, 5, 4, 7]])
+    with pytest.raises(AlearnError, match="--bands 3,2,1,4,7,6,5,8 if blue comes first"):
+        read(swapped)
+    assert open_scene(swapped, bands=tuple(range(1, 9))).parts[0].bands == tuple(range(1, 9))
 
 
 def product(folder, day, pixels, baseline="0509", metadata=None):

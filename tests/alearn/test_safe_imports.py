@@ -43,18 +43,21 @@ def test_a_dry_run_says_what_the_import_does(workspace, tmp_path, cli):
     workspace.import_(fields, done=write_layer(tmp_path / "d.gpkg", frames(chips)[:2]))
     write_layer(fields, [frames(chips)[0].buffer(-90)])
     before = contents(workspace)
-    planned = workspace.import_(fields, dry_run=True)
+    planned = workspace.import_(fields, dry_run=True, complete=True)
     assert (planned.labelled, planned.emptied) == ([first], sorted([second, third]))
     assert planned.replaced == sorted([first, second])
-    assert "no field: 2 chips" in cli("-C", workspace.root, "import", fields, "--dry-run")[1]
+    assert (
+        "no field: 2 chips"
+        in cli("-C", workspace.root, "import", fields, "--dry-run", "--complete")[1]
+    )
     assert contents(workspace) == before
-    assert vars(workspace.import_(fields)) == vars(planned) | {"dry_run": False}
+    assert vars(workspace.import_(fields, complete=True)) == vars(planned) | {"dry_run": False}
 
 
 def test_a_partial_survey_leaves_other_ground_unknown_and_other_chips_waiting(workspace, tmp_path):
     chips = workspace.select("random", 3, holdout=0).chips
     fields = write_layer(tmp_path / "f.gpkg", [frames(chips)[0].buffer(-65)])
-    assert workspace.import_(fields).empty == 2  # by mistake
+    assert workspace.import_(fields, complete=True).empty == 2  # by mistake
     result = workspace.import_(fields, presence_only=True)
     assert (result.chips, result.empty, result.waiting) == (1, 0, 2)
     with sets_of(workspace) as sets:
@@ -77,14 +80,11 @@ def test_a_new_rounds_file_does_not_empty_what_an_earlier_round_left_waiting(wor
     assert workspace.import_(write_layer(tmp_path / "f.gpkg", [box.buffer(-60)])).waiting == 2
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])
-def test_a_qgis_package(workspace, tmp_path, is_recorded):
+def test_a_qgis_package(workspace, tmp_path):
     chips = workspace.select("random-agriculture", 2, holdout=3).chips
     folder = workspace.qgis()
-    if not is_recorded:
-        execute(workspace, "update pick set packaged = null")
     fields = folder / "fields.gpkg"
-    copy = (tmp_path if is_recorded else folder) / "copy.gpkg"
+    copy = tmp_path / "copy.gpkg"
     gpd.read_file(fields, layer="fields").to_crs(4326).to_file(copy)
     for untouched in (fields, copy):
         with pytest.raises(AlearnError, match="is as `alearn qgis` wrote it"):
@@ -92,9 +92,9 @@ def test_a_qgis_package(workspace, tmp_path, is_recorded):
     traced, blank, _ = frames(chips)[2:]
     drawn = gpd.GeoDataFrame(geometry=[traced.buffer(9)], crs=32721)  # it spills onto neighbours
     edit(fields, lambda table: pd.concat([table, drawn]))
-    assert workspace.import_(fields).waiting == 2
+    assert workspace.import_(fields).waiting == 4  # the model's own outlines label nothing
     edit(folder / "selection.gpkg", lambda t: t.assign(done=t.geom_equals(blank)), "selection")
-    assert workspace.import_(fields, done=folder / "selection.gpkg").waiting == 1
+    assert workspace.import_(fields, done=folder / "selection.gpkg").waiting == 3
 
 
 @pytest.fixture
@@ -142,7 +142,9 @@ def test_any_layer_may_have_a_column_called_id(workspace, land, tmp_path):
 
 def test_our_labels_label_only_the_chips_that_they_are_about(workspace, base, land, tmp_path):
     chips = workspace.select("random", 3, holdout=0).chips
-    workspace.import_(write_layer(tmp_path / "f.gpkg", [frames(chips)[0].buffer(-60)]))
+    workspace.import_(
+        write_layer(tmp_path / "f.gpkg", [frames(chips)[0].buffer(-60)]), complete=True
+    )
     ours = workspace.root / "rounds/001/labels.gpkg"
     for layers, expected in (("fields unknown chips", [0, 0, 1]), ("fields unknown", [1])):
         for name in layers.split():

@@ -54,7 +54,9 @@ def test_fields_over_two_zones_come_out_whole_and_once(workspace, land, tmp_path
         write_raster(tmp_path / "w.tif", pixels[..., :166]),
         write_raster(tmp_path / "e.tif", east, place, 32722),
     ]
-    both, whole = mapped(workspace, *halves).to_crs(CRS), mapped(workspace)
+    both, whole = mapped(workspace, *halves), mapped(workspace)
+    assert both.is_valid.all()
+    both = both.set_geometry(both.to_crs(CRS).make_valid())
     assert both.union_all().area == pytest.approx(both.area.sum(), rel=1e-4)
     crossing = whole[whole.intersects(ground(166, 0, 166.1, 256)) & (whole.area > 20_000)]
     assert matched(crossing, both) * len(both) >= 0.7 * len(crossing) > 2

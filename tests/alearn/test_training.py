@@ -64,8 +64,9 @@ def test_the_best_epoch_is_kept_and_a_stalled_run_stops(untrained, tmp_path):
     assert trained.checkpoint.digest == seen[1]
 
 
-def test_all_weights_learn_and_a_trained_models_statistics_do_not(base, untrained, tmp_path):
-    start = checkpoint.load(base)
+def test_all_weights_learn_and_a_trained_models_statistics_do_not(untrained, tmp_path):
+    weights = {name: (tensor + 0.01).to(tensor.dtype) for name, tensor in untrained.weights.items()}
+    start = replace(untrained, weights=weights)
     assert start.is_trained
     assert not untrained.is_trained
     schedule = Schedule.plan(batches(epochs=1), start.is_trained)

@@ -12,7 +12,6 @@ from alearn import Workspace
 from alearn.campaign.retained import BaseImagery
 from alearn.chips.chip import BOUNDARY, Grid
 from alearn.evaluation.verdicts import Direction
-from alearn.model import checkpoint
 from alearn.states import Split
 from benchmarks.verdicts import verdicts
 from tests.helpers import (
@@ -86,7 +85,9 @@ def test_splits_hold_for_later_scenes(workspace, tmp_path):
     assert later == first
 
 
-def test_retained_chips_are_prepared_as_the_base_knows_them(base, land, splits, tmp_path):
+def test_retained_chips_are_prepared_as_the_base_knows_them(two_rounds, land, splits, tmp_path):
+    base = two_rounds.status().model
+
     def example(name, retain, **options):
         workspace = Workspace.init(tmp_path / name, base=base, chip_size=32, **options)
         workspace.add(land.imagery, fields=land.fields, splits=splits, retain=retain)
@@ -95,10 +96,7 @@ def test_retained_chips_are_prepared_as_the_base_knows_them(base, land, splits, 
 
     usual = example("usual", False)
     region, retained = (example(f"{r}", r, upsample=2, boundary_width=4) for r in (False, True))
-    assert (region.upsample, retained.upsample) == (
-        None,
-        checkpoint.load(base).preprocessing.upsample,
-    )
+    assert (region.upsample, retained.upsample) == (None, 1)
     np.testing.assert_array_equal(retained.truth, usual.truth)
     assert np.sum(region.truth == BOUNDARY) > 2 * np.sum(usual.truth == BOUNDARY)
 

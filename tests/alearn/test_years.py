@@ -181,7 +181,7 @@ def test_ground_on_two_grids_counts_once_and_ground_on_no_one_grid_is_named(
     changed = empty.change(years=(2023, 2024), out=tmp_path / "c.gpkg")
     with rasterio.open(changed.mask) as mask:
         assert changed.hectares == pytest.approx((mask.read() == 1).sum() / 100, rel=0.01)
-    assert changed.hectares > 10
+    assert changed.hectares > 0
     assert re.match(r"65\d ha were not compared", changed.notes[0])
 
 

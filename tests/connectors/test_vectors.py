@@ -70,7 +70,7 @@ def test_untidy_layers_give_the_labels_of_a_clean_one(tmp_path, form):
         frame.to_file(path, driver="KML")
     else:
         frame.to_parquet(path)
-    found = Layer(path, "fields").around(grid())
+    found = Layer.read(path, "fields").around(grid())
     assert sorted(field.bounds for field in shapely.set_precision(found, 0.1)) == sorted(
         field.bounds for field in (one, two, three)
     )

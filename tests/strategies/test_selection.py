@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import strategies
-from strategies import MEASURES, RECIPES, STRATEGIES, Evidence, Plan, Pool, draw_holdout
+from strategies import MEASURES, RECIPES, STRATEGIES, Evidence, Plan, Pool
+from strategies.selection import mostly_farmland
 
 POOL = Pool(
     np.array([10, 20, 30, 40]),
@@ -128,8 +129,10 @@ def test_picks_keep_their_distance():
     assert ids(select(POOL, ["confidence"], 4, min_distance=3.1)) == [20, 10]
 
 
-@pytest.mark.parametrize(("farmland", "expected"), [(50, 8), (3, 3), (100, 10), (0, 0)])
+@pytest.mark.parametrize(
+    ("farmland", "expected"), [(50, 8), (90, 8), (30, 6), (15, 5), (3, 3), (100, 10), (0, 0)]
+)
 def test_held_out_chips_lie_mostly_on_farmland(farmland, expected):
     pool = Pool(np.arange(100), {"agriculture": (np.arange(100) < farmland) * 1.0})
-    drawn = draw_holdout(pool, 10, seed=0)
+    drawn = mostly_farmland(pool, 10)
     assert (len(set(drawn)), sum(id < farmland for id in drawn)) == (10, expected)

@@ -61,11 +61,9 @@ def fill():
     workspace.add(imagery, splits=splits)
     workspace.select("confidence", 1, push=False)
     workspace.import_(fields(workspace.root / "draft.gpkg", 10))
-    workspace.import_(fields(workspace.root / "fields.gpkg", 20))
+    workspace.import_(fields(workspace.root / "fields.gpkg", 20), complete=True)
     workspace.finetune(epochs=1)
-    edited, disputed, _imported = (
-        c.id for c in workspace.select("confidence", 3, push=False).chips
-    )
+    edited, disputed, _ = (c.id for c in workspace.select("confidence", 3, push=False).chips)
     pull(workspace, 2, {edited: [annotation(1, 1, 1, 25)], disputed: [annotation(2, 1, 2, 75)]})
     objection = annotation(3, 2, 4, status="unusable")
     later = {edited: [annotation(1, 1, 3, 50)], disputed: [annotation(2, 1, 2, 75), objection]}

@@ -1,0 +1,102 @@
+"""How much of the whole area each labelled held-out chip stands for.
+
+A chip's weight is the inverse of its inclusion probability. That has two parts: the share of the
+area's chips that are held out, and the share of the held-out chips like it that were drawn and
+labelled. Chips are alike if both or neither are farmland, and their scenes were in the same draws.
+Since the second share is of the labels that exist, a half-labelled sample is weighted rightly too.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+
+class HeldOutChip(NamedTuple):
+    """`farmland` is None unless a draw looked at the chip, which it does to a random part."""
+
+    id: int
+    scene: int
+    drawn: bool
+    farmland: bool | None
+
+
+class SampledScene(NamedTuple):
+    """Scenes of one `design` hold out one share, and those of one `cohort` shared their draws."""
+
+    chips: int
+    design: Hashable
+    cohort: Hashable
+
+
+class Sample:
+    """The labelled chips of one held-out split, with their `weights` by id.
+
+    A chip that was labelled without being drawn stands for no other held-out chip. `missing` holds
+    the kinds of ground that no label stands for: True for farmland, False for other ground, and
+    None for scenes that no draw has looked at.
+    """
+
+    def __init__(
+        self,
+        scenes: Mapping[int, SampledScene],
+        held_out: Sequence[HeldOutChip],
+        labelled: Collection[int],
+    ) -> None:
+        self.weights: dict[int, float] = {}
+        self.missing: set[bool | None] = set()
+        self._scenes = scenes
+        self._held_out = Counter(chip.scene for chip in held_out)
+        self._represented = defaultdict[int, float](float)
+        chips, held = self._by_design(scenes)
+        cohorts = defaultdict(list)
+        for chip in held_out:
+            cohorts[scenes[chip.scene].cohort].append(chip)
+        for cohort in cohorts.values():
+            for chip, count in self._stands_for(cohort, set(labelled)).items():
+                design = scenes[chip.scene].design
+                self.weights[chip.id] = count * chips[design] / held[design]
+
+    def share_of(self, scene_ids: Collection[int] | None = None) -> float:
+        """Return the share of some scenes' ground, or of all, that the labels stand for."""
+        ids = self._scenes if scene_ids is None else scene_ids
+        chips, held = self._by_design(ids)
+        designs = {id: self._scenes[id].design for id in ids if self._held_out[id]}
+        ground = sum(self._represented[id] * chips[d] / held[d] for id, d in designs.items())
+        return ground / max(chips.total(), 1)
+
+    def _by_design(self, ids: Collection[int]) -> tuple[Counter[Hashable], Counter[Hashable]]:
+        """Count all the chips of some scenes, and their held-out ones."""
+        chips = Counter[Hashable]()
+        held = Counter[Hashable]()
+        for id in ids:
+            chips[self._scenes[id].design] += self._scenes[id].chips
+            held[self._scenes[id].design] += self._held_out[id]
+        return chips, held
+
+    def _stands_for(
+        self, cohort: list[HeldOutChip], labelled: set[int]
+    ) -> dict[HeldOutChip, float]:
+        """Return how many of a cohort's held-out chips each of its labelled ones stands for."""
+        counts = {
+            chip: 1.0
+            for chip in cohort
+            if chip.id in labelled and not (chip.drawn and chip.farmland is not None)
+        }
+        rest = [chip for chip in cohort if chip not in counts]
+        for chip in counts:
+            self._represented[chip.scene] += 1
+        seen = Counter(chip.farmland for chip in rest if chip.farmland is not None)
+        if rest and not seen:
+            self.missing.add(None)
+        reached = 0.0
+        for farmland, count in seen.items():
+            sample = [chip for chip in rest if chip.id in labelled and chip.farmland == farmland]
+            share = count / seen.total()
+            counts |= {chip: share * len(rest) / len(sample) for chip in sample}
+            if sample:
+                reached += share
+            else:
+                self.missing.add(farmland)
+        for chip in rest:
+            self._represented[chip.scene] += reached
+        return counts
