@@ -80,8 +80,8 @@ def _estimate(matrices, centres, width, agriculture, mapped, seed):
     pool = Pool(ids, {"agriculture": agriculture[ids]})
     drawn = np.array(mostly_farmland(pool, TEST_CHIPS))
     strata = agriculture[drawn] >= MIN_AGRICULTURE
-    chances = [np.sum(strata == stratum) / np.sum(pool.farmland == stratum) for stratum in strata]
-    return farmed_share(mapped, matrices[drawn], chances, list(map(tuple, centres[drawn] // width)))
+    weights = [np.sum(pool.farmland == stratum) / np.sum(strata == stratum) for stratum in strata]
+    return farmed_share(mapped, matrices[drawn], weights, list(map(tuple, centres[drawn] // width)))
 
 
 def probability(model, folder):

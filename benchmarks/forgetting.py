@@ -37,7 +37,7 @@ def add_options(region, root, labelled=True, measuring=False):
         window = data / "denmark/window.tif"
         imagery = ["--window-a", window, "--window-b", window]
         imagery += ["--splits", data / "denmark/splits.gpkg"]
-        return imagery + ["--fields", data / "denmark/fields.shp"] * labelled
+        return imagery + ["--fields", data / "denmark/fields.shp", "--complete"] * labelled
     splits = dict(list(sustainbench.index().groupby("split")))
     chips = [splits[split][:count] for split, count in FRENCH_CHIPS.items()]
     if measuring:

@@ -41,7 +41,7 @@ def polygons(folder, count):
     fields = shapely.buffer(shapely.points(WEST + 500 * cols, NORTH - 500 * rows), 200, quad_segs=6)
     columns = {f"column{index}": "some text" for index in range(10)}
     gpd.GeoDataFrame(columns | {"geometry": fields}, crs=CRS).to_file(folder / "f.gpkg")
-    run = alearn(folder, "import", folder / "f.gpkg")
+    run = alearn(folder, "import", folder / "f.gpkg", "--complete")
     print(f"  {count:,} polygons: {run.gigabytes:.2f} GB")
     return run.seconds
 

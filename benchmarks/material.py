@@ -83,7 +83,7 @@ def b3(folder):
         smooth = rough < np.quantile(rough, 0.85)  # the rest is villages, roads and hedges
         shapes = features.shapes(segments.astype("int32"), smooth, transform=PLACE)
         fields = [shapely.geometry.shape(shape).simplify(12) for shape, _ in shapes]
-        gpd.GeoDataFrame(geometry=fields, crs=CRS).to_file(home / "fields.gpkg")
+        gpd.GeoDataFrame(geometry=fields, crs=CRS).to_file(home / "fields.gpkg", "--complete")
         torch.manual_seed(0)
         kind = Architecture("efficientnet-b3")
         Checkpoint(kind, weights_of(kind.build())).save(home / "untrained.ckpt")

@@ -1,6 +1,5 @@
 """Shapes that stay true across the antimeridian, and valid however they were drawn."""
 
-import logging
 from functools import lru_cache
 
 import numpy as np
@@ -12,8 +11,6 @@ from rasterio import features
 from scipy import ndimage
 from shapely import Geometry
 from shapely.affinity import translate
-
-log = logging.getLogger(__name__)
 
 EQUAL_AREA = "EPSG:6933"
 DEGREES = "EPSG:4326"
@@ -55,11 +52,16 @@ def equal_area_around(crs: str, x: float, y: float) -> str:
 def repaired(shapes: Geometry, keep_collapsed: bool = True) -> Geometry:
     """A geometry, or an array of them, made valid. A scribble becomes all that it encloses."""
     listed = np.atleast_1d(np.array(shapes, object))
-    for index in np.flatnonzero(shapely.get_num_coordinates(listed) > MAX_CROSSINGS / 4):
-        if not listed[index].is_valid and _is_scribble(listed[index]):
-            listed[index] = _enclosed_by(listed[index])
+    for index in scribbles_among(listed):
+        listed[index] = _enclosed_by(listed[index])
     valid = shapely.make_valid(listed, method="structure", keep_collapsed=keep_collapsed)
     return valid[0] if isinstance(shapes, Geometry) else valid
+
+
+def scribbles_among(shapes: NDArray[np.object_]) -> list[int]:
+    """Return the indexes of the shapes that cross themselves hundreds of times."""
+    long = np.flatnonzero(shapely.get_num_coordinates(shapes) > MAX_CROSSINGS / 4)
+    return [int(n) for n in long if not shapes[n].is_valid and _is_scribble(shapes[n])]
 
 
 def _widths(shapes: Geometry) -> NDArray[np.float64]:
@@ -105,8 +107,5 @@ def _enclosed_by(scribble: Geometry) -> Geometry:
     drawn = features.rasterize(lines, (SCRIBBLE_PIXELS + 1,) * 2, transform=place, dtype="uint8")
     filled = ndimage.binary_opening(ndimage.binary_fill_holes(drawn))
     traced = features.shapes(filled.astype(np.uint8), filled, transform=place)
-    log.warning(
-        "An outline crosses itself hundreds of times, and is taken as all that it encloses."
-    )
     parts = [shapely.geometry.shape(part) for part, _ in traced]
     return shapely.MultiPolygon(parts).simplify(2 * pixel)

@@ -28,7 +28,7 @@ from pyproj import CRS
 from shapely.errors import GEOSException
 
 from connectors.errors import VectorError
-from connectors.geometry import DEGREES, repaired, reproject
+from connectors.geometry import DEGREES, repaired, reproject, scribbles_among
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +100,12 @@ def read_shapes(
         log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
     frame = frame[~shapeless].rename(columns=_plain).reset_index(drop=True)
     _require_place(path, frame.crs, frame.total_bounds)
+    if tangled := scribbles_among(frame.geometry.to_numpy()):
+        x, y = shapely.get_coordinates(frame.geometry.iloc[tangled[0]])[0]
+        raise VectorError(
+            f"{path} has an outline at {x:.7g}, {y:.7g} that crosses itself hundreds of times, as "
+            "when its vertices are out of order. Redraw it, or delete it."
+        )
     shapes = repaired(frame.geometry.force_2d().to_numpy(), keep_collapsed=False)
     return frame.set_geometry(gpd.array.from_shapely(shapes, frame.crs))
 

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
 from affine import Affine
@@ -111,3 +112,23 @@ def pixels_of(path):
 
 def shifted(cols, rows=0):
     return TRANSFORM @ Affine.translation(cols, rows)
+
+
+def edit(path, change, layer="fields"):
+    """Change one layer of a GeoPackage, as someone would in a GIS."""
+    change(gpd.read_file(path, layer=layer)).to_file(path, layer=layer)
+
+
+def tick(package, ids):
+    edit(package / "selection.gpkg", lambda t: t.assign(done=t["id"].isin(ids)), "selection")
+
+
+def redraw(path, chip_id, *fields, layer="fields"):
+    """Replace a chip's outlines in a package or a labels.gpkg. New shapes name no chip."""
+    drawn = gpd.GeoDataFrame(geometry=list(fields), crs=CRS)
+    edit(path, lambda table: pd.concat([table[table["chip_id"] != chip_id], drawn]), layer)
+
+
+def counting(workspace):
+    """The label that counts on each chip."""
+    return {label.chip: label for label in workspace.labels().labels if label.counts}

@@ -1,9 +1,13 @@
 """A model whose weights are set by hand, so that its output is the same on every machine."""
 
+import numpy as np
 import torch
+from rasterio.features import rasterize
 
+from alearn.demo.landscape import CROP, FOREST
 from alearn.demo.run import SMALL
 from alearn.model.checkpoint import Checkpoint, weights_of
+from tests.helpers import TRANSFORM
 
 LARGE = 100
 """The weights that matter are this large, so that a short fine-tuning hardly changes the output."""
@@ -44,3 +48,11 @@ def by_brightness(field_from=1850, track_from=2330):
     levels = torch.tensor([0, field_from, field_from + track_from])
     weights["segmentation_head.0.bias"][:] = -levels / 100
     return Checkpoint(SMALL, weights)
+
+
+def painted(fields, size):
+    """Eight bands of forest on the test grid, with crops on these fields."""
+    inside = rasterize(fields, (size, size), transform=TRANSFORM)
+    window = np.array([FOREST, CROP], "uint16").T[:, inside]
+    grain = np.random.default_rng(0).integers(0, 40, (8, size, size), "uint16")
+    return np.concatenate([window, window]) + grain

@@ -8,6 +8,7 @@ from alearn.campaign.campaign import Campaign
 from alearn.campaign.sources import sample
 from alearn.digests import digest
 from connectors import legends
+from connectors.errors import LandCoverError
 from connectors.landcover import LandCover, LandCoverTerms, map_files, meant_codes
 from connectors.locations import locate
 from connectors.rasters import files_behind
@@ -45,8 +46,23 @@ class ConfiguredLandCover:
             return None
         return self.map.year_for(year) or self._campaign.settings.landcover.year
 
+    def require_years(self, years: Iterable[int | None]) -> None:
+        """Refuse to mask a map by another year's land cover, unless the settings name that year.
+
+        Fields that were cleared in between would be missing from it.
+        """
+        for year in filter(None, years):
+            other = self.year_for(year)
+            if self.map and other not in (None, year, self._campaign.settings.landcover.year):
+                raise LandCoverError(
+                    f"The fields of {year} would be kept to the agriculture of {other}, in "
+                    f"{self.map.name}, which leaves out any new ones. Under [landcover] in "
+                    f"alearn.toml, add a map of {year} to `path`, or set mask_predictions = false, "
+                    f"or set year = {other} if this is meant."
+                )
+
     def warn_of_other_years(self, years: Iterable[int | None]) -> None:
-        """Say so where imagery of one of these years gets the land cover of another."""
+        """Say so where chips of one of these years are chosen by the land cover of another."""
         for year in sorted(set(filter(None, years))):
             if self.map and (other := self.map.year_for(year)) not in (None, year):
                 log.warning(

@@ -236,7 +236,8 @@ class Mapper:
         """Unless it masks the fields, a map can do without it."""
         landcover = self.sets.chips.landcover
         try:
-            landcover.warn_of_other_years(mosaic.year for mosaic in self._mosaics)
+            if self.sets.protocol.masked:
+                landcover.require_years(mosaic.year for mosaic in self._mosaics)
             return landcover.terms
         except ConnectorError as error:
             if self.sets.protocol.masked:

@@ -3,6 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+from shapely import Polygon
+
 from alearn.campaign.examples import ExampleReader
 from alearn.campaign.labelling import outlines_of, rulings
 from alearn.campaign.offer import offered_regions
@@ -16,6 +19,7 @@ from alearn.results import Flag
 from alearn.scoring.blocks import agriculture_share
 from alearn.states import LabelStatus, Standing
 from alearn.store.tables import Label, Pick, Round
+from connectors.geometry import scribbles_among
 from connectors.label_studio.address import project_link
 from connectors.label_studio.tasks import Region, parse_annotation
 
@@ -145,6 +149,9 @@ def _examine(
         return agriculture_share(sets.chips.read(label.chip_id, landcover=True))
 
     doubts = [doubt(annotation, unchanged, agriculture)]
+    rings = [Polygon(region.points) for region in annotation.regions if len(region.points) > 3]
+    if scribbles_among(np.array(rings, object)):
+        doubts.append("an outline crosses itself hundreds of times, and stands for all it encloses")
     if corrected.hollowed:
         doubts.append("a field drawn over an outline leaves an L-shaped rest of it as a field")
     if idle_cuts(annotation.regions, fields, grid.size):

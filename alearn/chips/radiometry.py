@@ -1,6 +1,5 @@
 """Works out how a file's numbers become reflectance x 10000, which is what the models know."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -8,12 +7,11 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.io import DatasetReader
-from rasterio.windows import Window
+from rasterio.windows import Window, subdivide
 
+from alearn.errors import ImageryError
 from connectors.errors import RasterError
 from connectors.rasters import reading
-
-log = logging.getLogger(__name__)
 
 FULL = 10_000
 POSSIBLE = (-9000, 30_000)
@@ -21,6 +19,8 @@ POSSIBLE = (-9000, 30_000)
 
 LOOKS = ((5, 48), (40, 8))
 """Patches across a raster, and their size. The closer look is for a mostly empty scene."""
+MOST_SEARCHED = 22_000**2
+"""The pixels of four Sentinel-2 tiles."""
 
 Values = NDArray[np.float64]
 """Bands by pixels."""
@@ -65,12 +65,28 @@ def sample(
         windows = [_with_data(window, nodata) for window in np.split(np.concatenate(read), 2)]
         if not any(is_flat(window).all() for window in windows):
             return windows
-    if not all(window.size for window in windows):
-        log.warning(
-            "A sample of %s finds no data in a window, so its values are taken as reflectance x "
-            "10000.",
-            parts[0][0].name,
+    if all(window.size for window in windows):
+        return windows
+    return _first_data(parts, nodata)
+
+
+def _first_data(
+    parts: Sequence[tuple[DatasetReader, Sequence[int]]], nodata: float | None
+) -> list[Values]:
+    """Search a scene block by block for data that the patches missed. It may have none."""
+    lead = parts[0][0]
+    if lead.width * lead.height > MOST_SEARCHED:
+        raise ImageryError(
+            f"A sample of {lead.name} finds no data in a window, and the scene is past the limit "
+            "for searching all of it, so its values cannot be checked. Crop it to its data."
         )
+    for block in subdivide(Window(0, 0, lead.width, lead.height), 512, 512):
+        with reading(lead.name):
+            read = [dataset.read(bands, window=block, masked=True) for dataset, bands in parts]
+        values = np.concatenate([bands.astype(np.float64).filled(np.nan) for bands in read])
+        windows = [_with_data(window, nodata) for window in values.reshape(2, 4, -1)]
+        if all(window.size for window in windows):
+            break
     return windows
 
 
@@ -111,6 +127,8 @@ def patches(
         except RasterError:
             if not skips_damage:
                 raise
-            patch = np.ma.masked_all((len(bands), *np.minimum(dataset.shape, size)))
+            patch = np.ma.MaskedArray(
+                np.zeros((len(bands), *np.minimum(dataset.shape, size))), True
+            )
         found.append(patch.astype(np.float64).filled(np.nan).reshape(len(bands), -1))
     return np.concatenate(found, axis=1)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from alearn.campaign.campaign import Campaign
+from alearn.campaign.campaign import SETTINGS_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.examples import ExampleReader
 from alearn.campaign.labelling import outlines_of, rulings, store_decisions
@@ -135,7 +135,9 @@ def _from_source(campaign: Campaign, labels: list[Label], source: Path) -> list[
     if source.resolve() == campaign.root:
         return [label for label in labels if not label.brought_from]
     paths = {portable(source, campaign.root), str(source.resolve()), source.as_posix()}
-    paths.add(portable(source / FIELDS_FILE, campaign.root))
+    paths |= {
+        portable(file, campaign.root) for file in (source / FIELDS_FILE, *_package_in(source))
+    }
     exact = [label for label in labels if paths & {label.reference, *label.brought_from}]
     if exact or source.exists():
         return exact
@@ -144,6 +146,11 @@ def _from_source(campaign: Campaign, labels: list[Label], source: Path) -> list[
     if len(references := sorted({label.reference for label in named})) > 1:
         raise LabelError(f"Several files are called {source}: {', '.join(references)}. Give one.")
     return named
+
+
+def _package_in(folder: Path) -> list[Path]:
+    """`import` takes a folder that holds a package too. A workspace is meant as a whole."""
+    return [] if (folder / SETTINGS_FILE).exists() else list(folder.glob(f"**/{FIELDS_FILE}"))
 
 
 def _moment(since: str | datetime) -> str:

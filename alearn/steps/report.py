@@ -12,6 +12,7 @@ from alearn.campaign.breakdown import break_down
 from alearn.campaign.campaign import Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.evaluation import evaluate_models
+from alearn.campaign.layers import update_label_files
 from alearn.campaign.measuring import Subject, counts_of
 from alearn.campaign.models import distinct_models, engine_of, fault_of, shown_as
 from alearn.campaign.outlook import update_forecast
@@ -39,6 +40,7 @@ MAX_POINTS = 20_000
 def report(campaign: Campaign, zones: Path | None = None) -> tuple[Path, Evaluation]:
     """Write `report.html` and `metrics.csv`. Return the page, and the figures that it shows."""
     sets = LabelledSets(Chips(campaign))
+    update_label_files(sets.chips)  # in case a command was stopped before it could
     evaluation = replace(evaluate_models(sets), breakdown=_breakdown(sets, zones))
     summary = _summary(sets, evaluation)
     exhibits = _exhibits(sets, Split(summary.judged_on)) if summary.judged_on else []

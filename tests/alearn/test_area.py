@@ -58,12 +58,12 @@ def drawn(wide, base, tmp_path_factory):
     return made
 
 
-def test_predict_corrects_the_maps_hectares(drawn, wide, tmp_path):
+def test_predict_estimates_the_farmland_with_an_interval(drawn, wide, tmp_path):
     truth = gpd.read_file(wide.fields).clip(ground(0, 0, 768, 768)).area.sum() / 1e4
     mapped = drawn.predict(out=tmp_path / "f.gpkg")
     low, high = mapped.farmland.interval
     assert 0.9 * truth < low < mapped.farmland.hectares < high < 1.1 * truth
-    assert abs(mapped.farmland.hectares - truth) < abs(mapped.hectares - truth)
+    assert mapped.farmland.hectares == pytest.approx(truth, rel=0.05)
 
     inside = ground(0, 0, 768, 700)
     part = drawn.predict(out=tmp_path / "p.gpkg", within=write_layer(tmp_path / "w.gpkg", [inside]))

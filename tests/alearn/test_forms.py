@@ -171,3 +171,9 @@ def test_settings_saved_on_windows(workspace):
     path.write_text(text, "utf-16")
     with pytest.raises(AlearnError, match="UTF-8"):
         Settings.read(path)
+
+
+def test_a_speck_of_data_between_the_sampled_patches_sets_the_scale(tmp_path):
+    pixels = np.zeros((8, 1500, 1500), "float32")
+    pixels[:, 88:104, 88:104] = CLEAN[:, :16, :16] / 1e4
+    assert set(open_scene(write_raster(tmp_path / "s.tif", pixels)).gains) == {10_000}

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 import shapely
 
@@ -167,3 +168,9 @@ def test_any_error_in_the_pull_before_a_round_ends_is_a_refusal(workspace, chips
         sets.chips.store.rounds.open().project_id = 1
         with pytest.raises(AlearnError, match=r"scene\.tif cannot be read.*--no-pull"):
             pull_first(sets.chips.campaign)
+
+
+def test_a_scribble_is_flagged(workspace, chips):
+    points = (np.random.default_rng(0).random((200, 2)) * 100).tolist()
+    flags = pull(workspace, {chips[0].id: [annotation(1, region(points))]}).flags
+    assert [flag.reason[:25] for flag in flags] == ["an outline crosses itself"]

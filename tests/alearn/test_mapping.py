@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import rasterio
-import shapely
 import torch
 from affine import Affine
 
 from alearn import AlearnError, Workspace
-from alearn.demo.landscape import FOREST
 from alearn.mapping import blending, fields
 from alearn.mapping.mosaic import mosaics
 from alearn.model.engine import Engine
@@ -31,7 +29,7 @@ from tests.helpers import (
     shifted,
     write_raster,
 )
-from tests.models import by_brightness
+from tests.models import by_brightness, painted
 
 
 def mapped(workspace, *paths, name="f.gpkg", **options):
@@ -229,23 +227,20 @@ def test_two_runs_at_once_both_work(workspace, tmp_path, monkeypatch):
 
 
 def test_change_finds_a_lost_field_and_nothing_in_noise(workspace, land, tmp_path):
-    pixels, truth = pixels_of(land.imagery), gpd.read_file(land.fields)
+    pixels = pixels_of(land.imagery)
     for name, other in (("same", pixels), ("noisy", pixels + noise(8, 256, 256) % 9)):
         later = write_raster(tmp_path / f"{name}-year.tif", other)
         result = workspace.change(land.imagery, later, out=tmp_path / f"{name}.tif")
         assert (result.hectares, result.fields) == (0, 0)
-    farmed = rasterio.features.rasterize(truth.geometry, (256, 256), transform=shifted(0)) > 0
-    cleared = np.zeros_like(farmed)
-    cleared[96:160, 96:160] = True
-    pixels[:, cleared] = np.tile(FOREST, 2)[:, None]
-    later = write_raster(tmp_path / "later.tif", pixels)
-    result = workspace.change(land.imagery, later, out=tmp_path / "change.gpkg")
+    kept, lost = ground(20, 20, 60, 60), ground(96, 96, 160, 160)
+    earlier = write_raster(tmp_path / "earlier.tif", painted([kept, lost], 256))
+    later = write_raster(tmp_path / "later.tif", painted([kept], 256))
+    result = workspace.change(earlier, later, out=tmp_path / "change.gpkg")
     mask = pixels_of(result.mask)[0] == 1
-    assert mask[cleared & farmed].mean() > 0.4
-    assert mask[90:166, 90:166].sum() == mask.sum()
-    assert result.hectares == mask.sum() / 100
-    area = shapely.box(500_900, 8_598_350, 501_650, 8_599_100)
-    assert len(touched := gpd.read_file(result.layer)) == touched.intersects(area).sum() > 0
+    assert mask[96:160, 96:160].sum() == mask.sum() == 64**2
+    assert (result.hectares, result.changes["lost"]) == pytest.approx((40.96, 41))
+    (field,) = gpd.read_file(result.layer).geometry
+    assert field.equals(lost)
     with pytest.raises(AlearnError, match="different grids"):
         workspace.change(
             land.imagery, write_raster(later, pixels, shifted(0.5)), out=tmp_path / "x.tif"

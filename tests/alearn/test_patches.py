@@ -11,7 +11,7 @@ from affine import Affine
 from shapely import box
 from shapely.affinity import affine_transform
 
-from alearn import AlearnError
+from alearn import AlearnError, Workspace
 from alearn.campaign.labelling import new_label, outlines_of
 from alearn.chips.chip import BOUNDARY, INTERIOR, UNKNOWN, Grid
 from alearn.labels.masks import to_mask
@@ -22,7 +22,18 @@ from alearn.states import Split
 from alearn.steps.select import SelectOptions
 from alearn.words import duration
 from tests.exports import annotation, pull, square
-from tests.helpers import CRS, SIZE, grid, ground, labels_of, query, sets_of, write_layer
+from tests.helpers import (
+    CRS,
+    SIZE,
+    grid,
+    ground,
+    labels_of,
+    query,
+    sets_of,
+    write_layer,
+    write_raster,
+)
+from tests.models import painted
 
 PATCH = Patch(8, 8, 16)
 MINUTES = "select sum(minutes) from pick"
@@ -234,3 +245,14 @@ def test_a_patch_and_its_rest_are_recovered_from_their_files(workspace, land, tm
     workspace.import_(land.fields)
     lose_all_since(patched)
     assert known_pixels(workspace) == [SIZE**2]
+
+
+def test_the_cap_on_outlines_counts_only_those_of_the_patch(base, tmp_path):
+    fields = [ground(x, y, x + 8, y + 8) for x in range(2, 246, 12) for y in range(2, 246, 12)]
+    workspace = Workspace.init(tmp_path / "w", base=base, chip_size=256)
+    workspace.add(write_raster(tmp_path / "s.tif", painted(fields, 256)))
+    (chip,) = workspace.select(hours=1).chips
+    offered = gpd.read_file(workspace.qgis() / "fields.gpkg", layer="fields")
+    on_patch = [field for field in fields if field.within(box(*chip.patch))]
+    assert len(on_patch) >= 81
+    assert all(offered.contains(field.centroid).any() for field in on_patch)

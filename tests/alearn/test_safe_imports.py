@@ -13,6 +13,8 @@ from alearn.chips.chip import BACKGROUND, INTERIOR
 from alearn.states import Split
 from tests.helpers import (
     contents,
+    counting,
+    edit,
     execute,
     ground,
     labels_of,
@@ -28,12 +30,8 @@ def frames(chips):
     return [shapely.box(*chip.bounds) for chip in chips]
 
 
-def edit(path, change, layer="fields"):
-    change(gpd.read_file(path, layer=layer)).to_file(path, layer=layer)
-
-
-def counting(workspace):
-    return {each.chip: each.fields for each in workspace.labels().labels if each.counts}
+def fields_by_chip(workspace):
+    return {id: label.fields for id, label in counting(workspace).items()}
 
 
 def test_a_dry_run_says_what_the_import_does(workspace, tmp_path, cli):
@@ -119,7 +117,7 @@ def test_two_years_of_one_place_are_told_apart(two_years, tmp_path):
     ours = two_years.root / "rounds/001/labels.gpkg"
     edit(ours, lambda table: table.set_geometry(table.translate(0, -20)))
     assert two_years.import_(ours).replaced == [1, 2]
-    assert counting(two_years) == {1: 1, 2: 1}
+    assert fields_by_chip(two_years) == {1: 1, 2: 1}
 
 
 def test_chips_on_one_ground_keep_their_own_patches(two_years, tmp_path):
@@ -152,7 +150,7 @@ def test_our_labels_label_only_the_chips_that_they_are_about(workspace, base, la
         other = Workspace.init(tmp_path / layers, base=base, chip_size=32)
         other.add(write_raster(tmp_path / "first.tif", noise(width=64)))  # so that ids differ
         other.add(land.imagery, fields=tmp_path / f"{layers}.gpkg")
-        assert sorted(counting(other).values()) == expected
+        assert sorted(fields_by_chip(other).values()) == expected
 
 
 def test_our_labels_edited_in_place(workspace, tmp_path):

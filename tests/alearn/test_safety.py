@@ -5,24 +5,34 @@ import os
 import resource
 import shutil
 import signal
+import sqlite3
 import tempfile
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import geopandas as gpd
 import pytest
 
 from alearn import AlearnError, Workspace
 from alearn.training import loop
+from connectors.errors import VectorError
+from connectors.vectors import write_layers
 from tests import processes
 from tests.helpers import (
     CRS,
     TRANSFORM,
     contents,
+    counting,
     execute,
+    ground,
+    labels_of,
     noise,
     pixels_of,
     query,
+    sets_of,
     shifted,
+    write_layer,
     write_raster,
 )
 
@@ -183,3 +193,55 @@ def test_past_a_limit_the_refusal_is_quick(workspace, tmp_path):
     assert contents(workspace) == before
     code, printed = processes.run(workspace, "pull", "--file", crowded, before=capped)
     assert (code, "200,000 vertices, and the limit" in printed) == (0, True)
+
+
+def test_status_answers_while_a_large_add_is_under_way(workspace):
+    rows = [{"source_id": 1, "row": 0, "col": 0, "x": 0, "y": 0, "split": "train"}] * 100_000
+    with sets_of(workspace) as sets:
+        sets.chips.store.chips.add(rows)
+        assert workspace.status().chips == 64
+
+
+def test_a_layer_that_is_open_elsewhere_is_not_replaced(labelled, tmp_path):
+    out = labelled.predict(out=tmp_path / "map.gpkg").path
+    labels = labelled.root / "rounds/001/labels.gpkg"
+    with closing(sqlite3.connect(out)) as one, closing(sqlite3.connect(labels)) as other:
+        for gis in (one, other):
+            gis.executescript("pragma journal_mode = wal; delete from fields")
+        with pytest.raises(AlearnError, match="is open in another program"):
+            labelled.predict(out=out, overwrite=True)
+        labelled.withdraw_labels(chip=min(counting(labelled)))
+        assert len(labels_of(labelled, layer="chips")) == 3
+        assert labels.with_name("labels.kept-1.gpkg-wal").exists()
+        out.unlink()  # which leaves its journal behind
+        mapped = labelled.predict(out=out)
+        assert len(gpd.read_file(out)) == mapped.fields > 0
+
+
+def test_a_replaced_layer_loses_the_index_of_the_old_one(workspace, tmp_path):
+    (tmp_path / "map.qix").touch()
+    workspace.predict(out=tmp_path / "map.shp")
+    assert not (tmp_path / "map.qix").exists()
+
+
+@pytest.mark.parametrize("suffix", ["kml", "geojson", "fgb", "shp", "gpkg"])
+def test_a_layer_that_lacks_its_last_bytes_is_not_called_written(tmp_path, suffix):
+    boxes = [ground(n, 0, n + 1, 1) for n in range(300)]
+    layers = {"fields": gpd.GeoDataFrame(geometry=boxes, crs=CRS)}
+    write_layers(whole := tmp_path / f"whole.{suffix}", layers)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (whole.stat().st_size - 30, usual[1]))
+    try:
+        with pytest.raises(VectorError, match="cannot be written"):
+            write_layers(tmp_path / f"short.{suffix}", layers)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
+def test_names_with_marks_that_urls_use(template, land, tmp_path):
+    workspace = Workspace(shutil.copytree(template.root, tmp_path / "soja! 2024"))
+    workspace.select("random", 2, holdout=0)
+    survey = write_layer(tmp_path / "plain.gpkg", gpd.read_file(land.fields).geometry)
+    assert workspace.import_(survey.rename(workspace.root / "a;b!.gpkg")).chips == 2
+    workspace.predict(out=workspace.root / "map!.shp")
+    assert {".shp", ".dbf", ".prj"} <= {path.suffix for path in workspace.root.glob("map!.*")}

@@ -10,8 +10,18 @@ import shapely
 from alearn import AlearnError, Workspace
 from alearn.settings import Settings
 from alearn.states import Split
-from tests.exports import annotation, pull, square
-from tests.helpers import contents, edit_settings, ground, query, sets_of, write_layer
+from tests.exports import UNUSABLE, annotation, pull, square
+from tests.helpers import (
+    contents,
+    counting,
+    edit_settings,
+    execute,
+    ground,
+    labels_of,
+    query,
+    sets_of,
+    write_layer,
+)
 
 
 def history(workspace):
@@ -181,3 +191,33 @@ def test_with_no_sound_copy_nothing_is_touched(empty):
     with pytest.raises(AlearnError, match="holds no sound copy"):
         empty.recover()
     assert (empty.root / "alearn.db").read_bytes() == b"half"
+
+
+@pytest.fixture
+def pooled(workspace, tmp_path):
+    """Each team's user 1 has annotated one of our three waiting chips."""
+    chips = [chip.id for chip in workspace.select("random", 3, holdout=0).chips]
+    theirs = Workspace(shutil.copytree(workspace.root, tmp_path / "theirs"))
+    execute(theirs, "update round set key = 'theirs'")
+    pull(workspace, {chips[0]: [annotation(1, square(50))]})
+    pull(theirs, {chips[0]: [annotation(2, UNUSABLE)], chips[1]: [annotation(3, square(50))]})
+    workspace.add(theirs.root)
+    return workspace, chips
+
+
+def test_another_teams_labels_answer_our_round(pooled):
+    workspace, _ = pooled
+    (round,) = workspace.status().rounds
+    assert (round.labelled, round.waiting, len(labels_of(workspace, layer="chips"))) == (2, 1, 2)
+
+
+def test_each_team_has_its_own_user_1(pooled):
+    workspace, chips = pooled
+    assert "<td>1 (in theirs)</td>" in workspace.report().read_text("utf-8")
+    with pytest.raises(AlearnError, match="Say whose with --from"):
+        workspace.withdraw_labels(annotator=1)
+    workspace.withdraw_labels(annotator=1, from_=workspace.root)
+    assert {id: label.status for id, label in counting(workspace).items()} == {
+        chips[0]: "unusable",
+        chips[1]: "labelled",
+    }

@@ -11,6 +11,7 @@ import shapely
 
 from alearn import AlearnError, Workspace
 from tests.helpers import (
+    edit_settings,
     ground,
     noise,
     open_scene,
@@ -208,3 +209,18 @@ def test_marks_select_the_chips_under_them_and_areas_those_in_them(workspace, tm
     write_layer(marks, [shapely.centroid(ground(0, 0, 9, 9))])
     with pytest.raises(AlearnError, match="Held-out and labelled chips are not in the pool"):
         workspace.select("random", 1, within=marks, dry_run=True)
+
+
+def test_land_cover_of_the_later_year_says_nothing_of_the_earlier(years, base, land, tmp_path):
+    cover = shutil.copy(land.landcover, tmp_path / "brazil_coverage_2024.tif")
+    workspace = Workspace.init(tmp_path / "w", base=base, chip_size=32, landcover=cover)
+    old = years.root.with_name("old.tif")
+    changed = workspace.change(old, land.imagery, years=(2023, 2024), out=tmp_path / "c.gpkg")
+    assert (changed.changes["new"] > 0, changed.replaced) == (True, {})
+    assert gpd.read_file(changed.layer)["replaced"].isna().all()
+    assert "that takes land cover of 2023" in changed.notes[0]
+    mapped = gpd.read_file(workspace.predict(old, year=2023, out=tmp_path / "f.gpkg").path)
+    assert mapped["landcover"].mode()[0] == "39 soybean (2024)"
+    edit_settings(workspace, "mask_predictions = false", "mask_predictions = true")
+    with pytest.raises(AlearnError, match="would be kept to the agriculture of 2024"):
+        workspace.predict(old, year=2023, out=tmp_path / "masked.gpkg")

@@ -123,14 +123,15 @@ def test_text_in_a_wrong_encoding_matters_only_where_it_is_needed(tmp_path):
         read_polygons(tmp_path / "f.shp", columns=["name"])
 
 
-def test_a_scribble_is_what_it_encloses_and_a_long_ring_with_one_loop_is_mended_exactly(caplog):
+def test_a_scribble_is_what_it_encloses_and_a_long_ring_with_one_loop_is_mended_exactly(tmp_path):
     circle = shapely.get_coordinates(shapely.Point(0, 0).buffer(100, 250))[:-1]
     looped = shapely.Polygon(circle[[0, 2, 1, *range(3, 1000)]])
     assert repaired(looped).equals(shapely.make_valid(looped, method="structure"))
-    assert not caplog.text
-    scribble = repaired(shapely.Polygon(np.random.default_rng(0).permutation(circle)))
+    shuffled = shapely.Polygon(np.random.default_rng(0).permutation(circle))
+    scribble = repaired(shuffled)
     assert (scribble.is_valid, scribble.area) == (True, pytest.approx(looped.area, rel=0.03))
-    assert "crosses itself" in caplog.text
+    with pytest.raises(VectorError, match="crosses itself hundreds of times"):
+        read_polygons(write_layer(tmp_path / "f.gpkg", [looped, shuffled]))
 
 
 def typed_geojson(path, *rings):

@@ -3,7 +3,9 @@ import shutil
 import sqlite3
 import threading
 from contextlib import closing
+from pathlib import Path
 
+import geopandas as gpd
 import httpx
 import numpy as np
 import pytest
@@ -11,8 +13,9 @@ import shapely
 
 from alearn import AlearnError, Workspace
 from alearn.campaign import watch
+from alearn.demo.landscape import PLAINS, generate
 from connectors.label_studio import screen
-from tests.helpers import contents, edit_settings, labels_of, query
+from tests.helpers import contents, edit_settings, ground, labels_of, query
 from tests.servers import free_port
 
 NO_FIELDS = {
@@ -29,10 +32,19 @@ def on_the_ground(region, bounds):
     return shapely.Polygon(np.column_stack([left + x * (right - left), top - y * (top - bottom)]))
 
 
+def drawn(field, bounds):
+    left, bottom, right, top = bounds
+    x, y = np.array(field.exterior.coords[:-1]).T
+    points = np.column_stack([(x - left) / (right - left), (top - y) / (top - bottom)]) * 80 + 10
+    value = {"points": points.tolist(), "polygonlabels": ["field"]}
+    return {"from_name": "fields", "to_name": "image", "type": "polygonlabels", "value": value}
+
+
 def test_a_round_there_and_back(workspace, server):
     chips = workspace.select("confidence-agriculture", 4, holdout=5).chips
-    tasks = server.tasks(workspace)
-    assert [task["data"]["chip_id"] for task in tasks] == [chip.id for chip in chips]
+    queue = {task["data"]["chip_id"]: task for task in server.tasks(workspace)}
+    assert [(id,) for id in queue] == query(workspace, "select chip_id from pick order by rank")
+    tasks = [queue[chip.id] for chip in chips]
     assert [len(task["predictions"]) for task in tasks] == [1] * 4 + [0] * 5
     project = server.call("GET", f"/api/projects/{server.project(workspace)}/")
     assert project["model_version"] == tasks[0]["predictions"][0]["model_version"]
@@ -232,3 +244,40 @@ def test_a_failed_push_leaves_the_round_open(
         with pytest.raises(AlearnError, match=f"Round 1 is open.*{cause}.*`alearn push`"):
             workspace.select("random", 2, holdout=0)
     assert workspace.push().new_tasks == 2
+
+
+def test_the_readmes_round_in_patches(base, server, tmp_path, cli):
+    """The annotator accepts the offered outlines, and traces held-out chips from the truth."""
+    land = generate(tmp_path / "imagery", PLAINS, 5 * 192, seed=6)
+    root = tmp_path / "farm"
+
+    def run(*arguments):
+        status, out, err = cli("-C", root, *arguments)
+        assert status == 0, err
+        return out
+
+    run("init", root, "--base", base, "--landcover", land.landcover, "--chip-size", 192)
+    run("add", land.imagery)
+    selection = json.loads(run("select", "--hours", 1, "--json"))
+    chips = {chip["id"]: chip for chip in selection["chips"]}
+    workspace = Workspace(root)
+    truth = gpd.read_file(land.fields)
+    tasks = server.tasks(workspace)[:8]  # the team stops early
+    for task in tasks:
+        chip = chips[task["data"]["chip_id"]]
+        assert bool(chip["patch"]) == bool(task["predictions"]) == (chip["split"] == "train")
+        traced = truth.clip(chip["bounds"]).explode().geometry
+        server.annotate(task, None if chip["patch"] else [drawn(f, chip["bounds"]) for f in traced])
+    result = json.loads(run("finetune", "--merge", "magmax", "--epochs", 1, "--json"))
+    (test,) = (r for r in result["evaluation"]["rows"] if (r["set"], r["round"]) == ("test", 0))
+    assert test["pixel_iou"] > 0.8
+    assert {row["set"] for row in result["evaluation"]["rows"]} == {"val", "test"}
+    patches = [chips[task["data"]["chip_id"]]["patch"] for task in tasks]
+    assert sorted(map(tuple, labels_of(workspace, layer="patches").bounds.values)) == sorted(
+        map(tuple, filter(None, patches))
+    )
+    mapped = json.loads(run("predict", "--out", tmp_path / "fields.gpkg", "--view", "--json"))
+    assert Path(mapped["view"]).exists()
+    assert mapped["hectares"] == pytest.approx(
+        truth.clip(ground(0, 0, 960, 960)).area.sum() / 1e4, rel=0.1
+    )

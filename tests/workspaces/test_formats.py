@@ -9,11 +9,22 @@ from pathlib import Path
 import geopandas as gpd
 import pytest
 
-from alearn import Workspace
+from alearn import AlearnError, Workspace
 from alearn.campaign import backups, upgrade
 from alearn.store import database
 from tests import processes
-from tests.helpers import contents, labels_of, query
+from tests.helpers import (
+    contents,
+    counting,
+    ground,
+    labels_of,
+    pixels_of,
+    query,
+    redraw,
+    tick,
+    write_layer,
+    write_raster,
+)
 
 FOLDER = Path(__file__).parent
 ARCHIVES = sorted(path.name for path in FOLDER.glob("*-rounds.tar.xz"))
@@ -117,3 +128,57 @@ def test_an_old_workspace_is_pooled_without_being_upgraded(tmp_path, empty):
     before = contents(old)
     assert empty.add(old.root).labelled == 7
     assert contents(old) == before
+
+
+@pytest.mark.parametrize("archive", ["0001-packages.tar.xz", "0004-packages.tar.xz"])
+def test_a_package_that_is_out_with_an_annotator_comes_back(archive, tmp_path):
+    workspace = unpacked(archive, tmp_path)
+    package = tmp_path / "everyone"
+    with pytest.raises(AlearnError, match="is as `alearn qgis` wrote it"):
+        workspace.import_(package / "fields.gpkg")
+    redraw(package / "fields.gpkg", 3, ground(70.2, 6.3, 80.1, 16.4))
+    assert workspace.import_(package / "fields.gpkg").labelled == [3]
+    workspace.withdraw_labels(chip=3)
+    tick(package, [3, 4])
+    assert workspace.import_(shutil.make_archive(package, "zip", package)).labelled == [4]
+
+
+def test_a_dealt_package_of_format_0004_keeps_its_name_and_its_chips(tmp_path):
+    workspace = unpacked("0004-packages.tar.xz", tmp_path)
+    tick(tmp_path / "dealt/Ana", range(9))
+    assert len(workspace.import_(tmp_path / "dealt/Ana").labelled) == 3
+    assert [label.annotator for label in workspace.labels().labels].count("Ana") == 3
+
+
+@pytest.mark.parametrize("archive", ["0001-packages.tar.xz", "0004-packages.tar.xz"])
+def test_an_older_label_file_changes_only_what_was_edited(archive, tmp_path):
+    workspace = unpacked(archive, tmp_path)
+    copy = shutil.copy(workspace.root / "rounds/001/labels.gpkg", tmp_path / "copy.gpkg")
+    workspace.withdraw_labels(chip=2)
+    redraw(copy, 1, ground(2, 2, 12, 12))
+    assert (workspace.import_(copy).labelled, list(counting(workspace))) == ([1], [1])
+
+
+@pytest.mark.parametrize("model", ["handover/model.ckpt", "farm/rounds/001/finetuned.ckpt"])
+def test_an_older_model_is_not_measured_on_the_ground_that_it_learned(model, tmp_path):
+    old = unpacked("0004-packages.tar.xz", tmp_path)
+    new = Workspace.init(tmp_path / "new", base=tmp_path / model, chip_size=32)
+    all_test = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 256, 32)], split=["test"])
+    new.add(old.root / "scene.tif", splits=all_test, fields=old.root / "fields.gpkg")
+    assert [row.chips for row in new.evaluate().rows] == [6]
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_an_older_scene_gets_its_fingerprint_and_its_draws_their_strata(tmp_path, is_away):
+    workspace = unpacked("0004-rounds.tar.xz", tmp_path)
+    copy = write_raster(tmp_path / "copy.tif", pixels_of(workspace.root / "scene.tif"), tiled=True)
+    if is_away:
+        (workspace.root / "scene.tif").rename(tmp_path / "away.tif")
+        assert workspace.relink(tmp_path) == 1
+        workspace.report()
+    assert workspace.add(copy).scenes == 0
+    assert query(workspace, "select split, farmland from chip where drawn") == [
+        ("val", 0),
+        ("test", 0),
+    ]
+    assert workspace.finetune(epochs=1).round == 3

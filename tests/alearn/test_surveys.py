@@ -1,0 +1,162 @@
+"""A file from elsewhere labels the ground and the year that are stated or plain, and no other."""
+
+import numpy as np
+import pytest
+import shapely
+
+from alearn import AlearnError, Workspace
+from alearn.labels.surveys import Layer
+from tests.helpers import (
+    contents,
+    counting,
+    grid,
+    ground,
+    labels_of,
+    noise,
+    query,
+    write_layer,
+    write_raster,
+)
+
+
+def fields_on(chips, inset=60):
+    return [shapely.box(*chip.bounds).buffer(-inset) for chip in chips]
+
+
+def in_queue_order(workspace, chips):
+    ranks = dict(query(workspace, "select chip_id, rank from pick"))
+    return sorted(chips, key=lambda chip: ranks[chip.id])
+
+
+@pytest.fixture
+def chips(empty, splits, tmp_path):
+    """All 64 chips wait, of which 16 are held out. There is no land cover."""
+    empty.add(write_raster(tmp_path / "s.tif", noise(8, 256, 256)), splits=splits)
+    return in_queue_order(empty, empty.select("random", 48).chips)
+
+
+@pytest.mark.parametrize(
+    ("part", "cause"),
+    [
+        (lambda chips: chips[:1], "63 chips"),
+        (lambda chips: chips[::2], "32 chips"),
+        (lambda chips: chips[:52], "that come last in the round"),
+        (lambda chips: [c for c in chips if c.bounds[0] < 501_900], "beyond its last fields"),
+    ],
+)
+def test_a_partial_survey_empties_nothing(empty, chips, tmp_path, part, cause):
+    path = write_layer(tmp_path / "f.gpkg", fields_on(part(chips)))
+    before = contents(empty)
+    with pytest.raises(AlearnError, match=f"{cause}.*--complete.*--done.*--presence-only"):
+        empty.import_(path)
+    assert contents(empty) == before
+    assert empty.import_(path, complete=True).empty == 64 - len(part(chips))
+
+
+def test_nor_does_one_that_leaves_out_the_held_out_chips(empty, tmp_path):
+    empty.add(write_raster(tmp_path / "s.tif", noise(8, 320, 320)))
+    chips = empty.select("random", 60, holdout=20).chips
+    with pytest.raises(AlearnError, match="that are held out"):
+        empty.import_(write_layer(tmp_path / "f.gpkg", fields_on(chips[:60])))
+
+
+def test_scattered_empty_chips_need_no_option(empty, chips, tmp_path):
+    surveyed = [chip for chip in chips if chip.id % 5]
+    imported = empty.import_(write_layer(tmp_path / "f.gpkg", fields_on(surveyed)))
+    assert (imported.chips, imported.empty) == (64, 12)
+
+
+def test_nor_do_many_that_the_land_cover_shows_without_farmland(base, tmp_path):
+    cover = np.full((1, 32, 256), 3, "uint8")
+    cover[..., :64] = 39
+    workspace = Workspace.init(
+        tmp_path / "w", base=base, chip_size=32, landcover=write_raster(tmp_path / "c.tif", cover)
+    )
+    imagery = write_raster(tmp_path / "s.tif", noise(8, 32, 256))
+    for partial in (ground(4, 4, 20, 20), ground(200, 4, 220, 20)):
+        with pytest.raises(AlearnError, match="may be a partial survey"):
+            workspace.add(imagery, fields=write_layer(tmp_path / "f.gpkg", [partial]))
+    complete = write_layer(tmp_path / "f.gpkg", [ground(4, 4, 60, 20)])
+    assert workspace.add(imagery, fields=complete).labelled == 8
+
+
+def test_bahias_survey_imports_in_one_step_with_its_unknown_ground(sample_data, tmp_path):
+    data = sample_data / "bahia"
+    workspace = Workspace.init(tmp_path, base="imagenet:resnet18", chip_size=64)
+    workspace.add(window_a=data / "window_a.tif", window_b=data / "window_b.tif")
+    workspace.select("random", 30)
+    imported = workspace.import_(data / "fields.gpkg", unknown=data / "unknown.gpkg")
+    assert (imported.chips, imported.waiting, imported.empty > 15) == (72, 0, True)
+
+
+def test_a_correction_that_omits_a_chips_fields_does_not_wipe_them_out(empty, chips, tmp_path):
+    empty.import_(write_layer(tmp_path / "f.gpkg", fields_on(chips)))
+    with pytest.raises(AlearnError, match=rf"1 chip \({chips[0].id}\) whose labels have fields"):
+        empty.import_(write_layer(tmp_path / "f.gpkg", fields_on(chips[1:])))
+
+
+def test_another_file_replaces_held_out_labels_only_if_it_is_meant_to(empty, chips, tmp_path):
+    empty.import_(write_layer(tmp_path / "f.gpkg", fields_on(chips)))
+    other = write_layer(tmp_path / "other.gpkg", fields_on(chips, 80))
+    with pytest.raises(AlearnError, match="would replace the val and test labels of 16 chips"):
+        empty.import_(other)
+    assert len(empty.import_(other, complete=True).replaced) == 64
+
+
+def test_a_survey_imported_again_revives_no_label_that_was_withdrawn_from_it(
+    empty, chips, tmp_path
+):
+    path = write_layer(tmp_path / "f.gpkg", fields_on(chips))
+    empty.import_(path)
+    empty.withdraw_labels(chip=5)
+    assert (empty.import_(path).changed, 5 in counting(empty)) == (0, False)
+    empty.withdraw_labels(from_=path)
+    assert empty.import_(path).changed == 64
+
+
+@pytest.fixture
+def two_years(empty, tmp_path):
+    """Chip 1, of 2023, was labelled in round 1. Chip 2 waits on the same ground, in 2024."""
+    for year in (2023, 2024):
+        empty.add(write_raster(tmp_path / f"{year}.tif", noise(seed=year)), year=year)
+        empty.select("random", 1)
+        if year == 2023:
+            empty.import_(write_layer(tmp_path / "2023.gpkg", [ground(2, 2, 12, 12)]))
+            empty.cancel()
+    return empty
+
+
+@pytest.mark.parametrize("is_done_drawn", [False, True])
+def test_ground_of_two_years_needs_the_year_though_only_one_waits(
+    two_years, tmp_path, is_done_drawn
+):
+    done = write_layer(tmp_path / "d.gpkg", [ground(-1, -1, 33, 33)]) if is_done_drawn else None
+    corrected = write_layer(tmp_path / "corrected.gpkg", [ground(2, 2, 22, 22)])
+    with pytest.raises(AlearnError, match=r"chips of 2023 and 2024.*--year"):
+        two_years.import_(corrected, done=done)
+    assert two_years.import_(corrected, done=done, year=2023).replaced == [1]
+    assert (list(labels_of(two_years).area), list(counting(two_years))) == ([40_000], [1])
+
+
+def test_a_column_may_state_the_year(two_years, tmp_path):
+    def survey(year):
+        return write_layer(tmp_path / "f.gpkg", [ground(2, 2, 22, 22)], year=[year])
+
+    with pytest.raises(AlearnError, match="is given as 2019"):
+        two_years.import_(survey(2019))
+    assert two_years.import_(survey(2024)).labelled == [2]
+
+
+def test_a_dissolved_survey_is_cut_as_its_parts_are_and_only_near_the_chip(tmp_path):
+    parts = [ground(x, y, x + 3, y + 3) for x in range(0, 400, 4) for y in range(0, 40, 4)]
+    apart, dissolved = (
+        Layer.read(write_layer(tmp_path / "f.gpkg", shapes), "fields")
+        for shapes in (parts, [shapely.MultiPolygon(parts)])
+    )
+    assert dissolved.around(grid()) == apart.around(grid())
+    between = ground(-1, -1, 401, 41) - shapely.MultiPolygon(parts)
+    (near,) = (
+        Layer.read(write_layer(tmp_path / "u.gpkg", [between]), "fields").near(grid()).values()
+    )
+    assert shapely.get_num_coordinates(near) < shapely.get_num_coordinates(between) / 10
+    assert (near & grid().footprint).area == (64 - 4 * 9) * 100

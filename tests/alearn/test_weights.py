@@ -1,0 +1,159 @@
+"""Figures describe the whole area, from ground that no model has learned."""
+
+import shutil
+
+import geopandas as gpd
+import numpy as np
+import pytest
+
+from alearn import Workspace
+from alearn.evaluation.reliability import Outcomes, Reliability
+from alearn.evaluation.weights import HeldOutChip, Sample, SampledScene
+from alearn.states import Split
+from tests.exports import annotation, pull, square
+from tests.helpers import (
+    ground,
+    noise,
+    pixels_of,
+    query,
+    sets_of,
+    shifted,
+    write_layer,
+    write_raster,
+)
+from tests.models import painted
+
+pytestmark = pytest.mark.xdist_group("weights")  # so that its fixtures are made once
+
+ONE_SCENE = {1: SampledScene(chips=100, design="blocks", cohort="a")}
+TEN = [HeldOutChip(id, 1, drawn=id in (0, 1, 2, 3), farmland=id < 2) for id in range(10)]
+
+
+def test_a_chip_stands_for_those_like_it_among_all_the_chips():
+    sample = Sample(ONE_SCENE, TEN, labelled=[0, 1, 2, 3])
+    assert (sample.weights, sample.share_of()) == ({0: 10, 1: 10, 2: 40, 3: 40}, pytest.approx(1))
+
+
+def test_the_labelled_part_of_a_sample_stands_for_all_of_it_if_it_has_every_kind():
+    assert Sample(ONE_SCENE, TEN, labelled=[0, 2]).weights == {0: 20, 2: 80}
+    farmland = Sample(ONE_SCENE, TEN, labelled=[0, 1])
+    assert (farmland.share_of(), farmland.missing) == (pytest.approx(0.2), {False})
+
+
+def test_a_chip_that_was_not_drawn_stands_for_no_other_held_out_chip():
+    weights = Sample(ONE_SCENE, TEN, labelled=[0, 2, 9]).weights
+    assert weights == pytest.approx({0: 20, 2: 70, 9: 10})
+
+
+def test_scenes_count_by_their_size_whatever_share_they_hold_out():
+    scenes = ONE_SCENE | {2: SampledScene(10, "chips", None), 3: SampledScene(90, "other", None)}
+    more = [HeldOutChip(id, scene, False, None) for id, scene in ((20, 2), (21, 2), (30, 3))]
+    sample = Sample(scenes, TEN + more, labelled=[0, 2, 20, 21])
+    assert sample.weights == {0: 20, 2: 80, 20: 5, 21: 5}
+    assert [sample.share_of(ids) for ids in (None, [2], [3])] == pytest.approx([0.55, 1, 0])
+
+
+def test_the_probability_of_a_field_is_weighted_too():
+    same = np.ones(400)
+    right = np.arange(400) < 200
+    outcomes = Outcomes(0.9 * same, 1e4 * same, right, weight=np.where(right, 1.0, 3.0))
+    assert Reliability(outcomes)(0.9 * same[:1], 1e4 * same[:1]) == pytest.approx(0.25, abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def sparse(base, tmp_path_factory):
+    """A fifth of 20 x 20 chips has a field. The model finds one just like it on every chip."""
+    folder = tmp_path_factory.mktemp("sparse")
+    is_farmed = (np.arange(400) % 5 == 0).reshape(20, 20)
+    squares = [
+        ground(32 * x + 6, 32 * y + 6, 32 * x + 26, 32 * y + 26) for y, x in np.ndindex(20, 20)
+    ]
+    cover = np.where(is_farmed, 39, 3).astype("uint8").repeat(32, 0).repeat(32, 1)
+    made = Workspace.init(
+        folder / "farm",
+        base=base,
+        chip_size=32,
+        landcover=write_raster(folder / "c.tif", cover[None]),
+    )
+    made.add(write_raster(folder / "s.tif", painted(squares, 640)))
+    made.select("random", 60)
+    write_layer(folder / "fields.gpkg", np.array(squares)[is_farmed.ravel()])
+    return made
+
+
+def test_every_figure_is_the_landscapes_and_so_is_that_of_a_first_part(sparse, tmp_path):
+    workspace = Workspace(shutil.copytree(sparse.root, tmp_path / "farm"))
+    queue = gpd.read_file(workspace.root / "rounds/001/selection.gpkg")
+    assert list(queue["rank"]) == list(range(1, 109))
+    assert queue[:36]["split"].value_counts().to_dict() == pytest.approx(
+        {"train": 20, "val": 4, "test": 12}, abs=1
+    )
+    shares = dict(query(workspace, "select split, avg(farmland) from chip group by split"))
+    for finished in (36, 108):
+        queue.assign(done=queue["rank"] <= finished).to_file(tmp_path / "done.gpkg")
+        workspace.import_(sparse.root.with_name("fields.gpkg"), done=tmp_path / "done.gpkg")
+        evaluation = workspace.evaluate()
+        assert {row.set: row.object_precision for row in evaluation.rows} == pytest.approx(
+            {split: shares[split] for split in ("val", "test")}
+        )
+        (by_size,) = evaluation.breakdown
+        assert by_size.figures["object_precision"] == pytest.approx(shares["test"])
+        assert not any("describe" in note for note in evaluation.notes)
+    with sets_of(workspace) as sets:
+        examples = sets.of(Split.VAL)
+        assert sum(example.weight for example in examples) == pytest.approx(400)
+        judged = sets.protocol.metrics(sets._base_engine, examples)
+    assert judged["object_precision"].value == pytest.approx(shares["val"])
+    workspace.add(write_raster(tmp_path / "more.tif", noise(8, 640, 640), shifted(999)))
+    assert any("describe only about" in note for note in workspace.evaluate().notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_area_has_enough_held_out_ground_and_keeps_it_in_every_year(empty, tmp_path, seed):
+    def scene(year):
+        return write_raster(tmp_path / f"{year}.tif", noise(8, 320, 480, year), shifted(777 * seed))
+
+    assert empty.add(scene(2023), year=2023).chips == {"train": 105, "val": 15, "test": 30}
+    empty.add(scene(2024), year=2024)
+    assert set(query(empty, "select count(distinct split) from chip group by row, col")) == {(1,)}
+    with sets_of(empty) as sets:
+        for split in (Split.VAL, Split.TEST):
+            assert len(set(map(sets.chips.block, sets.chips.store.chips.of_region(split)))) >= 8
+
+
+def test_one_split_makes_up_what_the_other_lacks(workspace):
+    held_out = [chip.split for chip in workspace.select("random", 1, holdout=15).chips[1:]]
+    assert (held_out.count("val"), held_out.count("test")) == (7, 8)
+
+
+def test_chosen_ground_is_named_as_such(two_rounds):
+    assert any("The figures describe that ground" in note for note in two_rounds.evaluate().notes)
+
+
+@pytest.mark.parametrize("way", ["exported", "merged again", "beside ours"])
+def test_no_figure_comes_from_ground_that_a_model_learned_in_any_year(
+    two_rounds, base, land, tmp_path, way
+):
+    model = two_rounds.export(tmp_path / "handover").model
+    if way == "merged again":
+        model = Workspace.merge(base, model, out=tmp_path / "merged.ckpt")
+    theirs = Workspace.init(
+        tmp_path / "w", base=base if way == "beside ours" else model, chip_size=32
+    )
+    next_year = write_raster(tmp_path / "next.tif", pixels_of(land.imagery) + 1)
+    all_test = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 256, 256)], split=["test"])
+    theirs.add(next_year, splits=all_test, fields=land.fields)
+    rows = theirs.evaluate(model=model if way == "beside ours" else None).rows
+    assert {row.chips for row in rows} == {64 - 16 - 8}  # less those that trained it, and val's
+
+
+def test_a_flagged_label_is_no_truth_until_someone_has_looked(workspace):
+    test = [chip.id for chip in workspace.select("random", 1).chips if chip.split == "test"]
+    ((farmed,),) = query(workspace, "select min(id) from chip where split = 'test' and farmland")
+    answers = {id: [annotation(id, square(50))] for id in test} | {farmed: [annotation(farmed)]}
+    assert [flag.chip for flag in pull(workspace, answers).flags] == [farmed]
+    evaluation = workspace.evaluate()
+    assert evaluation.rows[0].chips == 7
+    assert any(f"1 chip ({farmed}) are flagged" in note for note in evaluation.notes)
+    assert workspace.restore_labels(chip=farmed).revisions == 1
+    assert (workspace.evaluate().rows[0].chips, pull(workspace, answers).flags) == (8, [])
