@@ -22,6 +22,7 @@ from tests.alearn.test_masks import mosaic
 from tests.helpers import (
     CRS,
     drawing,
+    ground,
     mask_to_a_crop_that_nobody_grows,
     noise,
     open_scene,
