@@ -70,10 +70,14 @@ class _Layer:
 
 
 def read_polygons(
-    path: Path, layer: str | None = None, columns: Collection[str] = (), area: Area | None = None
+    path: Path,
+    layer: str | None = None,
+    columns: Collection[str] = (),
+    area: Area | None = None,
+    parts: bool = False,
 ) -> gpd.GeoDataFrame:
     """As `read_shapes`, without points and lines."""
-    frame = read_shapes(path, layer, columns, area)
+    frame = read_shapes(path, layer, columns, area, parts)
     polygons = frame[shapely.area(frame.geometry.values) > 0]
     if len(frame) and not len(polygons):
         raise VectorError(
@@ -84,12 +88,17 @@ def read_polygons(
 
 
 def read_shapes(
-    path: Path, layer: str | None = None, columns: Collection[str] = (), area: Area | None = None
+    path: Path,
+    layer: str | None = None,
+    columns: Collection[str] = (),
+    area: Area | None = None,
+    parts: bool = False,
 ) -> gpd.GeoDataFrame:
     """The file's shapes, valid and flat; with an `area`, only those that touch it.
 
     Of the `columns`, which are in lower case, those that the file has in any case are read. Of
-    several layers, the one named `layer` is read, or else the only one with polygons.
+    several layers, the one named `layer` is read, or else the only one with polygons. With
+    `parts`, each part of a shape gets a row, so that no repair merges those that touch.
     """
     read = _read_parquet if path.suffix.lower() in PARQUET else _read_layer
     with _explained(path):
@@ -98,7 +107,8 @@ def read_shapes(
         raise VectorError(f"{path} has coordinates that are not numbers. Repair it in your GIS.")
     if (shapeless := frame.geometry.is_empty | frame.geometry.isna()).any():
         log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
-    frame = frame[~shapeless].rename(columns=_plain).reset_index(drop=True)
+    frame = frame[~shapeless].rename(columns=_plain)
+    frame = (frame.explode() if parts else frame).reset_index(drop=True)
     _require_place(path, frame.crs, frame.total_bounds)
     if tangled := scribbles_among(frame.geometry.to_numpy()):
         x, y = shapely.get_coordinates(frame.geometry.iloc[tangled[0]])[0]
@@ -157,10 +167,12 @@ def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame], multi: bool = 
                 )
                 _require_whole(plain, name, len(frame))
         except (DataSourceError, DataLayerError, ValueError, ParseError) as error:
-            raise VectorError(
-                f"{path.name} cannot be written ({error}). Check the free space, and that its "
-                "name ends in .gpkg, .geojson, .fgb, .shp, .kml or .parquet."
-            ) from error
+            advice = "Check the free space, and any limit on the size of a file."
+            if suffix not in IN_ARCHIVES:
+                advice = (
+                    "Check that its name ends in .gpkg, .geojson, .fgb, .shp, .kml or .parquet."
+                )
+            raise VectorError(f"{path.name} cannot be written ({error}). {advice}") from error
 
 
 def _require_whole(path: Path, layer: str, features: int) -> None:

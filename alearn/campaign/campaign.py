@@ -12,7 +12,7 @@ SETTINGS_FILE = "alearn.toml"
 DATABASE_FILE = "alearn.db"
 LABELS_FILE = "labels.gpkg"
 PROGRESS_FILES = "progress-*.pt"
-"""A round's folder holds one from the first epoch of its training until the round has ended."""
+UNFINISHED_FILE = "UNFINISHED.txt"
 REJECTION_FILE = "REJECTED.txt"
 SELECTION_FILE = "selection.gpkg"
 

@@ -19,7 +19,7 @@ from alearn.campaign.imagery import (
     least_likeness,
     likeness,
 )
-from alearn.campaign.sources import SceneIndex, content_of, scene_of, source_of
+from alearn.campaign.sources import SceneIndex, content_of, replace_files, scene_of, source_of
 from alearn.chips.opening import Reading
 from alearn.chips.scenes import Scene
 from alearn.errors import ImageryError
@@ -79,8 +79,34 @@ class Arrivals:
             )
         for correction in self._corrections:
             self._require_intent(correction)
+        if self._reading.year:
+            self._require_one_season(scenes)
         for correction in self._corrections:
             self._apply(correction)
+
+    def _require_one_season(self, scenes: Sequence[Scene]) -> None:
+        """Refuse to give one year to what looks like the imagery of several, as a wildcard can."""
+        dated = {
+            correction.stored.id for correction in self._corrections if correction.changes_year
+        }
+        on_grid: dict[object, Scene] = {}
+        tagged = next((scene for scene in scenes if scene.tagged_year), None)
+        for scene in scenes if self.new or dated else ():
+            other = on_grid.setdefault(
+                (scene.crs, scene.transform, scene.width, scene.height), scene
+            )
+            source, its = map(self._index.source_for, (scene, other))
+            why = None
+            if tagged and scene.tagged_year not in (None, tagged.tagged_year):
+                other = tagged
+                why = f"are tagged as {tagged.tagged_year} and {scene.tagged_year}"
+            elif source is not its:
+                why = "are different images of the same ground"
+            if why:
+                raise ImageryError(
+                    f"{other.name} and {scene.name} {why}, and --year would make both of "
+                    f"{self._reading.year}. Add each with its own year, in a command of its own."
+                )
 
     def _in_its_place(self, given: Source) -> Source | None:
         """Return the scene that was added from these files, with other bands or other pixels."""
@@ -123,7 +149,10 @@ class Arrivals:
         )
         if self._correct or (is_all_that_is_done and is_harmless):
             return
-        difference = "with another offset, scale, fill or bands"
+        old, new = (
+            scene_of(s, self._campaign.root).description for s in (stored, correction.given)
+        )
+        difference = f"and read otherwise ({old}) than it would be now ({new})"
         if correction.changes_year:
             was = f"as {stored.year}" if stored.year else "without a year"
             difference = f"{was}, and is now given as {correction.given.year}"
@@ -137,7 +166,8 @@ class Arrivals:
         stored, given = correction.stored, correction.given
         stored.year = self._reading.year or stored.year
         if correction.changes_reading:
-            for name in ("files", "gains", "offsets", "nodata", "reflectance"):
+            replace_files(stored, given.files)
+            for name in ("gains", "offsets", "nodata", "reflectance"):
                 setattr(stored, name, getattr(given, name))
         forget_measurements(store, stored)
         ids = store.chips.of_source(stored.id)

@@ -19,6 +19,7 @@ from alearn.campaign.sources import pixels_key
 from alearn.chips.chip import Grid
 from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines, polygons_of
+from alearn.labels.patches import Patch
 from alearn.labels.surveys import LABELLED_CHIPS, PACKAGE_CHIPS, Layer, Survey
 from alearn.progress import track
 from alearn.states import LabelStatus, Origin, Standing
@@ -85,7 +86,7 @@ class Handout:
                 scene, year = (self.record.value(row, name) for name in ("scene", "year"))
                 is_its_year = not year or chips.year(id) in (None, year)
                 is_named = scene is None and is_its_year and self.record.value(row, "chip_id") == id
-                if is_named or scene == scene_key(chips, id):
+                if is_named or scene in scene_keys(chips, id):
                     exact[id] = row
                 elif is_its_year:
                     alike.setdefault(id, []).append(row)
@@ -101,8 +102,12 @@ class Handout:
                 exact.setdefault(id, free[0])
         return exact
 
+    def is_surely_about(self, chips: Chips, id: int, row: int) -> bool:
+        """Whether a row is of a chip's own scene, or at least both are known to be of one year."""
+        scene, year = (self.record.value(row, name) for name in ("scene", "year"))
+        return scene in (None, *scene_keys(chips, id)) or (year and year == chips.year(id))
+
     def entries(self, chips: Chips, rows: dict[int, int]) -> dict[int, Entry]:
-        self._require_named_on_shared_ground(chips, rows)
         return {
             id: self._entry(chips.grid(id), row)
             for id, row in track(rows.items(), "Cutting out fields")
@@ -119,7 +124,7 @@ class Handout:
             offered = patch.label(offered, grid) if patch else offered
         file_id = self.record.chip_ids()[row]
         revision = self.record.value(row, "revision")
-        return Entry(file_id, now, self.survey.spill_on(grid), offered, revision)
+        return Entry(file_id, now, self.survey.spill_on(grid, file_id), offered, revision)
 
     def _twins(self, grid: Grid, row: int) -> list[int]:
         """Return the other rows on a chip's ground, whose shapes are not this chip's."""
@@ -127,30 +132,56 @@ class Handout:
         near = self.record.near(grid)
         return [one for one in near if one != row and (near[one] & frame).area > 0.01 * frame.area]
 
-    def _require_named_on_shared_ground(self, chips: Chips, rows: dict[int, int]) -> None:
-        """A new field names no chip, and where two years are imported it could be either's."""
+    def require_named_on_shared_ground(
+        self, chips: Chips, rows: dict[int, int], listed: dict[int, int]
+    ) -> None:
+        """Refuse a new field, which names no chip, where it could be of either of two years.
+
+        That is so where both are among the `rows` to import, or one of those `listed` came earlier.
+        """
         is_unnamed = np.isnan(self.survey.fields.chip_ids())
-        chip_of = {row: id for id, row in rows.items()}
-        for id, row in rows.items() if is_unnamed.any() else ():
+        if not is_unnamed.any():
+            return
+        earlier = {
+            one.chip_id for one in chips.store.labels.revisions(listed) if one.handout == self.key
+        }
+        chip_of = {row: id for id, row in listed.items() if id in rows or id in earlier}
+        for id, row in rows.items():
             grid = chips.grid(id)
             twins = [chip_of[twin] for twin in self._twins(grid, row) if twin in chip_of]
             other = next((twin for twin in twins if chips.year(twin) != chips.year(id)), None)
             if other and is_unnamed[self.survey.fields.lying_on(grid)].any():
                 raise LabelError(
                     f"{self.record.path} has a new field on the ground of chips {id} and {other}, "
-                    "which are of different years. Fill in its `chip_id`, or import one year with "
-                    "--year."
+                    "which are of different years. Fill in its `chip_id` in the attribute table."
                 )
 
 
-def scene_key(chips: Chips, id: int) -> str:
-    return pixels_key(chips.store.sources.get(chips.store.chips.get(id).source_id))
+def scene_keys(chips: Chips, id: int) -> list[str]:
+    """Return the key of a chip's pixels, and then those that it had before any correction."""
+    source = chips.store.sources.get(chips.store.chips.get(id).source_id)
+    return [pixels_key(source), *source.earlier_pixels]
 
 
 def record_of(chips: Chips, id: int, key: str) -> dict[str, Any]:
     """Return the columns that any handout has for one of its chips."""
     year = {"year": chips.year(id)} if chips.year(id) else {}
-    return year | {"scene": scene_key(chips, id), "handout": key}
+    return year | {"scene": scene_keys(chips, id)[0], "handout": key}
+
+
+def with_earlier_unknown(
+    chips: Chips, handout: Handout, entries: dict[int, Entry]
+) -> dict[int, Entry]:
+    """Keep the unknown ground that a package last had, where its fields have come without it."""
+    kept = dict(entries)
+    for label in chips.store.labels.revisions(entries):
+        if label.handout == handout.key:
+            entry = entries[label.chip_id]
+            now = replace(entry.now, unknown=outlines_of(label).unknown)
+            patch = Patch.stored(now.patch)
+            now = patch.label(now, chips.grid(label.chip_id)) if patch else now
+            kept[label.chip_id] = replace(entry, now=now)
+    return kept
 
 
 def changes_in(
@@ -164,38 +195,44 @@ def changes_in(
 
     So a copy that comes late, or twice, undoes neither a correction nor a withdrawal. A chip goes
     back to what the file once said only if it is `named`, or if this very file had changed it.
+    Reviewers' copies of a `labels.gpkg` may be saved over each other, so there that must also be
+    all that the file changes.
     """
     store = chips.store
     ruled = rulings(store, entries)
     changed = {}
     held_back = set()
+    undone = {}
     for id, entry in entries.items():
         grid = chips.grid(id)
         counting = store.labels.counting(id)
         tracings = [label for label in store.labels.revisions([id]) if _has_outlines(label)]
         imported = [label for label in tracings if _came_in(handout, reference, label)]
         shown = [label for label in tracings if entry.revision in (None, label.digest)]
-        known = imported if handout.is_package else imported + shown
+        shown = [] if handout.is_package else shown
+        known = imported + shown
         is_current = counting in known
         spill = shapely.Polygon() if is_current else entry.spill
         same = [label for label in known if entry.now.same_beside(spill, grid, outlines_of(label))]
         if counting in same:
             continue
-        goes_back = id in named or any(
-            one is counting and one.reference == reference for one in imported
-        )
+        goes_back = any(one is counting and one.reference == reference for one in imported)
         is_withdrawn = any(ruled[id].standings[one.id] is Standing.WITHDRAWN for one in same)
-        if same and (is_withdrawn or not goes_back):
+        if same and (is_withdrawn or not (goes_back or id in named)):
             held_back.add(id)
+        elif id not in named and any(one in shown and one not in imported for one in same):
+            undone[id] = entry.now
         elif handout.is_package or not _says(counting, entry.now, grid):
             changed[id] = entry.now
+    if changed:
+        held_back.update(undone)
     if held_back:
         log.info(
             "The file has nothing new on %s, whose labels were changed or withdrawn since. They "
-            "stay as they are.",
+            "stay as they are; `alearn labels restore` undoes a withdrawal.",
             chip_list(held_back),
         )
-    return changed
+    return changed or undone
 
 
 def _came_in(handout: Handout, reference: str, label: Label) -> bool:

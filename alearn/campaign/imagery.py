@@ -7,8 +7,16 @@ from pathlib import Path
 
 from alearn.campaign import scores
 from alearn.campaign.campaign import Campaign
-from alearn.campaign.sources import file_of, files_of, part_of, sample, scene_of, stamp
-from alearn.chips.fingerprint import Fingerprint
+from alearn.campaign.sources import (
+    file_of,
+    files_of,
+    part_of,
+    replace_files,
+    sample,
+    scene_of,
+    stamp,
+)
+from alearn.chips.fingerprint import READ_WHOLE, Fingerprint
 from alearn.chips.scenes import grid_difference
 from alearn.errors import ImageryError
 from alearn.states import Aside
@@ -26,7 +34,9 @@ class Likeness(IntEnum):
     OTHER_PIXELS = 1
     CLOSE = 2
     """It is the same image, exported again with slightly other values."""
-    SAME = 3
+    SAME_SAMPLE = 3
+    """It is too large to compare whole. Its sampled pixels are the same, and its bytes are not."""
+    SAME = 4
 
 
 def check_imagery(campaign: Campaign) -> None:
@@ -69,7 +79,8 @@ def likeness(campaign: Campaign, source: Source, file: File, location: Location)
             return Likeness.CLOSE if file is source.mask else Likeness.OTHER_PIXELS
         found = Fingerprint.of(dataset, part.bands)
     if found.bands == part.fingerprint.bands:
-        return Likeness.SAME
+        is_sure = scene.width * scene.height <= READ_WHOLE or sample(location) == file["sample"]
+        return Likeness.SAME if is_sure else Likeness.SAME_SAMPLE
     return Likeness.CLOSE if found.is_close_to(part.fingerprint) else Likeness.OTHER_PIXELS
 
 
@@ -81,7 +92,7 @@ def least_likeness(store: Store, source: Source) -> Likeness:
 
 
 def changed_error(location: Location, source: Source, found: Likeness) -> ImageryError:
-    if found is Likeness.CLOSE:
+    if found >= Likeness.CLOSE:
         return ImageryError(
             f"{location} has changed since it was added and labelled. Put the original back or, if "
             "the labels still fit it, accept it with `alearn relink`."
@@ -97,8 +108,8 @@ def changed_error(location: Location, source: Source, found: Likeness) -> Imager
         )
     year = f" as {source.year}" if source.year else ""
     return ImageryError(
-        f"{location} has changed since it was added{year}, and shows other pixels. {original} If "
-        "it is a better image of the same season, add it again with --correct."
+        f"{location} has changed since it was added{year}, and may show other pixels. "
+        f"{original} If it is a better image of the same season, add it again with --correct."
     )
 
 
@@ -122,7 +133,7 @@ def adopt(campaign: Campaign, source: Source, found: dict[str, Location]) -> Non
         return file_of(part if file is source.mask else part.fingerprinted(), campaign.root)
 
     before = [(file["stamp"], file["sample"]) for file in files_of(source)]
-    source.files = [renewed(file) for file in source.files]
+    replace_files(source, [renewed(file) for file in source.files])
     source.mask = renewed(source.mask) if source.mask else None
     if before != [(file["stamp"], file["sample"]) for file in files_of(source)]:
         forget_measurements(campaign.store, source)

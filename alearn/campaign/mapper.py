@@ -13,6 +13,7 @@ import pandas as pd
 
 from alearn.campaign.chips import Chips
 from alearn.campaign.models import exact_engine, inference_spec
+from alearn.campaign.older_models import ground_of_checkpoint
 from alearn.campaign.sets import LabelledSets
 from alearn.campaign.sources import files_of, stamp
 from alearn.chips.zones import Zones
@@ -252,6 +253,8 @@ class Mapper:
             from alearn.model.catalogue import load_base
 
             named = load_base(name)
+            learned = ground_of_checkpoint(named, Path(name))
+            self.sets = LabelledSets(self.sets.chips, self.sets.protocol.averaged, learned)
             path = self._scratch / "model.ckpt"
             named.save(path)  # a published name brings its own preprocessing
             spec = InferenceSpec(path, named.digest, size, count, campaign.settings.device)

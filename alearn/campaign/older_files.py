@@ -93,13 +93,25 @@ def _package(chips: Chips, survey: Survey, named: Collection[int]) -> Handout | 
     is_in_its_folder = selection.exists() and path.with_name(UNKNOWN_FILE).exists()
     has_imagery = any(path.parent.glob(IMAGERY_FILES.format("*")))
     packaged = {pick.chip_id for pick in picks if pick.packaged or has_imagery or is_in_its_folder}
-    if not survey.fields.names_chips or not packaged:
+    if not packaged or not (survey.fields.names_chips or _holds_an_offer(chips, survey, picks)):
         return None
+    is_in_its_folder &= survey.fields.names_chips
     if is_in_its_folder:
         ids = named_by(chips, Layer.read(selection, "selection", key="id"))
     else:
         ids = {*named, *_under_fields(chips, survey.fields, packaged)}
     return Handout(survey, _record(chips, ids, path), True, "package", lists_patches)
+
+
+def _holds_an_offer(chips: Chips, survey: Survey, picks: Sequence[Pick]) -> bool:
+    """Whether a file without chip ids has, on some chip, just the outlines that it was offered."""
+    for pick in picks:
+        if pick.packaged:
+            grid = chips.grid(pick.chip_id)
+            entry = Entry(pick.chip_id, survey.on(grid), survey.spill_on(grid, pick.chip_id))
+            if entry.now.has_field_on(grid) and _is_untouched(pick, entry, grid):
+                return True
+    return False
 
 
 def named_by(chips: Chips, layer: Layer) -> set[int]:

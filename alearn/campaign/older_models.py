@@ -1,5 +1,6 @@
 """Finds the ground that a model has learned from, also where its checkpoint does not say."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from connectors.vectors import in_crs, layer_names, read_polygons
 if TYPE_CHECKING:
     from alearn.model.checkpoint import Checkpoint
 
+log = logging.getLogger(__name__)
+
 
 def ground_of_checkpoint(checkpoint: "Checkpoint", path: Path) -> LearnedGround:
     """Where an earlier version recorded none, the workspace or export that it lies in tells."""
@@ -26,6 +29,11 @@ def ground_of_checkpoint(checkpoint: "Checkpoint", path: Path) -> LearnedGround:
                 return learned_ground(other.store)
     labels = path.with_name(LABELS_FILE)
     if "chips" not in layer_names(labels):
+        log.info(
+            "%s is from an earlier alearn, and does not say where it was trained. Do not measure "
+            "it on that ground.",
+            path.name,
+        )
         return LearnedGround()
     chips = in_crs(read_polygons(labels, "chips", ["chip_id"]), EQUAL_AREA)
     used = checkpoint.lineage["labels"]

@@ -16,6 +16,7 @@ from alearn.campaign.campaign import (
     PROGRESS_FILES,
     REJECTION_FILE,
     SELECTION_FILE,
+    UNFINISHED_FILE,
     Campaign,
 )
 from alearn.campaign.chips import Chips
@@ -110,7 +111,7 @@ def _restore_round(chips: Chips, number: int, selection: Path) -> int:
 
 def _checkpoints_of(folder: Path) -> dict[ModelKind, Path]:
     """Return the checkpoints of a round, unless its `finetune` was stopped before it ended."""
-    if any(folder.glob(PROGRESS_FILES)):
+    if (folder / UNFINISHED_FILE).exists() or any(folder.glob(PROGRESS_FILES)):
         return {}
     paths = {kind: folder / f"{kind}.ckpt" for kind in (ModelKind.FINETUNED, ModelKind.MERGED)}
     return {kind: path for kind, path in paths.items() if path.exists()}

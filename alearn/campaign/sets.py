@@ -84,7 +84,7 @@ class LabelledSets(ExampleReader):
             for source in store.sources.all()
             if source.retain == retain
         }
-        names = "id", "source_id", "drawn", "farmland"
+        names = "id", "source_id", "drawn", "farmland", "x", "y"
         rows = store.chips.columns(*names, split=first.split, aside=None)
         held_out = [HeldOutChip(*row) for row in rows if row[1] in scenes]
         return Sample(scenes, held_out, [label.chip_id for label in labels])

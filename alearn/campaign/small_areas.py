@@ -48,14 +48,20 @@ def hold_out_chips(chips: Chips, new: Sequence[Source], retain: bool) -> None:
     ids = [id for source_id in sorted(region) for id in store.chips.of_source(source_id)]
     learned = learned_ground(store)
     usable = sorted(set(ids) - on_learned(chips, ids, Split.TEST, learned))
-    if all(_has_enough(chips, usable, split) for split in ENOUGH_CHIPS):
+    by_blocks = {
+        id
+        for source in store.sources.all()
+        if source.id in region and source.held_out_by is HeldOutBy.BLOCKS
+        for id in store.chips.of_source(source.id)
+    }.intersection(usable)
+    if all(_has_enough(chips, sorted(by_blocks), split) for split in ENOUGH_CHIPS):
         return
     earlier = [s for s in store.sources.all() if s.id not in {scene.id for scene in scenes}]
     fresh = _on_new_ground(chips, earlier, scenes)
     if not fresh:
         return
     of_scenes = [id for scene in scenes for id in store.chips.of_source(scene.id)]
-    others = sorted(set(usable) - set(of_scenes))
+    others = sorted(set(usable) - by_blocks)
     drawn = _draw(chips, sorted(set(fresh).intersection(usable)), others)
     val, test = (ground_under(map(chips.grid, drawn[split])) for split in (Split.VAL, Split.TEST))
     reach = ground_of(chips.scene(scene.id) for scene in scenes)
@@ -91,7 +97,10 @@ def _on_new_ground(chips: Chips, earlier: list[Source], scenes: list[Source]) ->
 
 
 def _draw(chips: Chips, fresh: list[int], others: list[int]) -> dict[Split, list[int]]:
-    """Return the test and val chips among `fresh` ones, given the region's `others`."""
+    """Return the test and val chips among `fresh` ones, given the `others` drawn so before.
+
+    Their share stays as it is, so that all these chips have one inclusion probability.
+    """
     drawn: dict[Split, list[int]] = {split: [] for split in ENOUGH_CHIPS}
     if not fresh:
         return drawn
@@ -99,9 +108,11 @@ def _draw(chips: Chips, fresh: list[int], others: list[int]) -> dict[Split, list
     seed = chips.campaign.settings.seed
     order = [fresh[row] for row in splits.spread_over_blocks(_centres(chips, fresh), width, seed)]
     for split, enough in ENOUGH_CHIPS.items():
-        wanted = min(enough, int(LARGEST_SHARE[split] * (len(fresh) + len(others))))
+        total = len(fresh) + len(others)
         had = len(list(chips.store.chips.columns("id", ids=others, split=split)))
-        count = max(wanted - had, len(fresh) // len(splits.SPLIT_BY_TENTH))
+        share = max(1 / len(splits.SPLIT_BY_TENTH), had / max(len(others), 1))
+        wanted = max(min(enough, LARGEST_SHARE[split] * total), share * total)
+        count = max(int(wanted + 1e-9) - had, 0)
         drawn[split], order = order[:count], order[count:]
     return drawn
 

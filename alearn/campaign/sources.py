@@ -131,7 +131,10 @@ class SceneIndex:
         ]
         scene = scene_of(source, self._root)
         same = (c for c in candidates if not grid_difference(scene_of(c, self._root), scene))
-        return next(same, None)
+        # An earlier version may have stored one image twice, under two paths.
+        return max(
+            same, key=lambda known: known.files[0]["path"] == source.files[0]["path"], default=None
+        )
 
     def source_for(self, scene: Scene) -> Source | None:
         return self.same_as(source_of(scene, self._root, retain=False))
@@ -147,6 +150,14 @@ class SceneIndex:
 
 def band_digests(source: Source) -> list[str]:
     return [band for file in source.files for band in file.get("pixels", ())]
+
+
+def replace_files(source: Source, files: list[File]) -> None:
+    """Give a scene other files, and remember its pixels if they change."""
+    before = pixels_key(source)
+    source.files = files
+    if before and before != pixels_key(source):
+        source.earlier_pixels = [*source.earlier_pixels, before]
 
 
 def content_of(source: Source) -> str:

@@ -60,7 +60,7 @@ def label_from_survey(
         for id, found in outlines.items()
         if id in new
     ]
-    store_from_file(store, without_withdrawn(store, labels), one_by_one=False)
+    store_from_file(store, without_withdrawn(chips, labels), one_by_one=False)
     return len(outlines)
 
 
@@ -83,6 +83,7 @@ def _entries(chips: Chips, handout: Handout, ids: list[int], reference: str) -> 
             "that they were made on, with its year, to a workspace with the same --chip-size."
         )
     free = _not_spoken_for(chips, list(rows), handout.survey, reference)
+    handout.require_named_on_shared_ground(chips, rows, rows)
     return handout.entries(chips, {id: rows[id] for id in free})
 
 
@@ -92,10 +93,18 @@ def _of_survey(
     path = survey.fields.path
     years = set(filter(None, map(chips.year, ids)))
     require_one_year(survey, years, "Add each year's imagery with its own fields.")
-    if years and survey.year not in (None, *years):
+    if survey.is_a_map and not is_complete:
         raise LabelError(
-            f"The column `year` of {path} says {survey.year}, and the imagery is of {years.pop()}. "
-            "Give that year's fields or, if the column means something else, rename it."
+            f"{path} was written by `alearn predict`, so its fields are the model's own. If "
+            "someone has checked them all, add --complete."
+        )
+    if years & survey.years:
+        survey = survey.of_year(min(years))
+    elif years and len(survey.years) == 1:
+        raise LabelError(
+            f"The column `year` of {path} says {min(survey.years)}, and the imagery is of "
+            f"{min(years)}. Give that year's fields or, if the column means something else, "
+            "rename it."
         )
     outlines = cut_out(chips, survey, _not_spoken_for(chips, ids, survey, reference))
     empty = sum(not found.has_field_on(chips.grid(id)) for id, found in outlines.items())

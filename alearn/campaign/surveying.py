@@ -10,7 +10,6 @@ from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Survey
 from alearn.progress import track
 from alearn.states import Action, Standing
-from alearn.store.store import Store
 from alearn.store.tables import Label
 from alearn.words import chip_list
 
@@ -31,16 +30,21 @@ def require_one_year(survey: Survey, years: Iterable[int | None], advice: str) -
         )
 
 
-def without_withdrawn(store: Store, labels: Sequence[Label]) -> list[Label]:
+def without_withdrawn(chips: Chips, labels: Sequence[Label]) -> list[Label]:
     """Leave out the labels that only say again what was withdrawn from the same round.
 
     A file that was withdrawn as a whole can be imported afresh.
     """
-    repeated = {(label.chip_id, label.round, label.digest) for label in labels}
-    earlier = store.labels.revisions(label.chip_id for label in labels)
-    twins = [one for one in earlier if (one.chip_id, one.round, one.digest) in repeated]
-    ruled = rulings(store, {label.chip_id for label in twins})
-    withdrawn = [one for one in twins if ruled[one.chip_id].standings[one.id] is Standing.WITHDRAWN]
+    store = chips.store
+    new = {label.chip_id: label for label in labels}
+    earlier = [one for one in store.labels.revisions(new) if one.round == new[one.chip_id].round]
+    ruled = rulings(store, {label.chip_id for label in earlier})
+    withdrawn = [
+        one
+        for one in earlier
+        if ruled[one.chip_id].standings[one.id] is Standing.WITHDRAWN
+        and outlines_of(one).same_on(chips.grid(one.chip_id), outlines_of(new[one.chip_id]))
+    ]
     if not withdrawn:
         return list(labels)
     in_use = store.labels.counting_references()

@@ -157,6 +157,7 @@ def _scene(tiles: list[Tile], reading: Reading) -> Scene:
             reflectance=all(tile.reflectance for tile in tiles),
             nodata=reading.nodata,
             year=reading.year or tiles[-1].year,
+            tagged_year=tiles[-1].year,
         )
         if reading.known and not reading.is_stated and (added := reading.known(scene)):
             return scene.read_as(added)

@@ -70,6 +70,8 @@ class Scene:
     retain: bool = False
     nodata: float | None = None
     year: int | None = None
+    tagged_year: int | None = field(default=None, compare=False, repr=False)
+    """The year that its files state, which a user may have overruled."""
 
     @property
     def name(self) -> str:
@@ -93,7 +95,7 @@ class Scene:
                 Part(location, tuple(band for *_, band in bands), member).fingerprinted()
                 for (location, member), bands in by_file
             )
-        return replace(other, parts=parts, year=self.year, mask=None)
+        return replace(other, parts=parts, year=self.year, tagged_year=self.tagged_year, mask=None)
 
     @property
     def description(self) -> str:

@@ -8,7 +8,12 @@ Since the second share is of the labels that exist, a half-labelled sample is we
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from itertools import product
+from math import comb
 from typing import NamedTuple
+
+UNLIKELY = 0.005
+"""That all the drawn chips at one end of the area are unlabelled, if that were an accident."""
 
 
 class HeldOutChip(NamedTuple):
@@ -18,6 +23,8 @@ class HeldOutChip(NamedTuple):
     scene: int
     drawn: bool
     farmland: bool | None
+    x: float = 0
+    y: float = 0
 
 
 class SampledScene(NamedTuple):
@@ -33,7 +40,7 @@ class Sample:
 
     A chip that was labelled without being drawn stands for no other held-out chip. `missing` holds
     the kinds of ground that no label stands for: True for farmland, False for other ground, and
-    None for scenes that no draw has looked at.
+    None for ground that no draw or no annotator has reached.
     """
 
     def __init__(
@@ -85,6 +92,9 @@ class Sample:
         rest = [chip for chip in cohort if chip not in counts]
         for chip in counts:
             self._represented[chip.scene] += 1
+        if unreached := _unreached(rest, labelled):
+            self.missing.add(None)
+            rest = [chip for chip in rest if chip not in unreached]
         seen = Counter(chip.farmland for chip in rest if chip.farmland is not None)
         if rest and not seen:
             self.missing.add(None)
@@ -100,3 +110,21 @@ class Sample:
         for chip in rest:
             self._represented[chip.scene] += reached
         return counts
+
+
+def _unreached(chips: list[HeldOutChip], labelled: set[int]) -> set[HeldOutChip]:
+    """Return the chips beyond the last label, where a team has worked by place or by scene.
+
+    One that follows the queue leaves its unlabelled chips all over the area.
+    """
+    drawn = [chip for chip in chips if chip.drawn]
+    done = [chip for chip in drawn if chip.id in labelled]
+    unreached = set[HeldOutChip]()
+    for axis, sign in product(("x", "y", "scene"), (1, -1)) if done else ():
+        last = max(sign * getattr(chip, axis) for chip in done)
+        beyond = {chip for chip in chips if sign * getattr(chip, axis) > last}
+        passed_over = sum(chip.drawn for chip in beyond)
+        ways = comb(len(drawn) - passed_over, len(done))
+        if ways / comb(len(drawn), len(done)) < UNLIKELY:
+            unreached |= beyond
+    return unreached

@@ -1,5 +1,6 @@
 """Vector files of fields, cut out chip by chip."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,15 +17,18 @@ from shapely.affinity import scale
 from alearn.chips.chip import Grid
 from alearn.labels.outlines import MARGIN, Outlines, polygons_of
 from alearn.labels.patches import Patch
+from alearn.words import counted
 from connectors.geometry import reproject
 from connectors.vectors import Area, layer_names, read_polygons
+
+log = logging.getLogger(__name__)
 
 LABELLED_CHIPS = "chips"
 PACKAGE_CHIPS = "alearn_chips"
 PATCHES = "patches"
 RECORD = ("handout", "scene", "year", "revision", "presence_only", "annotator", "offered")
 COLUMNS = {
-    "fields": ("split", "origin", "year"),
+    "fields": ("split", "origin", "year", "model", "confidence"),
     "selection": ("done", "handout", "round_key", "strategy", "score", "minutes", "patch"),
     "unknown": (),
     PATCHES: (),
@@ -41,13 +45,15 @@ class Layer:
 
     def __init__(self, path: Path, table: gpd.GeoDataFrame, key: str = "chip_id") -> None:
         self.path = path
-        self.table = table.explode(ignore_index=True)
+        self.table = table.reset_index(drop=True)
         self._key = key
         self._crs = table.crs.to_wkt()
 
     @classmethod
     def read(cls, path: Path, name: str, key: str = "chip_id", area: Area | None = None) -> Self:
-        return cls(path, read_polygons(path, name, (key, *COLUMNS.get(name, RECORD)), area), key)
+        columns = key, *COLUMNS.get(name, RECORD)
+        table = read_polygons(path, name, columns, area, parts=True)
+        return cls(path, table.explode(), key)  # a repair makes parts too
 
     @property
     def names_chips(self) -> bool:
@@ -144,11 +150,27 @@ class Survey:
         return replace(self, unknown=(*self.unknown, Layer.read(path, "unknown", area=area)))
 
     @property
-    def year(self) -> int | None:
-        """The year that its column `year` gives to all its fields, if it gives one."""
-        stated = self.fields.table.get("year", pd.Series())
-        years = pd.to_numeric(stated, errors="coerce").dropna().unique()
-        return int(years[0]) if len(years) == 1 and 1980 <= years[0] < 2100 else None
+    def years(self) -> set[int]:
+        """The years that its column `year` holds."""
+        return set(map(int, self._year_of_each().dropna()))
+
+    @property
+    def is_a_map(self) -> bool:
+        """Whether it has the columns of a layer that `predict` wrote."""
+        return {"model", "confidence"} <= set(self.fields.table.columns)
+
+    def of_year(self, year: int) -> Self:
+        """Return the survey without the fields that its column `year` gives to other years."""
+        stated = self._year_of_each()
+        is_other = stated.notna() & (stated != year)
+        if is_other.any():
+            log.info("Left out %s of other years than %d.", counted(is_other.sum(), "field"), year)
+        return replace(self, fields=Layer(self.fields.path, self.fields.table[~is_other]))
+
+    def _year_of_each(self) -> pd.Series:
+        column = self.fields.table.reindex(columns=["year"])["year"]
+        years = pd.to_numeric(column, errors="coerce").astype(float)
+        return years.where(years.between(1980, 2099))
 
     def on(self, grid: Grid, twins: Collection[float] = ()) -> Outlines:
         """What it says of a chip. `twins` are other chips on that ground, as of another year."""
@@ -165,14 +187,23 @@ class Survey:
         squares = (square for row, square in near.items() if named[row] not in twins)
         return next(filter(None, (Patch.under(square, grid) for square in squares)), None)
 
-    def spill_on(self, grid: Grid) -> shapely.Geometry:
+    def spill_on(self, grid: Grid, chip_id: float) -> shapely.Geometry:
         """Return the ground of the shapes that only reach onto a chip from its neighbours."""
         spilling = []
         for layer in (self.fields, *self.unknown):
             own = set(layer.lying_on(grid))
-            spilling += [shape for row, shape in layer.near(grid).items() if row not in own]
+            named = np.nan_to_num(layer.chip_ids(), nan=chip_id)
+            spilling += [
+                shape
+                for row, shape in layer.near(grid).items()
+                if row not in own or (named[row] != chip_id and _crosses_frame(shape, grid))
+            ]
         return shapely.union_all(spilling)
 
 
 def _with_margin(grid: Grid) -> Polygon:
     return grid.to_ground(shapely.box(-MARGIN, -MARGIN, grid.size + MARGIN, grid.size + MARGIN))
+
+
+def _crosses_frame(shape: shapely.Geometry, grid: Grid) -> bool:
+    return bool((shape & grid.footprint).area < COVERED * shape.area)

@@ -117,6 +117,8 @@ def _warn_of_small_splits(chips: Chips) -> None:
     if not chips.store.chips.count(Split.TRAIN):
         log.warning("Every chip is held out, so none can be trained on. Add more imagery.")
     advice = "Add more imagery, or use a smaller --chip-size in a new workspace."
+    if chips.store.properties.get("split_layers"):
+        advice = "Add more imagery, or hold more out with --splits in a new workspace."
     for split in (Split.VAL, Split.TEST):
         warn_of_few_blocks(chips, split, chips.store.chips.of_region(split), advice)
 

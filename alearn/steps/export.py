@@ -1,6 +1,7 @@
 """Writes the labelled chips in FTW's layout, with their polygons and the current model."""
 
 import json
+import logging
 import shutil
 from pathlib import Path
 
@@ -25,10 +26,13 @@ from alearn.report.card import credits_of, render_card
 from alearn.results import Exported
 from alearn.states import Split
 from alearn.store.tables import Label, Model
+from alearn.words import chip_list
 from connectors import safe
 from connectors.geometry import DEGREES
 from connectors.locations import public_name
 from connectors.rasters import writing
+
+log = logging.getLogger(__name__)
 
 BAND_NAMES = {True: ("B04", "B03", "B02", "B08"), False: ("not reflectance",) * 4}
 
@@ -47,6 +51,12 @@ def export(campaign: Campaign, folder: Path) -> Exported:
     ]
     if not labels:
         raise OutputError("No chip is labelled yet. Have a round labelled, then export.")
+    if flagged := sets.flagged(Split.VAL) + sets.flagged(Split.TEST):
+        log.warning(
+            "The flagged labels of held-out %s are left out. Have them reviewed, or confirm them "
+            "with `alearn labels restore --chip ID`.",
+            chip_list(flagged),
+        )
     model = campaign.store.models.in_use()
     with scratch_beside(folder) as scratch:
         draft = scratch / folder.name

@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from alearn.campaign import models
-from alearn.campaign.campaign import PROGRESS_FILES, REJECTION_FILE, Campaign
+from alearn.campaign.campaign import PROGRESS_FILES, REJECTION_FILE, UNFINISHED_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.held_out import learned_ground, record_learned
 from alearn.campaign.sets import LabelledSets
@@ -197,6 +197,7 @@ class FinetuneRun:
         trained = self._fit(round, start)
         tuned = replace(trained.checkpoint, lineage=self._lineage(round, ancestors, trained))
         parents = [model.name for model in ancestors[-1:]]
+        self._mark_unfinished(round)
         saved = models.save_model(campaign, round.number, ModelKind.FINETUNED, tuned, parents)
         history = [dict(epoch) for epoch in trained.history]
         self._close(round, ancestors, saved, tuned, history, trained.best_epoch)
@@ -211,7 +212,13 @@ class FinetuneRun:
         self._require_files(ancestors)
         same = models.same_file(earlier, round.number, ModelKind.FINETUNED, earlier.parents)
         tuned = models.load_model(self.campaign, earlier)
+        self._mark_unfinished(round)
         self._close(round, ancestors, same, tuned, [], last.training["best_epoch"])
+
+    def _mark_unfinished(self, round: Round) -> None:
+        """Record, before any checkpoint is written, that `recover` must not take them yet."""
+        note = self.campaign.round_folder(round.number) / UNFINISHED_FILE
+        write_text(note, "`alearn finetune` has not ended this round.\n")
 
     def _close(
         self,
@@ -259,6 +266,7 @@ class FinetuneRun:
         elif self.follows and self.follows is not self.in_use:
             store.models.use(self.follows)
         self.campaign.save()
+        note.with_name(UNFINISHED_FILE).unlink()
 
     def _require_files(self, ancestors: list[Model]) -> None:
         """Refuse now what would otherwise fail only after the training."""

@@ -9,7 +9,7 @@ from alearn.campaign import older_files, packages, scope
 from alearn.campaign.campaign import SELECTION_FILE, Campaign
 from alearn.campaign.chips import Chips
 from alearn.campaign.completeness import require_complete
-from alearn.campaign.handouts import Entry, Handout, changes_in
+from alearn.campaign.handouts import Entry, Handout, changes_in, with_earlier_unknown
 from alearn.campaign.labelling import new_label, outlines_of, store_from_file
 from alearn.campaign.layers import update_label_files
 from alearn.campaign.scope import Finished
@@ -23,7 +23,7 @@ from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import LABELLED_CHIPS, PACKAGE_CHIPS, Layer, Survey
 from alearn.results import Imported
-from alearn.states import Origin, Split
+from alearn.states import LabelStatus, Origin, Split
 from alearn.words import chip_list
 from connectors.locations import portable
 from connectors.vectors import layer_names, read_polygons, require_file
@@ -87,8 +87,24 @@ def import_(campaign: Campaign, options: ImportOptions) -> Imported:
     if not options.dry_run:
         campaign.save()
         inputs = (options.fields, options.unknown, options.done)
-        update_label_files(chips, spared={path.resolve() for path in inputs if path})
+        is_ours = proposal.handout and not proposal.handout.is_package
+        is_current = not is_ours or options.done or _is_what_counts(chips, proposal.outlines)
+        update_label_files(chips, spared={path.resolve() for path in inputs if path and is_current})
     return imported
+
+
+def _is_what_counts(chips: Chips, outlines: dict[int, Outlines]) -> bool:
+    """Whether a file shows the labels that count on its chips, and on all others of their round."""
+    picks = chips.store.rounds.picks()
+    rounds = {pick.round for pick, _ in picks if pick.chip_id in outlines}
+    traced = {
+        pick.chip_id: label
+        for pick, label in picks
+        if pick.round in rounds and label and label.status is LabelStatus.LABELLED
+    }
+    return traced.keys() == outlines.keys() and all(
+        found.same_on(chips.grid(id), outlines_of(traced[id])) for id, found in outlines.items()
+    )
 
 
 def _of_handout(
@@ -103,7 +119,8 @@ def _of_handout(
     ticked = set[float]()
     if handout.is_package:
         handout, ticked = _with_files_beside(handout)
-    rows = _rows_of(chips, handout, options)
+    listed = _rows_of(chips, handout, options)
+    rows = {id: row for id, row in listed.items() if scope.is_of(chips, id, options.year)}
     unlisted = set() if handout.is_package else named - rows.keys()
     if options.done:
         rows = {id: row for id, row in rows.items() if id in named}
@@ -115,10 +132,13 @@ def _of_handout(
             f"None of the chips of {options.fields} is marked as done. Tick `done` for the "
             "finished ones in its selection.gpkg, save the layer, and import the package's folder."
         )
+    handout.require_named_on_shared_ground(chips, rows, listed)
     entries = handout.entries(chips, rows)
     unedited = set()
     if handout.is_package:
         entries = older_files.with_offers(chips, entries)
+        if not handout.survey.unknown:
+            entries = with_earlier_unknown(chips, handout, entries)
         unedited = {id for id, entry in entries.items() if entry.is_as_offered(chips.grid(id))}
         if not (options.done or ticked):
             entries = _edited(entries, unedited, options.fields)
@@ -153,12 +173,13 @@ def _rows_of(chips: Chips, handout: Handout, options: ImportOptions) -> dict[int
     """Return the row of the file's record for each of its chips that this workspace has."""
     candidates = {*scope.latest_picks(chips.store), *older_files.named_by(chips, handout.record)}
     rows = handout.rows_for(chips, sorted(candidates))
-    rows = {id: row for id, row in rows.items() if scope.is_of(chips, id, options.year)}
-    if not rows and not options.done:
+    rows = {id: row for id, row in rows.items() if handout.is_surely_about(chips, id, row)}
+    if not any(scope.is_of(chips, id, options.year) for id in rows) and not options.done:
         of_year = f" of {options.year}" if options.year else ""
         raise LabelError(
-            f"{options.fields} is about other ground or another year than the chips{of_year} that "
-            f"were sent here. Take its labels with `alearn add IMAGERY --fields {options.fields}`."
+            f"{options.fields} is about other ground or other imagery than the chips{of_year} that "
+            f"were sent here. Import it in the workspace that wrote it. To put a labels.gpkg on "
+            "other imagery of its year, give it to `alearn add IMAGERY --fields`."
         )
     return rows
 
@@ -192,7 +213,14 @@ def _mention_unlisted(chips: Chips, handout: Handout, listed: Collection[int]) -
 def _of_survey(
     chips: Chips, survey: Survey, finished: Finished | None, reference: str, options: ImportOptions
 ) -> _Proposal:
+    if survey.is_a_map and not (finished or options.complete):
+        raise LabelError(
+            f"{options.fields} was written by `alearn predict`, so its fields are the model's own "
+            "until someone has checked them. Name the chips that were checked with --done."
+        )
     year = _year_of(chips, survey, options)
+    if year in survey.years:
+        survey = survey.of_year(year)
     if options.done and finished:
         finished = finished if year == options.year else Finished.read(chips, options.done, year)
         outlines = cut_out(chips, survey, sorted(finished.chips(chips, survey)))
@@ -219,7 +247,18 @@ def _of_survey(
 def _year_of(chips: Chips, survey: Survey, options: ImportOptions) -> int | None:
     """Return the year that the user states, or else the file does, if the chips have years."""
     years = set(filter(None, map(chips.year, scope.latest_picks(chips.store))))
-    year = options.year or (survey.year if years else None)
+    stated = survey.years if years else set()
+    if options.year is None and len(stated) > 1 and stated & years:
+        raise LabelError(
+            f"The column `year` of {options.fields} holds several years. Say with --year whose "
+            "fields to take or, if the column means something else, rename it."
+        )
+    if options.year and options.year not in stated and stated & years:
+        raise LabelError(
+            f"The column `year` of {options.fields} says {min(stated & years)}, and --year says "
+            f"{options.year}. Correct one of them."
+        )
+    year = options.year or (min(stated) if len(stated) == 1 else None)
     if year and year not in years:
         raise LabelError(
             f"{options.fields} is given as {year}, and none of the chips that were sent is of that "
@@ -294,7 +333,7 @@ def _label(chips: Chips, proposal: _Proposal, reference: str, options: ImportOpt
         for id, found in outlines.items()
         if id in proposal.new
     ]
-    labels = labels if handout else without_withdrawn(store, labels)
+    labels = labels if handout else without_withdrawn(chips, labels)
     stored = store_from_file(store, labels, one_by_one=bool(options.done or handout))
     counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
     if outranked := {label.chip_id for label in stored} - counting:

@@ -105,7 +105,7 @@ def _find(campaign: Campaign, source: Source, file: File, candidates: _Candidate
             continue
         with suppress(RasterError):  # a folder holds other rasters too
             found = likeness(campaign, source, file, path)
-            if found is Likeness.SAME:
+            if found >= Likeness.SAME_SAMPLE:
                 return path
             if found is Likeness.CLOSE and path.name == was.name and not is_another_scenes:
                 close.add(path)

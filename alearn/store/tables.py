@@ -92,6 +92,8 @@ class Source(SQLModel, table=True):
     cohort: str | None = None
     """Shared by the scenes that have been in the same draws of held-out chips, if any."""
     held_out_by: HeldOutBy = _enum(HeldOutBy, default=HeldOutBy.BLOCKS)
+    earlier_pixels: list[str] = Field(default_factory=list, sa_type=JSON)
+    """The keys of the pixels that it had before corrections, which handed-out files may name."""
 
 
 class ChipRow(SQLModel, table=True):

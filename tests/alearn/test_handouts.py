@@ -149,9 +149,9 @@ def test_a_package_follows_its_scene_into_a_new_workspace_and_into_no_other_year
     new = Workspace.init(tmp_path / "new", base=base, from_=row.root)
     assert new.import_(package).labelled == [1]
     later = Workspace.init(tmp_path / "later", base=base, chip_size=32)
-    later.add(write_raster(tmp_path / "2025.tif", noise(8, 32, 256)), year=2025)
+    later.add(write_raster(tmp_path / "undated.tif", noise(8, 32, 256)))
     later.select("random", 8)
-    with pytest.raises(AlearnError, match="other ground or another year"):
+    with pytest.raises(AlearnError, match="other ground or other imagery"):
         later.import_(package)
 
 
@@ -165,6 +165,10 @@ def test_a_new_field_on_ground_of_two_years_needs_its_year(row, tmp_path):
     with pytest.raises(AlearnError, match="Fill in its `chip_id`"):
         row.import_(folder)
     assert row.import_(folder, year=2024).labelled == [1]
+    with pytest.raises(AlearnError, match="Fill in its `chip_id`"):
+        row.import_(folder, year=2025)
+    edit(folder / "fields.gpkg", lambda table: table.fillna({"chip_id": 1}))
+    assert row.import_(folder).changed == 1
 
 
 def test_the_layer_alone_of_a_package_of_patches_is_known_again(workspace, tmp_path):
@@ -192,3 +196,41 @@ def test_a_stopped_qgis_leaves_no_package_in_the_way(row, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             row.qgis(annotators=["Ana", "Bo"])
     assert len(list(row.qgis(annotators=["Ana", "Bo"]).glob("*/fields.gpkg"))) == 2
+
+
+def test_two_reviewers_copies_under_one_name_each_change_their_own_chip(row, tmp_path):
+    pull(row, {id: [annotation(id, square(50))] for id in (1, 3)})
+    original = shutil.copy(row.root / "rounds/001/labels.gpkg", tmp_path / "original.gpkg")
+    for id in (1, 3):
+        copy = shutil.copy(original, tmp_path / "labels.gpkg")
+        redraw(copy, id, ground(32 * id - 30, 2, 32 * id - 20, 12))
+        assert row.import_(copy).labelled == [id]
+
+
+def test_an_older_copy_in_the_rounds_folder_gives_way_to_a_current_one(row, tmp_path):
+    pull(row, {id: [annotation(id, square(50))] for id in (1, 3)})
+    older = reviewers_copy(row, tmp_path)
+    row.withdraw_labels(chip=3)
+    redraw(ours := shutil.copy(older, row.root / "rounds/001/labels.gpkg"), 1, ground(2, 2, 12, 12))
+    row.import_(ours)
+    assert (list(labels_of(row).area), ours.with_stem("labels.kept-1").exists()) == ([10_000], True)
+
+
+def test_the_fields_alone_leave_the_packages_unknown_ground(row, package, tmp_path):
+    write_layer(package / "unknown.gpkg", [ground(16, 16, 26, 26)])
+    tick(package, [1])
+    row.import_(package)
+    assert row.import_(shutil.copy(package / "fields.gpkg", tmp_path)).changed == 0
+
+
+def test_a_package_outlives_a_correction_of_its_imagery(empty, land, tmp_path):
+    empty.add(path := write_raster(tmp_path / "s.tif", noise()))
+    empty.select("random", 1)
+    tick(folder := empty.qgis(), [1])
+    empty.add(write_raster(path, noise(seed=1)), correct=True)
+    assert empty.import_(folder).changed == 1
+
+
+def test_a_copy_without_chip_ids_is_known_by_the_outlines_that_were_offered(row, package, tmp_path):
+    fields = gpd.read_file(package / "fields.gpkg", layer="fields").geometry
+    assert row.import_(write_layer(tmp_path / "mine.gpkg", fields)).labelled == [1]

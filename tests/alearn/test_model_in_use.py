@@ -134,6 +134,8 @@ def test_recover_takes_no_model_from_a_round_that_was_stopped(
     monkeypatch.setattr("merging.merge", stop)
     with pytest.raises(KeyboardInterrupt):
         workspace.finetune(epochs=1)
+    for progress in workspace.root.rglob("progress-*.pt"):
+        progress.unlink()  # as a second run with other options does, before its first epoch
     if is_cancelled:
         workspace.cancel()
     before = workspace.status()

@@ -63,7 +63,7 @@ def test_vrts_of_equal_text_are_told_apart_and_their_sources_watched(empty, tmp_
     assert paths[0].read_bytes() == paths[1].read_bytes()
     assert [empty.add(path, year=int(path.parent.name)).scenes for path in paths] == [1, 1]
     write_raster(tmp_path / "2023/tile.tif", NEW)
-    with pytest.raises(AlearnError, match="added as 2023, and shows other pixels"):
+    with pytest.raises(AlearnError, match="added as 2023, and may show other pixels"):
         empty.predict(out=tmp_path / "f.gpkg", year=2023)
 
 
@@ -113,7 +113,7 @@ def test_next_years_file_under_last_years_name_gets_none_of_its_labels(labelled,
     write_raster(tmp_path / "archive/2023.tif", OLD, compress="deflate")
     write_raster(path, NEW)
     for command in (labelled.relink, labelled.report, lambda: labelled.add(path, year=2024)):
-        with pytest.raises(AlearnError, match="shows other pixels"):
+        with pytest.raises(AlearnError, match="may show other pixels"):
             command()
     assert labelled.relink(tmp_path) == 1
     assert (labelled.add(path, year=2024).scenes, years(labelled)) == (1, [2023, 2024])
@@ -156,3 +156,34 @@ def test_scenes_of_no_year_on_one_ground_are_not_mapped_as_one(empty, tmp_path):
     empty.add(write_raster(tmp_path / "a.tif", OLD), write_raster(tmp_path / "b.tif", NEW))
     with pytest.raises(AlearnError, match="may show different years"):
         empty.predict(out=tmp_path / "f.gpkg")
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_a_wildcard_gives_no_year_to_two_images_of_one_ground(empty, tmp_path, is_known):
+    paths = [write_raster(tmp_path / f"{n}.tif", pixels) for n, pixels in enumerate((OLD, NEW))]
+    if is_known:
+        empty.add(*paths)
+    with pytest.raises(AlearnError, match="different images of the same ground"):
+        empty.add(*paths, year=2024)
+
+
+def test_nor_to_files_that_are_tagged_with_two_years(empty, tmp_path):
+    for year in (2023, 2024):
+        with rasterio.open(
+            write_raster(tmp_path / f"in/{year}.tif", OLD, shifted(99 * year)), "r+"
+        ) as raster:
+            raster.update_tags(YEAR=year)
+    with pytest.raises(AlearnError, match="tagged as 2023 and 2024"):
+        empty.add(tmp_path / "in", year=2024)
+
+
+def test_a_large_file_that_was_written_again_under_labels_must_be_accepted(
+    empty, survey, tmp_path, monkeypatch
+):
+    for module in ("chips.fingerprint", "campaign.imagery"):
+        monkeypatch.setattr(f"alearn.{module}.READ_WHOLE", 0)
+    empty.add(path := write_raster(tmp_path / "s.tif", OLD), fields=survey)
+    write_raster(path, OLD, compress="deflate")
+    with pytest.raises(AlearnError, match="accept it with `alearn relink`"):
+        empty.report()
+    assert empty.relink() == 1

@@ -1,5 +1,6 @@
 """A file from elsewhere labels the ground and the year that are stated or plain, and no other."""
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
@@ -17,6 +18,7 @@ from tests.helpers import (
     write_layer,
     write_raster,
 )
+from tests.models import painted
 
 
 def fields_on(chips, inset=60):
@@ -40,15 +42,20 @@ def chips(empty, splits, tmp_path):
     [
         (lambda chips: chips[:1], "63 chips"),
         (lambda chips: chips[::2], "32 chips"),
-        (lambda chips: chips[:52], "that come last in the round"),
-        (lambda chips: [c for c in chips if c.bounds[0] < 501_900], "beyond its last fields"),
+        (lambda chips: chips[:52], "follow one another"),
+        (lambda chips: chips[:20] + chips[30:], "follow one another"),
+        (
+            lambda chips: [c for c in chips if c.bounds[0] < 501_900],
+            "outside the area of its fields",
+        ),
     ],
 )
 def test_a_partial_survey_empties_nothing(empty, chips, tmp_path, part, cause):
     path = write_layer(tmp_path / "f.gpkg", fields_on(part(chips)))
     before = contents(empty)
+    cloud = write_layer(tmp_path / "cloud.gpkg", [shapely.box(*chips[0].bounds).buffer(-99)])
     with pytest.raises(AlearnError, match=f"{cause}.*--complete.*--done.*--presence-only"):
-        empty.import_(path)
+        empty.import_(path, unknown=cloud)
     assert contents(empty) == before
     assert empty.import_(path, complete=True).empty == 64 - len(part(chips))
 
@@ -56,7 +63,7 @@ def test_a_partial_survey_empties_nothing(empty, chips, tmp_path, part, cause):
 def test_nor_does_one_that_leaves_out_the_held_out_chips(empty, tmp_path):
     empty.add(write_raster(tmp_path / "s.tif", noise(8, 320, 320)))
     chips = empty.select("random", 60, holdout=20).chips
-    with pytest.raises(AlearnError, match="that are held out"):
+    with pytest.raises(AlearnError, match="held-out chips"):
         empty.import_(write_layer(tmp_path / "f.gpkg", fields_on(chips[:60])))
 
 
@@ -110,6 +117,8 @@ def test_a_survey_imported_again_revives_no_label_that_was_withdrawn_from_it(
     empty.import_(path)
     empty.withdraw_labels(chip=5)
     assert (empty.import_(path).changed, 5 in counting(empty)) == (0, False)
+    gpd.read_file(path).to_crs(4326).to_file(path)
+    assert empty.import_(path).waiting == 1
     empty.withdraw_labels(from_=path)
     assert empty.import_(path).changed == 64
 
@@ -144,7 +153,37 @@ def test_a_column_may_state_the_year(two_years, tmp_path):
 
     with pytest.raises(AlearnError, match="is given as 2019"):
         two_years.import_(survey(2019))
+    with pytest.raises(AlearnError, match="says 2023, and --year says 2024"):
+        two_years.import_(survey(2023), year=2024)
     assert two_years.import_(survey(2024)).labelled == [2]
+
+
+def test_of_a_survey_of_several_years_only_one_is_taken(two_years, tmp_path):
+    both = [ground(2, 2, 22, 22), ground(2, 2, 12, 12)]
+    path = write_layer(tmp_path / "f.gpkg", both, year=[2023, 2024])
+    with pytest.raises(AlearnError, match="holds several years"):
+        two_years.import_(path)
+    two_years.import_(path, year=2024)
+    assert list(labels_of(two_years, round=2).area) == [10_000]
+
+
+def test_the_models_own_map_is_no_survey(workspace, tmp_path):
+    workspace.select("random", 4)
+    with pytest.raises(AlearnError, match="the model's own until someone has checked"):
+        workspace.import_(workspace.predict(out=tmp_path / "map.gpkg").path)
+
+
+def test_a_forest_that_the_model_sees_is_no_gap_in_a_survey(empty, tmp_path):
+    fields = [ground(x + 6, 6, x + 26, 26) for x in (0, 32)]
+    imagery = write_raster(tmp_path / "s.tif", painted(fields, 128))
+    assert empty.add(imagery, fields=write_layer(tmp_path / "f.gpkg", fields)).labelled == 16
+
+
+def test_fields_that_touch_stay_apart_when_they_are_one_feature(tmp_path):
+    collected = shapely.MultiPolygon([ground(0, 0, 4, 4), ground(4, 0, 8, 4)])
+    assert (
+        len(Layer.read(write_layer(tmp_path / "f.gpkg", [collected]), "fields").around(grid())) == 2
+    )
 
 
 def test_a_dissolved_survey_is_cut_as_its_parts_are_and_only_near_the_chip(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from alearn import Workspace
+from alearn.campaign.mapper import MapOptions, Mapper
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.evaluation.weights import HeldOutChip, Sample, SampledScene
 from alearn.states import Split
@@ -51,6 +52,14 @@ def test_scenes_count_by_their_size_whatever_share_they_hold_out():
     sample = Sample(scenes, TEN + more, labelled=[0, 2, 20, 21])
     assert sample.weights == {0: 20, 2: 80, 20: 5, 21: 5}
     assert [sample.share_of(ids) for ids in (None, [2], [3])] == pytest.approx([0.55, 1, 0])
+
+
+def test_a_team_that_worked_by_place_has_measured_only_that_place():
+    row = [HeldOutChip(id, 1, True, False, x=id) for id in range(20)]
+    shares = [
+        Sample(ONE_SCENE, row, labelled).share_of() for labelled in (range(10), range(0, 20, 2))
+    ]
+    assert shares == pytest.approx([0.5, 1])
 
 
 def test_the_probability_of_a_field_is_weighted_too():
@@ -121,6 +130,16 @@ def test_a_small_area_has_enough_held_out_ground_and_keeps_it_in_every_year(empt
             assert len(set(map(sets.chips.block, sets.chips.store.chips.of_region(split)))) >= 8
 
 
+def test_small_areas_that_come_one_after_another_hold_out_one_share(empty, tmp_path):
+    added = [
+        empty.add(
+            write_raster(tmp_path / f"{n}.tif", noise(8, 384, 384, n), shifted(999 * n))
+        ).chips
+        for n in range(3)
+    ]
+    assert [chips["test"] for chips in added] == [28] * 3
+
+
 def test_one_split_makes_up_what_the_other_lacks(workspace):
     held_out = [chip.split for chip in workspace.select("random", 1, holdout=15).chips[1:]]
     assert (held_out.count("val"), held_out.count("test")) == (7, 8)
@@ -145,6 +164,16 @@ def test_no_figure_comes_from_ground_that_a_model_learned_in_any_year(
     theirs.add(next_year, splits=all_test, fields=land.fields)
     rows = theirs.evaluate(model=model if way == "beside ours" else None).rows
     assert {row.chips for row in rows} == {64 - 16 - 8}  # less those that trained it, and val's
+
+
+def test_a_named_model_is_not_calibrated_on_ground_that_it_learned(
+    two_rounds, empty, land, tmp_path
+):
+    all_val = write_layer(tmp_path / "s.gpkg", [ground(0, 0, 256, 256)], split=["val"])
+    empty.add(land.imagery, splits=all_val, fields=land.fields)
+    options = MapOptions(tmp_path / "f.gpkg", str(two_rounds.status().model), None, False)
+    with sets_of(empty) as sets:
+        assert len(Mapper(sets.chips, [], options, tmp_path).sets.of(Split.VAL)) == 64 - 16
 
 
 def test_a_flagged_label_is_no_truth_until_someone_has_looked(workspace):

@@ -12,6 +12,8 @@ down_revision = "0004"
 def upgrade() -> None:
     held_out_by = sa.Column("held_out_by", sa.String(), nullable=False, server_default="blocks")
     op.add_column("source", held_out_by)
+    earlier_pixels = sa.Column("earlier_pixels", sa.JSON(), nullable=False, server_default="[]")
+    op.add_column("source", earlier_pixels)
     op.add_column("chip", sa.Column("drawn", sa.Boolean(), nullable=False, server_default="0"))
     op.add_column("chip", sa.Column("farmland", sa.Boolean()))
     op.add_column("label", sa.Column("handout", sa.String()))
