@@ -227,6 +227,8 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("demo")) -> N
 
     result = run_demo(folder)
     show_evaluation(result.evaluation)
+    if result.choice:
+        say(result.choice)
     say("The data is synthetic: these figures say nothing about real fields.")
     next_step(f"open {result.report}")
 

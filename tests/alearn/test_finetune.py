@@ -22,6 +22,7 @@ from tests.helpers import (
     write_layer,
     write_raster,
 )
+from tests.models import by_brightness
 
 
 def load(workspace, round, kind):
@@ -134,19 +135,18 @@ def test_a_loss_that_is_not_finite_keeps_no_model(workspace, land):
     assert workspace.status().rounds[0].state == "open"
 
 
-def test_rule_5_a_worse_round_is_kept_aside(workspace, land, tmp_path, cli):
-    chips = labelled(workspace, land, n=20)
-    done = write_layer(tmp_path / "d.gpkg", [shapely.box(*c.bounds) for c in chips[:20]])
-    workspace.import_(write_layer(tmp_path / "nothing.gpkg", []), done=done)
-    edit_settings(workspace, "# learning_rate = 0.0003", "learning_rate = 0.002")
-    _, out, _ = cli("-C", workspace.root, "finetune", "--merge", "none", "--epochs", 1)
+def test_rule_5_a_worse_round_is_kept_aside(workspace, land, cli, monkeypatch):
+    labelled(workspace, land)
+    with monkeypatch.context() as patch:
+        blind = loop.Trained(by_brightness(field_from=9000, track_from=9999), [], 0)
+        patch.setattr(loop.Trainer, "run", lambda *_: blind)
+        _, out, _ = cli("-C", workspace.root, "finetune", "--merge", "none", "--epochs", 1)
     assert "does not replace it" in out
     status = workspace.status()
     assert (status.rounds[0].state, status.model.name) == ("rejected", "base.ckpt")
     assert status.rounds[0].checkpoints["finetuned"].with_name("REJECTED.txt").exists()
     assert status.rounds[0].checkpoints["finetuned"].exists()
-    workspace.import_(land.fields, done=done)
-    workspace.finetune(epochs=1)
+    workspace.finetune(epochs=2)
     assert load(workspace, 2, "merged").lineage["rounds"] == [2]
 
 
