@@ -376,7 +376,8 @@ class Workspace:
         Example:
             print(workspace.import_("fields.gpkg", dry_run=True).emptied)
         """
-        from alearn.steps.import_ import ImportOptions, import_
+        from alearn.campaign.importing.proposal import ImportOptions
+        from alearn.steps.import_ import import_
 
         options = ImportOptions(
             Path(fields), _path(unknown), _path(done), presence_only, dry_run, year, complete

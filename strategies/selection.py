@@ -149,7 +149,8 @@ def mostly_farmland(pool: Pool, n: int) -> list[int]:
     farmland = pool.farmland
     weighted = FARMLAND_ODDS * farmland.sum()
     share = np.clip(weighted / max(weighted + np.sum(~farmland), 1), *FARMLAND_IN_HOLDOUT)
-    elsewhere = ids[~farmland][: max(n - round(n * share), n - int(farmland.sum()))]
+    wanted = max(min(round(n * share), n - 1), min(n, 1))  # one of each kind, if there are two
+    elsewhere = ids[~farmland][: max(n - wanted, n - int(farmland.sum()))]
     return [int(chip) for chip in (*ids[farmland][: n - len(elsewhere)], *elsewhere)]
 
 

@@ -51,7 +51,7 @@ class Entry:
 class Handout:
     """A file of alearn's, with the `record` of its chips. All its copies have one `key`.
 
-    One that does not `list_patches` has lost that layer, or is from before it.
+    A file that lacks its own record, or the layer of patches, has lost it or is from before it.
     """
 
     survey: Survey
@@ -59,6 +59,7 @@ class Handout:
     is_package: bool
     key: str
     lists_patches: bool = True
+    has_record: bool = True
 
     @classmethod
     def of(cls, survey: Survey) -> "Handout | None":
@@ -238,7 +239,8 @@ def changes_in(
 def _came_in(handout: Handout, reference: str, label: Label) -> bool:
     """Whether a label was imported from a copy of this file. Older formats did not record it."""
     if label.handout or label.origin is not Origin.IMPORT:
-        return label.handout == handout.key
+        may_be_any_package = handout.is_package and not handout.has_record and label.handout
+        return label.handout == handout.key or bool(may_be_any_package)
     is_theirs = handout.annotator is not None and label.annotator == handout.annotator
     return is_theirs or label.reference == reference
 

@@ -100,7 +100,9 @@ def _package(chips: Chips, survey: Survey, named: Collection[int]) -> Handout | 
         ids = named_by(chips, Layer.read(selection, "selection", key="id"))
     else:
         ids = {*named, *_under_fields(chips, survey.fields, packaged)}
-    return Handout(survey, _record(chips, ids, path), True, "package", lists_patches)
+    return Handout(
+        survey, _record(chips, ids, path), True, "package", lists_patches, has_record=False
+    )
 
 
 def _holds_an_offer(chips: Chips, survey: Survey, picks: Sequence[Pick]) -> bool:

@@ -234,3 +234,17 @@ def test_a_package_outlives_a_correction_of_its_imagery(empty, land, tmp_path):
 def test_a_copy_without_chip_ids_is_known_by_the_outlines_that_were_offered(row, package, tmp_path):
     fields = gpd.read_file(package / "fields.gpkg", layer="fields").geometry
     assert row.import_(write_layer(tmp_path / "mine.gpkg", fields)).labelled == [1]
+
+
+def test_a_copy_without_its_record_undoes_no_correction_either(row, package, tmp_path):
+    tick(package, [1])
+    row.import_(package)
+    redraw(reviewed := reviewers_copy(row, tmp_path), 1, ground(2, 2, 22, 22))
+    row.import_(reviewed)
+    gpd.read_file(package / "fields.gpkg", layer="fields").to_file(tmp_path / "fields.shp")
+    assert row.import_(tmp_path / "fields.shp").changed == 0
+
+
+def test_a_selection_is_not_taken_for_fields(row, package):
+    with pytest.raises(AlearnError, match="outlines of chips, and no fields"):
+        row.import_(package / "selection.gpkg")
