@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import errno
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -90,6 +91,19 @@ def require_room(folder: Path) -> None:
     usage = shutil.disk_usage(folder)
     if usage.total and usage.free < 2**16:
         raise OSError(errno.ENOSPC, "the disk is full", str(folder))
+
+
+def require_finished(*paths: Path) -> None:
+    """Refuse files that GDAL may have closed unfinished, which is so if they cannot grow."""
+    for path in paths:
+        size = path.stat().st_size
+        try:
+            with path.open("ab") as file:
+                file.write(bytes(2**16))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        finally:
+            os.truncate(path, size)
 
 
 def write_text(path: Path, text: str) -> None:

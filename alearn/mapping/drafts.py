@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rasterio.io import DatasetWriter
 from rasterio.windows import Window, subdivide
 
+from alearn.files import require_finished
 from alearn.mapping.mosaic import Mosaic
 
 NO_DATA = 255
@@ -60,3 +61,4 @@ def assemble(draft: Draft, names: Sequence[str], blocks: Iterable[Path], dtype: 
                 for part in subdivide(Window(0, 0, block.width, block.height), 512, block.width):
                     there = Window(left, top + part.row_off, part.width, part.height)
                     whole.write(block.read(bands, window=part, out_dtype=dtype), window=there)
+    require_finished(draft.path)

@@ -22,6 +22,7 @@ from scipy.sparse.csgraph import connected_components
 from shapely.affinity import affine_transform, translate
 
 from alearn.chips.chip import INTERIOR
+from alearn.files import require_finished
 from alearn.labels import tracing
 from alearn.labels.outlines import polygons_of
 from alearn.mapping.drafts import CODES, LAYOUT, NO_DATA, SHARE
@@ -103,6 +104,7 @@ def _number(
                 above[cols] = numbered[-1]
                 beside = numbered[:, -1]
                 count = count + found
+    require_finished(numbers)
     pairs = np.concatenate(seams, axis=1)
     pairs = pairs[:, pairs.all(axis=0)]
     graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count + 1, count + 1))

@@ -9,7 +9,7 @@ import rasterio.shutil
 from pyproj import Geod
 
 from alearn.errors import OutputError
-from alearn.files import atomic, require_closed, write_text
+from alearn.files import atomic, require_closed, require_finished, write_text
 from connectors import fiboa
 from connectors.geometry import DEGREES
 from connectors.locations import Location
@@ -58,6 +58,7 @@ def write_cog(source: Path, path: Path, legend: Mapping[str, tuple[int, int, int
         with rasterio.open(source, "r+") as raster:
             raster.write_colormap(1, dict(enumerate(legend.values())))
             raster.update_tags(CLASSES=", ".join(f"{n} {kind}" for n, kind in enumerate(legend)))
+        require_finished(source)
         rasterio.shutil.copy(source, name, "COG", compress="deflate", resampling="nearest")
 
 

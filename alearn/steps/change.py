@@ -19,7 +19,7 @@ from alearn.chips.chip import BACKGROUND, INTERIOR, Grid
 from alearn.chips.opening import Imagery
 from alearn.chips.scenes import Scene
 from alearn.errors import ImageryError
-from alearn.files import scratch_beside
+from alearn.files import require_finished, scratch_beside
 from alearn.mapping import changes, drafts, outputs, seams
 from alearn.mapping.blocks import BANDS, Drafter
 from alearn.mapping.changes import MIN_SHIFT, Kind
@@ -217,6 +217,7 @@ def _compare(drafter: Drafter, pair: tuple[Mosaic, Mosaic], folder: Path) -> _Di
             shift = abs(after.probabilities[BACKGROUND] - before.probabilities[BACKGROUND])
             difference = np.where(valid, difference * (shift >= MIN_SHIFT), np.nan)
             differences.write(difference.astype(np.float32), 1, window=before.window)
+    require_finished(*folder.glob("*.tif"))
     return _Difference(made, folder / "difference.tif", float(low), float(high))
 
 
@@ -243,6 +244,7 @@ def _cut(piece: _Difference, threshold: float, counted: shapely.Geometry) -> flo
             mask.write(np.where(np.isnan(difference), drafts.NO_DATA, changed), 1, window=window)
             for draft in (earlier, later):
                 draft.write(drafts.as_share(changed), len(YEAR_BANDS), window=window)
+    require_finished(*piece.path.parent.glob("*.tif"))
     return count * mosaic.pixel_area / 10_000
 
 

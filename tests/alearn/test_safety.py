@@ -15,6 +15,7 @@ import geopandas as gpd
 import pytest
 
 from alearn import AlearnError, Workspace
+from alearn.files import require_finished
 from alearn.training import loop
 from connectors.errors import VectorError
 from connectors.vectors import write_layers
@@ -245,3 +246,16 @@ def test_names_with_marks_that_urls_use(template, land, tmp_path):
     assert workspace.import_(survey.rename(workspace.root / "a;b!.gpkg")).chips == 2
     workspace.predict(out=workspace.root / "map!.shp")
     assert {".shp", ".dbf", ".prj"} <= {path.suffix for path in workspace.root.glob("map!.*")}
+
+
+def test_a_draft_that_has_reached_a_limit_on_its_size_is_not_taken_as_whole(tmp_path):
+    (path := tmp_path / "draft.tif").write_bytes(b"whole")
+    require_finished(path)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (9, usual[1]))
+    try:
+        with pytest.raises(OSError, match=r"draft\.tif"):
+            require_finished(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert path.read_bytes() == b"whole"
