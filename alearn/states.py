@@ -27,6 +27,15 @@ class Aside(StrEnum):
     """Another team holds its ground out, so training on it has stopped."""
 
 
+class Stratum(StrEnum):
+    """The kind of ground that a draw of held-out chips took a chip for."""
+
+    FARMLAND = "farmland"
+    OTHER = "other"
+    ANY = "any"
+    """There was no land cover, so the draw was from all ground alike."""
+
+
 class HeldOutBy(StrEnum):
     """How a scene's val and test ground was set apart. Each way holds out a share of its own."""
 

@@ -101,7 +101,7 @@ class Workspace:
                 "boundary_width": boundary_width,
             },
             "landcover": {
-                "path": [locate(file) for file in _several(landcover)],
+                "path": [locate(file) for file in _several(landcover)] or None,
                 "year": year,
                 "agriculture": agriculture,
             },
@@ -445,8 +445,7 @@ class Workspace:
         """Undo `withdraw_labels` for the labels that meet all the conditions. Return as it does.
 
         Args:
-            chip: One chip's id, or several. One with only deleted annotations gets those back, and
-                one whose label is flagged has it confirmed.
+            chip: One chip's id, or several. One with only deleted annotations gets those back.
             annotator: An email address or a user's id in Label Studio.
             from_: A file or package that was imported, or the workspace where they were made.
             since: Only those made from this time on, which is local unless it says otherwise.
@@ -455,6 +454,17 @@ class Workspace:
 
         with self._open("labels restore") as campaign:
             return restore(campaign, LabelFilter.of(chip, annotator, _path(from_), since))
+
+    def confirm_labels(self, *, chip: int | Sequence[int]) -> results.Decided:
+        """Say that flagged labels are right as they are. Return as `withdraw_labels` does.
+
+        Args:
+            chip: One chip's id, or several. The label that counts on each is confirmed.
+        """
+        from alearn.steps.labels import confirm
+
+        with self._open("labels confirm") as campaign:
+            return confirm(campaign, chip)
 
     def cancel(self, *, pull: bool = True) -> int:
         """Give the open round's unlabelled chips back to the pool, and return how many.

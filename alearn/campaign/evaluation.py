@@ -9,7 +9,7 @@ from alearn.campaign.sets import LabelledSets
 from alearn.errors import AlearnError, ModelError
 from alearn.evaluation.metrics import BOUNDARY_METRICS, METRICS, MIN_BLOCKS
 from alearn.results import Change, Evaluation, Row
-from alearn.states import HeldOutBy, Split
+from alearn.states import HeldOutBy, Split, Stratum
 from alearn.store.tables import Model
 from alearn.words import chip_list, counted
 
@@ -170,7 +170,11 @@ def _ground_described(figures: _Figures) -> Iterator[str]:
             "random. The figures describe that ground, and may not hold for the rest of the area."
         )
     if (share := sample.share_of()) < WHOLE_AREA:
-        kinds = {True: "farmland", False: "ground off farmland", None: "imagery"}
+        kinds = {
+            Stratum.FARMLAND: "farmland",
+            Stratum.OTHER: "ground off farmland",
+            None: "imagery",
+        }
         missing = " or ".join(text for kind, text in kinds.items() if kind in sample.missing)
         yield (
             f"The {name} figures describe only about {share:.0%} of the area. The rest is "
@@ -180,9 +184,9 @@ def _ground_described(figures: _Figures) -> Iterator[str]:
 
 
 def _flagged(sets: LabelledSets) -> Iterator[str]:
-    if flagged := sets.flagged(Split.VAL) + sets.flagged(Split.TEST):
+    if flagged := sets.flagged(Split.VAL) | sets.flagged(Split.TEST):
         yield (
             f"The labels of held-out {chip_list(flagged)} are flagged, and are left out until "
             "someone has looked at them. Send them back with `alearn review`, or confirm one with "
-            "`alearn labels restore --chip ID`."
+            "`alearn labels confirm --chip ID`."
         )

@@ -157,7 +157,8 @@ def _restore_models(campaign: Campaign, round: Round) -> bool:
         models[0].parents = [*earlier[:-1], finetuned]
         models.insert(0, same_file(tuned[-1], round.number, ModelKind.FINETUNED, tuned[-1].parents))
     in_use = store.models.in_use()
-    round.followed = in_use.name if in_use and has_base else None
+    followed = lineage.get("followed", in_use.name if in_use and has_base else None)
+    round.followed = followed if followed in {model.name for model in store.models.all()} else None
     is_unmerged = lineage.get("chosen") == ModelKind.FINETUNED or not has_base
     result = models[0 if is_unmerged else -1]
     round.result = result.name

@@ -51,8 +51,8 @@ def review_round(sets: ExampleReader, round: Round) -> Review:
     return review
 
 
-def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> list[Label]:
-    """Return those of some counting labels that are flagged, and that nobody has looked at since.
+def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> dict[int, list[str]]:
+    """Return by chip the doubts about some counting labels, unless someone has looked at them.
 
     Someone has if the label answers a review, or has been confirmed.
     """
@@ -60,7 +60,7 @@ def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> list[Label]:
     confirmed = store.labels.confirmed()
     annotated = [label for label in labels if label.raw and not label.is_review]
     ruled = rulings(store, [label.chip_id for label in annotated])
-    flagged = []
+    flagged = {}
     for label in annotated:
         made = [
             m for m in store.labels.revisions([label.chip_id]) if m.round_key == label.round_key
@@ -68,7 +68,7 @@ def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> list[Label]:
         pick = store.rounds.pick(label.round, label.chip_id)
         reasons = _flags(sets, Review(0), pick, label, made, ruled[label.chip_id])
         if reasons and label.id not in confirmed:
-            flagged.append(label)
+            flagged[label.chip_id] = [reason for _, reason in reasons]
     return flagged
 
 

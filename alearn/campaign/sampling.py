@@ -12,7 +12,7 @@ from alearn.chips import splits
 from alearn.chips.chip import Chip
 from alearn.evaluation.metrics import MIN_BLOCKS
 from alearn.scoring.blocks import agriculture_share
-from alearn.states import Split
+from alearn.states import Split, Stratum
 from alearn.words import counted
 from strategies import Ids, Pool, shuffled
 from strategies.selection import mostly_farmland
@@ -90,9 +90,7 @@ def record_draws(chips: Chips, draws: Iterable[Draw], key: str) -> None:
     for source in store.sources.all():
         source.cohort = source.cohort or key
     if chips.landcover.map:  # it may be another map than the earlier draws had
-        earlier = [
-            id for flag in (True, False) for (id,) in store.chips.columns("id", farmland=flag)
-        ]
+        earlier = [id for kind in Stratum for (id,) in store.chips.columns("id", stratum=kind)]
         record_farmland(chips, earlier)
     for draw in made:
         store.chips.set_drawn(draw.chosen)
@@ -110,7 +108,7 @@ def restore_draw(chips: Chips, ids: list[int], key: str) -> None:
 def complete_draws(chips: Chips) -> None:
     """Record which chips are farmland, for draws of an older format and for restored ones."""
     for split in (Split.VAL, Split.TEST):
-        rows = chips.store.chips.columns("id", split=split, drawn=True, farmland=None, aside=None)
+        rows = chips.store.chips.columns("id", split=split, drawn=True, stratum=None, aside=None)
         if drawn := [id for (id,) in rows]:
             ids = np.array(chips.store.chips.of_region(split), np.int64)
             others = ids[shuffled(ids, 0)][: LOOKED_AT_PER_HOLDOUT * len(drawn)].tolist()
@@ -143,8 +141,9 @@ def warn_of_few_blocks(chips: Chips, split: Split, ids: Iterable[int], advice: s
 
 
 def _record(chips: Chips, pool: Pool) -> None:
-    chips.store.chips.set_farmland(pool.ids[pool.farmland].tolist(), True)
-    chips.store.chips.set_farmland(pool.ids[~pool.farmland].tolist(), False)
+    rest = Stratum.OTHER if chips.landcover.map else Stratum.ANY
+    chips.store.chips.set_stratum(pool.ids[pool.farmland].tolist(), Stratum.FARMLAND)
+    chips.store.chips.set_stratum(pool.ids[~pool.farmland].tolist(), rest)
 
 
 def _val_quota(total: int, sent: int) -> int:

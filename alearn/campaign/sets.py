@@ -37,7 +37,7 @@ class LabelledSets(ExampleReader):
         super().__init__(chips, averaged)
         self._ground = HeldOutGround(chips)
         self._unseen_by = unseen_by or LearnedGround()
-        self._flagged: dict[Split, list[int]] = {}
+        self._flagged: dict[Split, dict[int, list[str]]] = {}
 
     def of(self, split: Split, retain: bool = False) -> "Examples":
         """Return a split's traced chips, less any that overlap the ground of a stricter split.
@@ -52,11 +52,11 @@ class LabelledSets(ExampleReader):
             left_out.update(self.flagged(split))
         return Examples(self, [label for label in labels if label.chip_id not in left_out])
 
-    def flagged(self, split: Split) -> list[int]:
-        """Return the chips of a held-out split whose label waits for someone to look at it."""
+    def flagged(self, split: Split) -> dict[int, list[str]]:
+        """Return by chip the doubts about the labels of a held-out split that wait for a look."""
         if split not in self._flagged:
             labels = self.chips.store.labels.traced(split, retain=False)
-            self._flagged[split] = [label.chip_id for label in flagged_among(self, labels)]
+            self._flagged[split] = flagged_among(self, labels)
         return self._flagged[split]
 
     def retained(self, split: Split) -> "Examples":
@@ -84,7 +84,7 @@ class LabelledSets(ExampleReader):
             for source in store.sources.all()
             if source.retain == retain
         }
-        names = "id", "source_id", "drawn", "farmland", "x", "y"
+        names = "id", "source_id", "drawn", "stratum", "x", "y"
         rows = store.chips.columns(*names, split=first.split, aside=None)
         held_out = [HeldOutChip(*row) for row in rows if row[1] in scenes]
         return Sample(scenes, held_out, [label.chip_id for label in labels])

@@ -17,7 +17,7 @@ from alearn.chips.splits import SplitLayer
 from alearn.digests import digest
 from alearn.errors import WorkspaceError
 from alearn.results import Added
-from alearn.states import Aside, HeldOutBy, Origin, Split
+from alearn.states import Aside, HeldOutBy, Origin, Split, Stratum
 from alearn.store.store import Store
 from alearn.store.tables import File, Label, LabelDecision, Source, TaskListing
 from alearn.words import chip_list
@@ -25,7 +25,7 @@ from connectors.locations import locate, portable
 
 log = logging.getLogger(__name__)
 
-CHIP_COLUMNS = ("id", "row", "col", "x", "y", "split", "aside", "drawn", "farmland")
+CHIP_COLUMNS = ("id", "row", "col", "x", "y", "split", "aside", "drawn", "stratum")
 
 
 def bring(campaign: Campaign, other: Campaign) -> Added:
@@ -126,21 +126,21 @@ def _take_held_out(
     """What either team holds out of a scene that both have stays held out, and drawn if it was."""
     moved: dict[Split, set[int]] = {Split.VAL: set(), Split.TEST: set()}
     drawn = []
-    farmland: dict[bool, list[int]] = {True: [], False: []}
-    rows = store.chips.columns("id", "split", "drawn", "farmland", ids=their_chips)
-    for id, split, is_drawn, is_farmland in list(rows):
+    strata: dict[Stratum, list[int]] = {stratum: [] for stratum in Stratum}
+    rows = store.chips.columns("id", "split", "drawn", "stratum", ids=their_chips)
+    for id, split, is_drawn, stratum in list(rows):
         chip = their_chips[id]
         is_held_out = chip["aside"] is not Aside.OVERLAPS_TRAINING
         if is_held_out and chip["split"].strictness > split.strictness:
             moved[chip["split"]].add(id)
         if chip["drawn"] and not is_drawn:
             drawn.append(id)
-        if chip["farmland"] is not None and is_farmland is None:
-            farmland[chip["farmland"]].append(id)
+        if chip["stratum"] and stratum in (None, Stratum.ANY):
+            strata[chip["stratum"]].append(id)
     for split, ids in moved.items():
         store.chips.set_split(ids, split)
-    for flag, flagged in farmland.items():
-        store.chips.set_farmland(flagged, flag)
+    for stratum, members in strata.items():
+        store.chips.set_stratum(members, stratum)
     store.chips.set_drawn(drawn)
     if any(moved.values()):
         is_chosen = HeldOutBy.USER in (ours.held_out_by, theirs.held_out_by)

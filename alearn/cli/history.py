@@ -78,11 +78,18 @@ def restore(
     since: Since = None,
     as_json: AsJson = False,
 ) -> None:
-    """Undo a withdrawal. With --chip, also undo a deletion, or confirm a flagged label."""
+    """Undo a withdrawal. With --chip, also undo a deletion."""
     decided = Workspace(context.obj).restore_labels(
         chip=chip or (), annotator=annotator, from_=source, since=since
     )
     conclude(decided, as_json, _summary("Restored", decided), "alearn finetune")
+
+
+@app.command()
+def confirm(context: Context, chip: Chips = None, as_json: AsJson = False) -> None:
+    """Say that the flagged label of a chip is right as it is."""
+    decided = Workspace(context.obj).confirm_labels(chip=chip or ())
+    conclude(decided, as_json, _summary("Confirmed", decided), "alearn report")
 
 
 def _summary(verb: str, decided: Decided) -> list[str]:

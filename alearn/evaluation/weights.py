@@ -12,17 +12,19 @@ from itertools import product
 from math import comb
 from typing import NamedTuple
 
+from alearn.states import Stratum
+
 UNLIKELY = 0.005
 """That all the drawn chips at one end of the area are unlabelled, if that were an accident."""
 
 
 class HeldOutChip(NamedTuple):
-    """`farmland` is None unless a draw looked at the chip, which it does to a random part."""
+    """`stratum` is None unless a draw looked at the chip, which it does to a random part."""
 
     id: int
     scene: int
     drawn: bool
-    farmland: bool | None
+    stratum: Stratum | None
     x: float = 0
     y: float = 0
 
@@ -39,8 +41,8 @@ class Sample:
     """The labelled chips of one held-out split, with their `weights` by id.
 
     A chip that was labelled without being drawn stands for no other held-out chip. `missing` holds
-    the kinds of ground that no label stands for: True for farmland, False for other ground, and
-    None for ground that no draw or no annotator has reached.
+    the strata that no label stands for, and None for ground that no draw or no annotator has
+    reached.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Sample:
         labelled: Collection[int],
     ) -> None:
         self.weights: dict[int, float] = {}
-        self.missing: set[bool | None] = set()
+        self.missing: set[Stratum | None] = set()
         self._scenes = scenes
         self._held_out = Counter(chip.scene for chip in held_out)
         self._represented = defaultdict[int, float](float)
@@ -87,7 +89,7 @@ class Sample:
         counts = {
             chip: 1.0
             for chip in cohort
-            if chip.id in labelled and not (chip.drawn and chip.farmland is not None)
+            if chip.id in labelled and not (chip.drawn and chip.stratum)
         }
         rest = [chip for chip in cohort if chip not in counts]
         for chip in counts:
@@ -95,21 +97,32 @@ class Sample:
         if unreached := _unreached(rest, labelled):
             self.missing.add(None)
             rest = [chip for chip in rest if chip not in unreached]
-        seen = Counter(chip.farmland for chip in rest if chip.farmland is not None)
-        if rest and not seen:
-            self.missing.add(None)
         reached = 0.0
-        for farmland, count in seen.items():
-            sample = [chip for chip in rest if chip.id in labelled and chip.farmland == farmland]
-            share = count / seen.total()
+        for stratum, share in _shares(rest, labelled).items():
+            sample = [chip for chip in rest if chip.id in labelled and chip.stratum is stratum]
             counts |= {chip: share * len(rest) / len(sample) for chip in sample}
             if sample:
                 reached += share
             else:
-                self.missing.add(farmland)
+                self.missing.add(stratum)
         for chip in rest:
             self._represented[chip.scene] += reached
         return counts
+
+
+def _shares(chips: list[HeldOutChip], labelled: set[int]) -> dict[Stratum | None, float]:
+    """Return the share of some chips that the labels of each stratum have to stand for.
+
+    Draws with land cover and draws without it each sample all the ground. Where teams have pooled
+    both kinds, each counts by its number of labels.
+    """
+    mapped = Counter(c.stratum for c in chips if c.stratum in (Stratum.FARMLAND, Stratum.OTHER))
+    labels = Counter(chip.stratum for chip in chips if chip.id in labelled)
+    if not mapped:
+        return {Stratum.ANY if labels else None: 1.0} if chips else {}
+    even = labels[Stratum.ANY] / max(labels.total(), 1)
+    shares = {kind: (1 - even) * count / mapped.total() for kind, count in mapped.items()}
+    return {kind: share for kind, share in (shares | {Stratum.ANY: even}).items() if share}
 
 
 def _unreached(chips: list[HeldOutChip], labelled: set[int]) -> set[HeldOutChip]:

@@ -51,10 +51,10 @@ def export(campaign: Campaign, folder: Path) -> Exported:
     ]
     if not labels:
         raise OutputError("No chip is labelled yet. Have a round labelled, then export.")
-    if flagged := sets.flagged(Split.VAL) + sets.flagged(Split.TEST):
+    if flagged := sets.flagged(Split.VAL) | sets.flagged(Split.TEST):
         log.warning(
             "The flagged labels of held-out %s are left out. Have them reviewed, or confirm them "
-            "with `alearn labels restore --chip ID`.",
+            "with `alearn labels confirm --chip ID`.",
             chip_list(flagged),
         )
     model = campaign.store.models.in_use()

@@ -215,6 +215,10 @@ class FinetuneRun:
         self._mark_unfinished(round)
         self._close(round, ancestors, same, tuned, [], last.training["best_epoch"])
 
+    @property
+    def _followed(self) -> str | None:
+        return self.follows.name if self.follows else None
+
     def _mark_unfinished(self, round: Round) -> None:
         """Record, before any checkpoint is written, that `recover` must not take them yet."""
         note = self.campaign.round_folder(round.number) / UNFINISHED_FILE
@@ -240,8 +244,8 @@ class FinetuneRun:
                 merged = self._merge(ancestors, tuned)
                 choice = self._choose(merged, tuned)
                 how = {"method": self.options.merge, "scale": merged.scale}
-                lineage = {**tuned.lineage, "merge": how, "chosen": choice.kind.value}
-                blend = replace(merged.checkpoint, lineage=lineage)
+                facts = {"merge": how, "chosen": choice.kind.value, "followed": self._followed}
+                blend = replace(merged.checkpoint, lineage={**tuned.lineage, **facts})
             parents = [parent.name for parent in (*ancestors, model)]
             row = models.save_model(self.campaign, round.number, ModelKind.MERGED, blend, parents)
             made[ModelKind.MERGED] = row, blend
@@ -253,7 +257,7 @@ class FinetuneRun:
             write_text(note, "This round was clearly worse on val, and was not put to use.\n")
         round.training = self._record(history, best_epoch, merged, choice)
         round.state = RoundState.REJECTED if is_worse else RoundState.CLOSED
-        round.followed = self.follows.name if self.follows else None
+        round.followed = self._followed
         round.result = result.name
         store.rounds.add(round)
         store.models.add(row for row, _ in made.values())
@@ -370,6 +374,7 @@ class FinetuneRun:
                 "digest": ancestors[0].digest if ancestors else None,
             },
             "rounds": [*filter(None, rounds), round.number],
+            "followed": self._followed,
             "settings": self.settings.model_dump(),
             "minutes": self.minutes,
             "seed": settings.seed,

@@ -1,4 +1,4 @@
-"""Shows the labels' history, and withdraws or restores parts of it."""
+"""Shows the labels' history, and withdraws, restores or confirms parts of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +10,9 @@ import numpy as np
 
 from alearn.campaign.campaign import SETTINGS_FILE, Campaign
 from alearn.campaign.chips import Chips
-from alearn.campaign.examples import ExampleReader
 from alearn.campaign.labelling import outlines_of, rulings, store_decisions
 from alearn.campaign.layers import update_label_files
 from alearn.campaign.packages import FIELDS_FILE
-from alearn.campaign.review import flagged_among
 from alearn.campaign.team import name_of
 from alearn.errors import LabelError
 from alearn.labels.history import timestamp
@@ -22,6 +20,7 @@ from alearn.results import Decided, LabelHistory, Revision
 from alearn.states import Action, Origin, Standing
 from alearn.store.store import Store
 from alearn.store.tables import Label
+from alearn.words import chip_list
 from connectors.locations import portable
 
 
@@ -63,17 +62,11 @@ def withdraw(campaign: Campaign, chosen: LabelFilter) -> Decided:
 
 
 def restore(campaign: Campaign, chosen: LabelFilter) -> Decided:
-    """A chip that is named, and has only deleted annotations, gets those back too.
-
-    If its label counts and is flagged, that is confirmed.
-    """
+    """A chip that is named, and has only deleted annotations, gets those back too."""
     store = campaign.store
     labels = _matching(campaign, chosen)
     standings = _standings(store, labels)
     affected = [label for label in labels if standings[label.id] is Standing.WITHDRAWN]
-    counting = [label for label in labels if standings[label.id] is Standing.COUNTS]
-    confirmed = flagged_among(ExampleReader(Chips(campaign)), counting) if chosen.chips else []
-    store_decisions(store, confirmed, Action.CONFIRM)
     changed = store_decisions(store, affected, Action.RESTORE)
     standings = _standings(store, labels)
     alive = {label.chip_id for label in labels if standings[label.id].in_force}
@@ -83,7 +76,25 @@ def restore(campaign: Campaign, chosen: LabelFilter) -> Decided:
         if label.chip_id in set(chosen.chips) - alive and standings[label.id] is Standing.DELETED
     ]
     changed += store_decisions(store, deleted, Action.UNDELETE)
-    return _conclude(campaign, affected + deleted + confirmed, changed)
+    return _conclude(campaign, affected + deleted, changed)
+
+
+def confirm(campaign: Campaign, chip: int | Sequence[int]) -> Decided:
+    """Record that someone has looked at the labels that count on some chips, and they are right."""
+    store = campaign.store
+    ids = np.atleast_1d(chip).tolist()
+    if not ids:
+        raise LabelError("Say which labels, with --chip.")
+    _require_chips(store, ids)
+    labels = [label for id in ids if (label := store.labels.counting(id))]
+    if unlabelled := set(ids) - {label.chip_id for label in labels}:
+        raise LabelError(
+            f"No label counts on {chip_list(unlabelled)}, so nothing was confirmed. "
+            "`alearn labels --chip ID` shows a chip's history."
+        )
+    confirmed = store.labels.confirmed()
+    affected = [label for label in labels if label.id not in confirmed]
+    return _conclude(campaign, affected, store_decisions(store, affected, Action.CONFIRM))
 
 
 def _conclude(campaign: Campaign, affected: list[Label], changed: list[int]) -> Decided:

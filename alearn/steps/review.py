@@ -82,6 +82,8 @@ def _reasons(sets: LabelledSets, n: int) -> dict[int, str]:
     for round in store.rounds.all():
         for flag in review_round(sets, round).flags:
             found[flag.chip].append(flag.reason)
+    for split in (Split.VAL, Split.TEST):  # those from another workspace are of no round here
+        found |= {id: doubts for id, doubts in sets.flagged(split).items() if id not in found}
     for pick, label in store.rounds.picks():
         if label and label.status is LabelStatus.SKIPPED:
             found[pick.chip_id] = ["it was skipped"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlmodel import col, func, insert, select, update
 
-from alearn.states import Aside, LabelStatus, Split
+from alearn.states import Aside, LabelStatus, Split, Stratum
 from alearn.store.queries import Queries, among
 from alearn.store.tables import ChipRow, Label, Pick, Source
 
@@ -108,8 +108,12 @@ class ChipRows(Queries):
     def set_drawn(self, ids: Iterable[int]) -> None:
         self._update(among(ChipRow.id, ids), drawn=True)
 
-    def set_farmland(self, ids: Iterable[int], farmland: bool) -> None:
-        self._update(among(ChipRow.id, ids), farmland=farmland)
+    def set_stratum(self, ids: Iterable[int], stratum: Stratum) -> None:
+        """What land cover has said of a chip is kept, where a draw without it says nothing."""
+        chosen = among(ChipRow.id, ids)
+        if stratum is Stratum.ANY:
+            chosen &= col(ChipRow.stratum).is_(None)
+        self._update(chosen, stratum=stratum)
 
     def counts_by_source(self) -> dict[int, int]:
         """Return how many chips each scene has, without those that lack imagery."""

@@ -65,7 +65,7 @@ class Store:
         region = select(ChipRow.id).join(Source).where(~col(Source.retain))
         labels = select(Label.id).where(col(Label.chip_id).in_(region))
         session.exec(delete(Recall))
-        unlabelled = {"label_id": None, "drawn": False, "farmland": None}
+        unlabelled = {"label_id": None, "drawn": False, "stratum": None}
         session.exec(update(ChipRow).where(col(ChipRow.id).in_(region)).values(unlabelled))
         session.exec(update(Source).values(cohort=None))
         session.exec(delete(LabelDecision).where(col(LabelDecision.label_id).in_(labels)))

@@ -18,6 +18,7 @@ from alearn.states import (
     Origin,
     RoundState,
     Split,
+    Stratum,
 )
 
 
@@ -113,8 +114,8 @@ class ChipRow(SQLModel, table=True):
     """The revision that counts, as `labels.history.decide` last ruled."""
     drawn: bool = False
     """Whether it is a held-out chip that was drawn at random for labelling."""
-    farmland: bool | None = None
-    """Whether it counted as farmland, if a draw of held-out chips has looked at it."""
+    stratum: Stratum | None = _enum(Stratum, default=None)
+    """None unless a draw of held-out chips has looked at it."""
 
 
 class Scoring(SQLModel, table=True):

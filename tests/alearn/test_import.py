@@ -112,6 +112,18 @@ def test_refusals_change_nothing(workspace, boxes, land, tmp_path):
     assert contents(workspace) == before
 
 
+def test_finished_chips_may_all_be_empty_if_the_survey_is_of_this_imagery(workspace, tmp_path):
+    within = write_layer(tmp_path / "within.gpkg", [ground(0, 64, 64, 96)])
+    chips = workspace.select("random", 2, holdout=0, within=within).chips
+    far = write_layer(tmp_path / "far.gpkg", [ground(900, 0, 910, 9)])
+    with pytest.raises(AlearnError, match="touches the imagery"):
+        workspace.import_(far, done=within)
+    workspace.import_(write_layer(tmp_path / "f.gpkg", [ground(240, 240, 250, 250)]), done=within)
+    assert [(label.chip, label.fields) for label in workspace.labels().labels] == [
+        (id, 0) for id in sorted(chip.id for chip in chips)
+    ]
+
+
 def test_to_qgis_and_back(workspace, land, tmp_path):
     chips = workspace.select("random-agriculture", 4, holdout=5).chips
     folder = workspace.qgis()

@@ -14,7 +14,7 @@ from alearn.evaluation.metrics import Estimate
 from alearn.training.choice import choose_model
 from alearn.training.judge import Verdict
 from alearn.training.scales import Merger, choose_scale
-from tests.helpers import write_layer
+from tests.helpers import query, write_layer
 from tests.models import by_brightness
 
 
@@ -84,6 +84,7 @@ def labelled_round(workspace, path, n=2):
 def test_training_goes_on_from_the_newest_model_that_never_saw_withdrawn_labels(
     workspace, tmp_path
 ):
+    before = shutil.copy(workspace.root / "alearn.db", tmp_path / "before.db")
     for name in ("good", "bad", "later"):
         labelled_round(workspace, tmp_path / f"{name}.gpkg")
         workspace.finetune(epochs=1)
@@ -94,6 +95,11 @@ def test_training_goes_on_from_the_newest_model_that_never_saw_withdrawn_labels(
     in_use = workspace.models().models[-1]
     assert (in_use.in_use, in_use.parents) == (True, ["0:base", "1:finetuned", "4:finetuned"])
     assert "1 newly labelled training chips, 5 in all" in report
+    followed = [("0:base",), ("1:merged",), ("2:merged",), ("1:merged",)]
+    assert query(workspace, "select followed from round") == followed
+    lose_all_since(workspace, before)
+    workspace.recover()
+    assert query(workspace, "select followed from round") == followed
 
 
 def test_a_base_that_learned_withdrawn_labels_is_trained_anew(land, splits, tmp_path, monkeypatch):

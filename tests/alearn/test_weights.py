@@ -10,7 +10,7 @@ from alearn import Workspace
 from alearn.campaign.mapper import MapOptions, Mapper
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.evaluation.weights import HeldOutChip, Sample, SampledScene
-from alearn.states import Split
+from alearn.states import Split, Stratum
 from tests.exports import annotation, pull, square
 from tests.helpers import (
     ground,
@@ -27,7 +27,9 @@ from tests.models import painted
 pytestmark = pytest.mark.xdist_group("weights")  # so that its fixtures are made once
 
 ONE_SCENE = {1: SampledScene(chips=100, design="blocks", cohort="a")}
-TEN = [HeldOutChip(id, 1, drawn=id in (0, 1, 2, 3), farmland=id < 2) for id in range(10)]
+TEN = [
+    HeldOutChip(id, 1, id < 4, Stratum.FARMLAND if id < 2 else Stratum.OTHER) for id in range(10)
+]
 
 
 def test_a_chip_stands_for_those_like_it_among_all_the_chips():
@@ -38,12 +40,19 @@ def test_a_chip_stands_for_those_like_it_among_all_the_chips():
 def test_the_labelled_part_of_a_sample_stands_for_all_of_it_if_it_has_every_kind():
     assert Sample(ONE_SCENE, TEN, labelled=[0, 2]).weights == {0: 20, 2: 80}
     farmland = Sample(ONE_SCENE, TEN, labelled=[0, 1])
-    assert (farmland.share_of(), farmland.missing) == (pytest.approx(0.2), {False})
+    assert (farmland.share_of(), farmland.missing) == (pytest.approx(0.2), {Stratum.OTHER})
 
 
 def test_a_chip_that_was_not_drawn_stands_for_no_other_held_out_chip():
     weights = Sample(ONE_SCENE, TEN, labelled=[0, 2, 9]).weights
     assert weights == pytest.approx({0: 20, 2: 70, 9: 10})
+
+
+def test_a_draw_without_land_cover_counts_by_its_labels_beside_one_with_it():
+    even = [HeldOutChip(id, 1, True, Stratum.ANY) for id in range(10, 20)]
+    weights = Sample(ONE_SCENE, TEN + even, labelled=[0, 2, 10, 11]).weights
+    assert weights == pytest.approx({0: 10, 2: 40, 10: 25, 11: 25})
+    assert Sample(ONE_SCENE, even, labelled=[]).missing == {None}
 
 
 def test_scenes_count_by_their_size_whatever_share_they_hold_out():
@@ -55,7 +64,7 @@ def test_scenes_count_by_their_size_whatever_share_they_hold_out():
 
 
 def test_a_team_that_worked_by_place_has_measured_only_that_place():
-    row = [HeldOutChip(id, 1, True, False, x=id) for id in range(20)]
+    row = [HeldOutChip(id, 1, True, Stratum.ANY, x=id) for id in range(20)]
     shares = [
         Sample(ONE_SCENE, row, labelled).share_of() for labelled in (range(10), range(0, 20, 2))
     ]
@@ -97,7 +106,9 @@ def test_every_figure_is_the_landscapes_and_so_is_that_of_a_first_part(sparse, t
     assert queue[:36]["split"].value_counts().to_dict() == pytest.approx(
         {"train": 20, "val": 4, "test": 12}, abs=1
     )
-    shares = dict(query(workspace, "select split, avg(farmland) from chip group by split"))
+    shares = dict(
+        query(workspace, "select split, avg(stratum = 'farmland') from chip group by split")
+    )
     for finished in (36, 108):
         queue.assign(done=queue["rank"] <= finished).to_file(tmp_path / "done.gpkg")
         workspace.import_(sparse.root.with_name("fields.gpkg"), done=tmp_path / "done.gpkg")
@@ -115,6 +126,31 @@ def test_every_figure_is_the_landscapes_and_so_is_that_of_a_first_part(sparse, t
     assert judged["object_precision"].value == pytest.approx(shares["val"])
     workspace.add(write_raster(tmp_path / "more.tif", noise(8, 640, 640), shifted(999)))
     assert any("describe only about" in note for note in workspace.evaluate().notes)
+
+
+def test_teams_with_and_without_land_cover_have_the_same_figures_once_pooled(
+    sparse, base, tmp_path
+):
+    fields = sparse.root.with_name("fields.gpkg")
+    mapped = Workspace(shutil.copytree(sparse.root, tmp_path / "farm"))
+    plain = Workspace.init(tmp_path / "plain", base=base, chip_size=32)
+    plain.add(sparse.root.with_name("s.tif"))
+    plain.select("random", 1, seed=5)
+    for team in (mapped, plain):
+        team.import_(fields, complete=True)
+    plain.add(mapped.root)
+    mapped.add(plain.root)
+    shares = dict(query(mapped, "select split, avg(stratum = 'farmland') from chip group by split"))
+    for team in (mapped, plain):
+        assert {row.set: row.object_precision for row in team.evaluate().rows} == pytest.approx(
+            {split: shares[split] for split in ("val", "test")}
+        )
+
+
+def test_the_land_cover_is_taken_over_with_the_other_settings(sparse, base, tmp_path):
+    new = Workspace.init(tmp_path / "new", base=base, from_=sparse.root)
+    with sets_of(new) as sets:
+        assert sets.chips.read(1, landcover=True).agriculture.all()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -176,13 +212,24 @@ def test_a_named_model_is_not_calibrated_on_ground_that_it_learned(
         assert len(Mapper(sets.chips, [], options, tmp_path).sets.of(Split.VAL)) == 64 - 16
 
 
-def test_a_flagged_label_is_no_truth_until_someone_has_looked(workspace):
+def test_a_flagged_label_is_no_truth_until_someone_has_looked(workspace, base, tmp_path):
     test = [chip.id for chip in workspace.select("random", 1).chips if chip.split == "test"]
-    ((farmed,),) = query(workspace, "select min(id) from chip where split = 'test' and farmland")
+    ((farmed,),) = query(
+        workspace, "select min(id) from chip where split = 'test' and stratum = 'farmland'"
+    )
     answers = {id: [annotation(id, square(50))] for id in test} | {farmed: [annotation(farmed)]}
     assert [flag.chip for flag in pull(workspace, answers).flags] == [farmed]
     evaluation = workspace.evaluate()
     assert evaluation.rows[0].chips == 7
     assert any(f"1 chip ({farmed}) are flagged" in note for note in evaluation.notes)
-    assert workspace.restore_labels(chip=farmed).revisions == 1
-    assert (workspace.evaluate().rows[0].chips, pull(workspace, answers).flags) == (8, [])
+    new = Workspace.init(tmp_path / "new", base=base, from_=workspace.root)
+    assert [chip.chip for chip in new.review(0, dry_run=True).chips] == [farmed]
+    answers[farmed].append(annotation(999, square(50), by=2, minute=59))
+    pull(workspace, answers, day=2)
+    workspace.withdraw_labels(annotator=2)
+    assert workspace.confirm_labels(chip=farmed).revisions == 1
+    assert [label.standing for label in workspace.labels(farmed).labels] == [
+        "counts",
+        "withdrawn",
+    ]
+    assert (workspace.evaluate().rows[0].chips, pull(workspace, answers, day=3).flags) == (8, [])

@@ -177,8 +177,8 @@ def test_an_older_scene_gets_its_fingerprint_and_its_draws_their_strata(tmp_path
         assert workspace.relink(tmp_path) == 1
         workspace.report()
     assert workspace.add(copy).scenes == 0
-    assert query(workspace, "select split, farmland from chip where drawn") == [
-        ("val", 0),
-        ("test", 0),
+    assert query(workspace, "select split, stratum from chip where drawn") == [
+        ("val", "any"),
+        ("test", "any"),
     ]
     assert workspace.finetune(epochs=1).round == 3

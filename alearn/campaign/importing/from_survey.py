@@ -18,7 +18,6 @@ from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Layer, Survey
 from alearn.states import Split
 from alearn.words import chip_list
-from connectors.vectors import read_polygons
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +41,8 @@ def from_survey(
     if options.done and finished:
         finished = finished if year == options.year else Finished.read(chips, options.done, year)
         outlines = cut_out(chips, survey, sorted(finished.chips(chips, survey)))
-        if not _belongs_here(chips, survey.fields):
-            _require_fields(chips, survey, outlines)
+        if not _has_fields(chips, outlines):
+            _require_on_the_imagery(chips, survey.fields.path)
         is_year_named = not finished.covered
     else:
         outlines = _of_waiting_chips(chips, survey, reference, year)
@@ -130,8 +129,12 @@ def _require_held_out_spared(
         )
 
 
+def _has_fields(chips: Chips, outlines: dict[int, Outlines]) -> bool:
+    return any(outlines[id].has_field_on(chips.grid(id)) for id in outlines)
+
+
 def _require_fields(chips: Chips, survey: Survey, outlines: dict[int, Outlines]) -> None:
-    if not any(outlines[id].has_field_on(chips.grid(id)) for id in outlines):
+    if not _has_fields(chips, outlines):
         raise LabelError(
             f"No polygon of {survey.fields.path} touches a waiting chip. Lay it over the round's "
             "selection.gpkg to check its area and CRS. For chips that truly hold no field, "
@@ -139,7 +142,14 @@ def _require_fields(chips: Chips, survey: Survey, outlines: dict[int, Outlines])
         )
 
 
-def _belongs_here(chips: Chips, layer: Layer) -> bool:
-    """Whether a layer that misses the finished chips is still plausibly the right one."""
-    is_near = any(layer.near(chips.grid(id)) for id in scope.latest_picks(chips.store))
-    return is_near or read_polygons(layer.path, "fields").empty
+def _require_on_the_imagery(chips: Chips, path: Path) -> None:
+    """A layer may miss the finished chips, but one that misses all the imagery is the wrong one."""
+    scenes = {chips.place(id).scene for id in scope.latest_picks(chips.store)}
+    grids = (scene.grid(0, 0, max(scene.height, scene.width)) for scene in scenes)
+    whole = Layer.read(path, "fields")
+    if not whole.table.empty and not any(map(whole.near, grids)):
+        raise LabelError(
+            f"No polygon of {path} touches the imagery. Lay it over the round's "
+            "selection.gpkg to check its area and CRS. If the finished chips truly hold no field, "
+            "import an empty layer."
+        )

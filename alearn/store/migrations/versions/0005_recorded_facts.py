@@ -15,7 +15,7 @@ def upgrade() -> None:
     earlier_pixels = sa.Column("earlier_pixels", sa.JSON(), nullable=False, server_default="[]")
     op.add_column("source", earlier_pixels)
     op.add_column("chip", sa.Column("drawn", sa.Boolean(), nullable=False, server_default="0"))
-    op.add_column("chip", sa.Column("farmland", sa.Boolean()))
+    op.add_column("chip", sa.Column("stratum", sa.String()))
     op.add_column("label", sa.Column("handout", sa.String()))
     op.add_column("round", sa.Column("result", sa.String()))
     connection = op.get_bind()
