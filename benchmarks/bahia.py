@@ -3,10 +3,11 @@
 python benchmarks/bahia.py two-rounds DIR    30 random chips, then 40 by the four strategies
 python benchmarks/bahia.py whole-pool DIR    all 100 chips at once, unmerged
 
-The last model's figures go to results/bahia.csv: on val, unless `--set test`.
+The figures of the model in use go to results/bahia.csv: on val, unless `--set test`.
 """
 
 import argparse
+import json
 from pathlib import Path
 
 from harness import against, alearn, bahia_truth, bahia_workspace, figures, rows, sample_data
@@ -30,9 +31,12 @@ def main(plan, workspace, recipe, seed, set):
         print(f"{n} chips by {strategy}")
         against("seconds", run.seconds, seconds, most=True)
         against("GB", run.gigabytes, 4, most=True)
-    for row in (measured := rows(workspace, set))[1:]:
+    for row in (measured := rows(workspace, set)):
         print(f"{set:4} round {row['round']} {row['model']:9}  {figures(row)}")
-    last = {metric: measured[-1][metric] for metric in ("pixel_iou", "object_f1")}
+    in_use = json.loads(alearn(workspace, "models", "--json").output)["in_use"]
+    print(f"{in_use} is in use")
+    (result,) = (row for row in measured if f"{row['round']}:{row['model']}" == in_use)
+    last = {metric: result[metric] for metric in ("pixel_iou", "object_f1")}
     Record("bahia").add(plan=plan, arm=recipe, seed=seed, set=set, **last)
     if set == "test":
         against("pixel IoU", last["pixel_iou"], iou)

@@ -67,7 +67,7 @@ def ftw_inference(scene, model, out):
 
 
 def rows(workspace, set):
-    """The evaluation rows of a set: the base first, the newest model last."""
+    """The evaluation rows of a set, with the newest model last."""
     evaluation = json.loads(alearn(workspace, "evaluate", "--json").output)
     return [row for row in evaluation["rows"] if row["set"] == set]
 

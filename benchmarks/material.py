@@ -83,12 +83,12 @@ def b3(folder):
         smooth = rough < np.quantile(rough, 0.85)  # the rest is villages, roads and hedges
         shapes = features.shapes(segments.astype("int32"), smooth, transform=PLACE)
         fields = [shapely.geometry.shape(shape).simplify(12) for shape, _ in shapes]
-        gpd.GeoDataFrame(geometry=fields, crs=CRS).to_file(home / "fields.gpkg", "--complete")
+        gpd.GeoDataFrame(geometry=fields, crs=CRS).to_file(home / "fields.gpkg")
         torch.manual_seed(0)
         kind = Architecture("efficientnet-b3")
         Checkpoint(kind, weights_of(kind.build())).save(home / "untrained.ckpt")
         alearn(home, "init", "--base", home / "untrained.ckpt", "--chip-size", 96)
-        alearn(home, "add", home / "scene.tif", "--fields", home / "fields.gpkg")
+        alearn(home, "add", home / "scene.tif", "--fields", home / "fields.gpkg", "--complete")
         alearn(home, "finetune", "--merge", "none", "--epochs", 25)
         shutil.copy(home / "rounds/001/finetuned.ckpt", path)
     return path

@@ -52,6 +52,7 @@ def scored_workspace(folder, across):
 
 
 def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     root, added, _ = scored_workspace(folder, 1000)
     print(f"A million chips: add takes {added.gigabytes:.2f} GB")
     against("add, seconds", added.seconds, 60, most=True)
@@ -63,7 +64,7 @@ def main(folder):
         against(f"{command}, seconds", alearn(root, command).seconds, 1, most=True)
     fields = gpd.read_file(root / "rounds/001/selection.gpkg").buffer(-500)
     fields.to_file(root / "fields.gpkg")
-    alearn(root, "import", root / "fields.gpkg")
+    alearn(root, "import", root / "fields.gpkg", "--complete")
     alearn(root, "report")
     against("report, MB", (root / "report.html").stat().st_size / 1e6, 10, most=True)
     root, added, pool = scored_workspace(folder, 417)

@@ -109,4 +109,4 @@ def label_some(root):
     alearn(root, "select", "--strategy", "random", "--n", 8, "--holdout", 0, "--no-push")
     chips = gpd.read_file(root / "rounds/001/selection.gpkg")
     chips[["geometry"]].set_geometry(chips.buffer(-500)).to_file(root / "squares.gpkg")
-    alearn(root, "import", root / "squares.gpkg")
+    alearn(root, "import", root / "squares.gpkg", "--complete")
