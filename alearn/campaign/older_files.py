@@ -72,10 +72,8 @@ def _label_file(
     if not {"chip_id", "split", "origin"} <= set(survey.fields.table.columns):
         return None
     ids = {*named, *_under_fields(chips, survey.fields, candidates)}
-    for (
-        pick,
-        label,
-    ) in chips.store.rounds.picks():  # a round's own file is about its empty chips too
+    # A round's own file is about its empty chips too.
+    for pick, label in chips.store.rounds.picks():
         is_its_file = path.resolve() == chips.campaign.round_folder(pick.round) / LABELS_FILE
         if is_its_file and label and label.status is LabelStatus.LABELLED:
             ids.add(pick.chip_id)

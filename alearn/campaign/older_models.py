@@ -9,6 +9,7 @@ from alearn.campaign.held_out import learned_ground
 from alearn.campaign.models import ground_learned_by
 from alearn.campaign.opening import open_other
 from alearn.chips.learned import LearnedGround
+from alearn.labels.surveys import LABELLED_CHIPS
 from connectors.geometry import EQUAL_AREA
 from connectors.vectors import in_crs, layer_names, read_polygons
 
@@ -28,14 +29,14 @@ def ground_of_checkpoint(checkpoint: "Checkpoint", path: Path) -> LearnedGround:
             if checkpoint.digest in {model.digest for model in other.store.models.all()}:
                 return learned_ground(other.store)
     labels = path.with_name(LABELS_FILE)
-    if "chips" not in layer_names(labels):
+    if LABELLED_CHIPS not in layer_names(labels):
         log.info(
             "%s is from an earlier alearn, and does not say where it was trained. Do not measure "
             "it on that ground.",
             path.name,
         )
         return LearnedGround()
-    chips = in_crs(read_polygons(labels, "chips", ["chip_id"]), EQUAL_AREA)
+    chips = in_crs(read_polygons(labels, LABELLED_CHIPS, ["chip_id"]), EQUAL_AREA)
     used = checkpoint.lineage["labels"]
     ids = (
         [label["chip"] for name in (split, f"retain_{split}") for label in used.get(name, ())]

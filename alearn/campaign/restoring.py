@@ -23,7 +23,7 @@ from alearn.campaign.chips import Chips
 from alearn.campaign.held_out import record_learned
 from alearn.campaign.labelling import new_label, store_from_file
 from alearn.campaign.models import ground_learned_by, same_file
-from alearn.campaign.sampling import restore_draw
+from alearn.campaign.sampling import record_drawn
 from alearn.digests import file_digest
 from alearn.errors import ModelError
 from alearn.labels.surveys import Layer, Survey
@@ -105,7 +105,7 @@ def _restore_round(chips: Chips, number: int, selection: Path) -> int:
                     about["patch"] = list(map(int, row["patch"].split()))
                 picks.append(Pick(round=number, chip_id=row["id"], **about))
     chips.store.rounds.add(round, picks)
-    restore_draw(chips, [pick.chip_id for pick in picks if pick.strategy == "holdout"], round.key)
+    record_drawn(chips, [pick.chip_id for pick in picks if pick.strategy == "holdout"], round.key)
     return len(picks)
 
 

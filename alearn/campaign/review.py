@@ -58,7 +58,9 @@ def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> dict[int, lis
     """
     store = sets.chips.store
     confirmed = store.labels.confirmed()
-    annotated = [label for label in labels if label.raw and not label.is_review]
+    annotated = [
+        label for label in labels if label.raw and not label.is_review and label.id not in confirmed
+    ]
     ruled = rulings(store, [label.chip_id for label in annotated])
     flagged = {}
     for label in annotated:
@@ -67,7 +69,7 @@ def flagged_among(sets: ExampleReader, labels: Sequence[Label]) -> dict[int, lis
         ]
         pick = store.rounds.pick(label.round, label.chip_id)
         reasons = _flags(sets, Review(0), pick, label, made, ruled[label.chip_id])
-        if reasons and label.id not in confirmed:
+        if reasons:
             flagged[label.chip_id] = [reason for _, reason in reasons]
     return flagged
 

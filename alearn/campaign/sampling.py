@@ -87,18 +87,16 @@ def record_draws(chips: Chips, draws: Iterable[Draw], key: str) -> None:
     if not made:
         return
     store = chips.store
-    for source in store.sources.all():
-        source.cohort = source.cohort or key
     if chips.landcover.map:  # it may be another map than the earlier draws had
         earlier = [id for kind in Stratum for (id,) in store.chips.columns("id", stratum=kind)]
         record_farmland(chips, earlier)
     for draw in made:
-        store.chips.set_drawn(draw.chosen)
+        record_drawn(chips, draw.chosen, key)
         _record(chips, draw.looked_at)
 
 
-def restore_draw(chips: Chips, ids: list[int], key: str) -> None:
-    """Record a draw of which only the chips are known. `complete_draws` adds the rest."""
+def record_drawn(chips: Chips, ids: list[int], key: str) -> None:
+    """Record a draw's chips and scenes. Where no more is known, `complete_draws` adds the rest."""
     if ids:
         for source in chips.store.sources.all():
             source.cohort = source.cohort or key

@@ -10,9 +10,7 @@ from alearn.campaign.campaign import SELECTION_FILE
 from alearn.campaign.chips import Chips
 from alearn.campaign.handouts import Entry, Handout, changes_in, with_earlier_unknown
 from alearn.campaign.importing.proposal import ImportOptions, Proposal
-from alearn.campaign.surveying import (
-    cut_out,
-)
+from alearn.campaign.surveying import cut_out
 from alearn.errors import LabelError
 from alearn.labels.surveys import Layer
 from alearn.words import chip_list

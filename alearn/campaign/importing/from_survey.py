@@ -9,10 +9,7 @@ from alearn.campaign.completeness import require_complete
 from alearn.campaign.importing.proposal import ImportOptions, Proposal
 from alearn.campaign.labelling import outlines_of
 from alearn.campaign.scope import Finished
-from alearn.campaign.surveying import (
-    cut_out,
-    require_one_year,
-)
+from alearn.campaign.surveying import cut_out, require_one_year
 from alearn.errors import LabelError
 from alearn.labels.outlines import Outlines
 from alearn.labels.surveys import Layer, Survey
