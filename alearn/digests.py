@@ -1,4 +1,4 @@
-"""Short fingerprints, by which stored results know whether what they rest on has changed."""
+"""Short hashes, which show whether the inputs of a stored result have changed."""
 
 import ast
 import hashlib
@@ -12,23 +12,21 @@ LENGTH = 16
 
 
 def digest(*values: object) -> str:
-    """Of anything that JSON can hold."""
+    """Return a hash of any values that can be written as JSON."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:LENGTH]
 
 
 def file_digest(path: Path) -> str:
+    """Return a hash of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]
 
 
 @cache
 def code_digest(*modules: ModuleType) -> str:
-    """Of the modules' statements. Layout, comments and docstrings play no part."""
-    statements = []
-    for module in modules:
-        tree = _WithoutDocstrings().visit(ast.parse(inspect.getsource(module)))
-        statements.append(ast.unparse(tree))
-    return digest(sorted(statements))
+    """Return a hash of the modules' code, ignoring layout, comments and docstrings."""
+    trees = (ast.parse(inspect.getsource(module)) for module in modules)
+    return digest(sorted(ast.unparse(_WithoutDocstrings().visit(tree)) for tree in trees))
 
 
 class _WithoutDocstrings(ast.NodeTransformer):

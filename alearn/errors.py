@@ -1,8 +1,8 @@
-"""Refusals. Each message gives the cause and the next step, in words that suit a GIS analyst."""
+"""The errors that users see. Each message gives the cause and the next step."""
 
 
 class AlearnError(Exception):
-    """Base of every error that a user can put right."""
+    """The base of every error that a user can correct."""
 
 
 class WorkspaceError(AlearnError):
@@ -18,23 +18,23 @@ class ModelError(AlearnError):
 
 
 class RoundError(AlearnError):
-    """The command does not fit the state of the round."""
+    """The command cannot run in the round's current state."""
 
 
-class ExhaustedError(RoundError):
+class NoChipsLeftError(RoundError):
     """No chip is left that a strategy could choose."""
 
 
 class LabelError(AlearnError):
-    """The labels do not belong to the chips that wait for them."""
+    """The labels cannot be used, or do not belong to the waiting chips."""
 
 
 class TrainingError(AlearnError):
-    """Training went wrong, and its model is not put to use."""
+    """Training failed, and its model is not used."""
 
 
 class ClusterError(AlearnError):
-    """The Dask cluster is out of reach, or its workers cannot do the work."""
+    """The Dask cluster cannot be reached, or its workers cannot do the work."""
 
 
 class OutputError(AlearnError):
@@ -42,5 +42,6 @@ class OutputError(AlearnError):
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """torch's class for this would take seconds to import, and MPS raises none of its own."""
+    """Return whether an error says that the GPU is out of memory."""
+    # torch's class for this takes seconds to import, and MPS does not use it.
     return type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)

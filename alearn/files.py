@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writes files so that they appear complete or not at all."""
 
 import errno
 import os
@@ -12,22 +12,22 @@ from filelock import FileLock, Timeout
 
 from alearn.errors import OutputError
 
-JOURNALS = ("-wal", "-shm", "-journal")
+JOURNAL_SUFFIXES = ("-wal", "-shm", "-journal")
 INDEXES = {".shp": (".qix", ".sbn", ".sbx"), ".tif": (".tif.aux.xml", ".tif.ovr", ".tif.msk")}
-"""Files that a GIS makes beside a layer, and that describe only the layer as it was then."""
+"""The files that a GIS makes beside a layer, which become wrong when the layer is replaced."""
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path of the same name, which becomes `path` if the block succeeds.
+    """Yield a temporary path with the same name, which becomes `path` if the block succeeds.
 
-    Side-car files written next to the scratch path, as a shapefile's are, move with it.
+    Side-car files written next to the temporary path, such as a shapefile's, move with it.
     """
     if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "it is a folder, where a file is needed", str(path))
+        raise IsADirectoryError(errno.EISDIR, "it is a folder, not a file", str(path))
     with scratch_beside(path) as scratch:
         yield scratch / path.name
-        require_room(path.parent)
+        require_free_space(path.parent)
         targets = {written: path.with_name(written.name) for written in scratch.iterdir()}
         for target in targets.values():
             require_closed(target)
@@ -41,7 +41,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def journals_of(path: Path) -> list[Path]:
     """Return the files that SQLite keeps beside a GeoPackage while a program has it open."""
-    return [journal for end in JOURNALS if (journal := Path(f"{path}{end}")).exists()]
+    return [journal for end in JOURNAL_SUFFIXES if (journal := Path(f"{path}{end}")).exists()]
 
 
 def require_closed(path: Path) -> None:
@@ -49,17 +49,17 @@ def require_closed(path: Path) -> None:
     if path.exists() and (journals := journals_of(path)):
         raise OutputError(
             f"{path} is open in another program, such as QGIS, and replacing it now would damage "
-            f"it. Close it there, or choose another name. If it is closed, delete it and "
+            "it. Close it there, or choose another name. If it is already closed, delete it and "
             f"{journals[0].name}."
         )
 
 
 @contextmanager
 def scratch_beside(path: Path, kind: str = "partial", resumable: bool = False) -> Iterator[Path]:
-    """Yield an empty, hidden folder for work on `path`.
+    """Yield an empty, hidden folder for temporary files beside `path`.
 
-    Runs that go on at once get a folder each. What a killed run left goes with the next run, which
-    finds it still there if the work is `resumable`.
+    Concurrent runs each get their own. The next run deletes what a killed run left, or continues
+    from it if the work is `resumable`.
     """
     for number in count():
         slot = path.with_name(f".{kind}-{number}-{path.name}")
@@ -81,20 +81,20 @@ def scratch_beside(path: Path, kind: str = "partial", resumable: bool = False) -
                 if is_finished or not resumable or not any(scratch.iterdir()):
                     shutil.rmtree(scratch, ignore_errors=True)
     finally:
-        with suppress(OSError):  # another run has taken the slot, or work is kept in it
+        with suppress(OSError):  # another run has taken the slot, or it holds work to resume
             (slot / "lock").unlink(missing_ok=True)
             slot.rmdir()
 
 
-def require_room(folder: Path) -> None:
-    """GDAL can close a file that it could not finish without a word, so look at the disk."""
+def require_free_space(folder: Path) -> None:
+    """Raise an error if the disk is full, since GDAL may leave a file incomplete silently."""
     usage = shutil.disk_usage(folder)
     if usage.total and usage.free < 2**16:
         raise OSError(errno.ENOSPC, "the disk is full", str(folder))
 
 
 def require_finished(*paths: Path) -> None:
-    """Refuse files that GDAL may have closed unfinished, which is so if they cannot grow."""
+    """Raise an error if a file cannot grow, since GDAL may then have left it incomplete."""
     for path in paths:
         size = path.stat().st_size
         try:
@@ -107,15 +107,16 @@ def require_finished(*paths: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
-def keep_aside(path: Path) -> Path:
-    """Rename a file to a name that is free, with its side-cars, and return that name."""
+def rename_to_keep(path: Path) -> Path:
+    """Rename a file and its side-cars to an unused `NAME.kept-N`, and return the new path."""
     names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(1))
     kept = next(name for name in names if not name.exists())
-    for journal in JOURNALS:
+    for journal in JOURNAL_SUFFIXES:
         with suppress(FileNotFoundError):
             Path(f"{path}{journal}").rename(f"{kept}{journal}")
     if path.suffix.lower() == ".shp":

@@ -1,4 +1,4 @@
-"""Runs work in a pool without letting it run far ahead of whoever takes the results."""
+"""Runs work in parallel, with a limit on how many results wait in memory."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,8 +9,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_order(pool: Executor, work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
-    """As `pool.map`, which would take every item at once and hold every result."""
+def bounded_map(
+    pool: Executor, work: Callable[[T], R], items: Iterable[T], ahead: int
+) -> Iterator[R]:
+    """Yield results like `pool.map`, but submit at most `ahead` items in advance."""
     running: deque[Future[R]] = deque()
     try:
         for item in items:

@@ -1,4 +1,4 @@
-"""Progress bars, on standard error."""
+"""Shows progress on standard error."""
 
 import time
 from collections.abc import Iterable, Iterator, Sized
@@ -15,7 +15,7 @@ SECONDS_BETWEEN_LINES = 20
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Iterate while showing the time left: as a bar on a terminal, as a few lines in a log."""
+    """Yield the items and show the time left, as a bar on a terminal or as lines in a log."""
     if isinstance(items, Sized):
         total = len(items)
     show = _bar if console.is_terminal else _lines
@@ -23,13 +23,8 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 
 def _bar(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("left"),
-    )
+    title = TextColumn("{task.description}", markup=False)
+    columns = title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("left")
     with Progress(*columns, console=console, transient=True, speed_estimate_period=600) as bar:
         yield from bar.track(items, total=total, description=description)
 

@@ -1,4 +1,4 @@
-"""The settings of a workspace, as `alearn.toml` holds them."""
+"""The settings of a workspace, which are stored in `alearn.toml`."""
 
 import difflib
 import tomllib
@@ -12,25 +12,33 @@ from alearn.errors import WorkspaceError
 Share = Annotated[float, Field(ge=0, le=1)]
 OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 LossName = Literal["cross-entropy", "log-cosh-dice", "tversky"]
-AugmentationName = Literal[
-    "flips", "turns", "window-swap", "brightness", "rotation", "resize", "angle", "scale"
-]
+AugmentationName = Literal["flips", "turns", "window-swap", "brightness", "angle", "scale"]
+SYNONYMS = {"rotation": "angle", "resize": "scale"}
+Augmentation = Annotated[AugmentationName, BeforeValidator(lambda n: SYNONYMS.get(str(n), n))]
+Losses = Annotated[list[LossName], OneOrSeveral]
 
 
 class Section(BaseModel):
+    """A table of `alearn.toml`, which rejects unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class PerClass(Section):
+    """A number from 0 to 1 for each of the model's classes."""
+
     background: Share = 0.5
     interior: Share = 0.5
     boundary: Share = 0.5
 
     def values(self) -> list[float]:
+        """Return the numbers in the order of the model's classes."""
         return [self.background, self.interior, self.boundary]
 
 
 class LandCoverSettings(Section):
+    """The table `[landcover]`."""
+
     path: Annotated[list[str], OneOrSeveral] = []
     year: int | None = None
     agriculture: list[int] = Field(min_length=1)
@@ -38,27 +46,23 @@ class LandCoverSettings(Section):
 
 
 class TrainingSettings(Section):
-    """`epochs` and `learning_rate` are chosen by the kind of start unless they are set."""
+    """The table `[training]`. By default, `epochs` and `learning_rate` depend on the base."""
 
-    loss: Annotated[list[LossName], OneOrSeveral] = Field(
-        default=["cross-entropy", "tversky"], min_length=1
-    )
+    loss: Losses = Field(default=["cross-entropy", "tversky"], min_length=1)
     class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
-    augment: list[AugmentationName] = ["flips", "turns", "window-swap", "brightness"]
+    augment: list[Augmentation] = ["flips", "turns", "window-swap", "brightness"]
     epochs: int | None = Field(default=None, ge=1)
     learning_rate: float | None = Field(default=None, gt=0)
     crop: int | None = Field(default=None, ge=32, multiple_of=32)
     batch_size: int = Field(default=4, ge=2)
     replay: float = Field(default=0.5, ge=0, lt=1)
 
-    def recipe(self) -> dict[str, Any]:
-        """`crop` is named only if it is set, so that work from before it is known again."""
-        return self.model_dump(exclude=None if self.crop else {"crop"})
-
 
 class AnnotationSettings(Section):
+    """The table `[annotation]`."""
+
     language: Literal["en", "es", "pt"] = "en"
     instructions: str | None = None
     layout: Literal["switch", "plain"] = "switch"
@@ -67,7 +71,7 @@ class AnnotationSettings(Section):
 
 
 class ModelSettings(Section):
-    """What `init` fixed. Chips, masks and checkpoints all depend on these."""
+    """The table `[model]`, which `init` fixes because chips, masks and checkpoints depend on it."""
 
     base: str
     chip_size: int = Field(default=256, gt=0)
@@ -76,6 +80,8 @@ class ModelSettings(Section):
 
 
 class Settings(Section):
+    """The whole of `alearn.toml`."""
+
     name: str
     note: str = ""
     zones: str | None = None
@@ -89,17 +95,19 @@ class Settings(Section):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Return the settings in a file."""
         try:
             values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise WorkspaceError(
-                f"{path} is not valid TOML in UTF-8: {error}. Correct it; a Windows path goes in "
+                f"{path} is not valid TOML in UTF-8: {error}. Correct it. Put a Windows path in "
                 "'single quotes'."
             ) from error
-        return cls.checked(values, f"Correct {path}")
+        return cls.validated(values, f"Correct {path}")
 
     @classmethod
-    def checked(cls, values: dict[str, Any], next_step: str) -> Self:
+    def validated(cls, values: dict[str, Any], next_step: str) -> Self:
+        """Return the settings, or raise an error that gives `next_step` and lists the mistakes."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:

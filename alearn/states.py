@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Split(StrEnum):
-    """In order of strictness: ground of a later split is kept from the earlier ones."""
+    """What a chip is used for. No chip may overlap one of a stricter split, listed after it."""
 
     TRAIN = "train"
     VAL = "val"
@@ -12,43 +12,40 @@ class Split(StrEnum):
 
     @property
     def strictness(self) -> int:
+        """The split's rank: 0 for train, 1 for val and 2 for test."""
         return list(Split).index(self)
 
 
-class Aside(StrEnum):
-    """Why a chip is neither sent for labelling, trained on, nor measured on."""
+class Exclusion(StrEnum):
+    """The reason why a chip is not labelled, trained on or measured on."""
 
     MISSING_IMAGERY = "missing imagery"
     UNREADABLE = "unreadable"
     OVERLAPS_HELD_OUT = "overlaps held-out ground"
-    OVERLAPS_TRAINING = "overlaps training ground"
-    """It was to be held out, but came after training on its ground, which goes on."""
-    LEARNED = "learned before it was held out"
-    """Another team holds its ground out, so training on it has stopped."""
+    OVERLAPS_TRAINING = "overlaps training ground"  # held out too late; training there goes on
+    LEARNED = "learned before it was held out"  # held out by another team; training stopped
 
 
 class Stratum(StrEnum):
-    """The kind of ground that a draw of held-out chips took a chip for."""
+    """The land-cover group that a chip was in when held-out chips were drawn."""
 
     FARMLAND = "farmland"
     OTHER = "other"
-    ANY = "any"
-    """There was no land cover, so the draw was from all ground alike."""
+    ANY = "any"  # there was no land cover, so all chips were drawn from as one group
 
 
 class HeldOutBy(StrEnum):
-    """How a scene's val and test ground was set apart. Each way holds out a share of its own."""
+    """How a scene's val and test chips were chosen. Each way holds out a different share."""
 
     BLOCKS = "blocks"
-    CHIPS = "chips"
-    """Single chips were drawn, since the area has too few blocks."""
-    POOLING = "pooling"
-    """It holds out what two workspaces each drew."""
-    USER = "user"
-    """The ground was chosen, by `--splits` or by an FTW folder. All other ways are random."""
+    CHIPS = "chips"  # single chips were drawn, because the area has too few blocks
+    POOLING = "pooling"  # two workspaces were pooled, and the draws of both are held out
+    USER = "user"  # `--splits` or an FTW folder chose them; all other ways are random
 
 
 class RoundState(StrEnum):
+    """Whether a round is still being labelled and, if not, how it ended."""
+
     OPEN = "open"
     CLOSED = "closed"
     REJECTED = "rejected"
@@ -56,21 +53,24 @@ class RoundState(StrEnum):
 
 
 class ModelKind(StrEnum):
+    """How a model was made."""
+
     BASE = "base"
     FINETUNED = "finetuned"
     MERGED = "merged"
 
 
 class Origin(StrEnum):
+    """Where a label came from."""
+
     IMPORT = "import"
     FTW = "ftw"
     LABEL_STUDIO = "label-studio"
-    BASE = "base"
-    """The base's own prediction on retained imagery. It is never stored."""
+    BASE = "base"  # the base model's prediction on retained imagery, which is never stored
 
 
 class LabelStatus(StrEnum):
-    """What a label says of its chip. An invalid one is an annotation that cannot be read."""
+    """The outcome of labelling a chip. An invalid label is an annotation that cannot be read."""
 
     LABELLED = "labelled"
     SKIPPED = "skipped"
@@ -79,19 +79,15 @@ class LabelStatus(StrEnum):
 
 
 class Standing(StrEnum):
-    """Whether a label counts and, if it does not, why."""
+    """Whether a revision is the label that counts and, if it is not, why."""
 
     COUNTS = "counts"
-    OUTRANKED = "outranked"
-    """Another label of the chip is preferred."""
-    REVISED = "revised"
-    """The same annotation or file has said something newer."""
-    DELETED = "deleted"
-    """Its annotation is gone from Label Studio."""
+    OUTRANKED = "outranked"  # another label of the chip is preferred
+    REVISED = "revised"  # the same annotation or file has a newer revision
+    DELETED = "deleted"  # its annotation was deleted in Label Studio
     WITHDRAWN = "withdrawn"
     INVALID = "invalid"
-    CHECK = "check"
-    """It was asked for only to measure its annotator against a trusted label."""
+    CHECK = "check"  # it was requested only to compare its annotator with a trusted label
 
     @property
     def in_force(self) -> bool:
@@ -100,12 +96,9 @@ class Standing(StrEnum):
 
 
 class Action(StrEnum):
-    """What a team's lead can do to a label. To undelete is to overrule Label Studio as well.
-
-    To confirm a label is to say that it is right although it is flagged.
-    """
+    """What a team's lead can do to a label."""
 
     WITHDRAW = "withdraw"
-    RESTORE = "restore"
-    UNDELETE = "undelete"
-    CONFIRM = "confirm"
+    RESTORE = "restore"  # undo a withdrawal
+    UNDELETE = "undelete"  # restore it even though its annotation was deleted in Label Studio
+    CONFIRM = "confirm"  # record that it is right, although it is flagged

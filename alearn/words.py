@@ -1,28 +1,29 @@
-"""Wording that messages share."""
+"""Formats the numbers, lists and durations in messages."""
 
 from collections.abc import Iterable
 
-LISTED = 12
+MAX_LISTED = 12
 
 
 def counted(number: int, noun: str) -> str:
-    """A number with its noun, which must take an s in the plural: 1 chip, 1,200 chips."""
+    """Return a number with a noun whose plural ends in s, as in "1 chip" or "1,200 chips"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def chip_list(ids: Iterable[int]) -> str:
-    """Chips by their number and the first of their ids: 3 chips (4, 8, 15)."""
+    """Return the number of chips and their first ids, as in "3 chips (4, 8, 15)"."""
     ordered = sorted(ids)
-    shown = ", ".join(map(str, ordered[:LISTED]))
-    more = ", ..." if len(ordered) > LISTED else ""
+    shown = ", ".join(map(str, ordered[:MAX_LISTED]))
+    more = ", ..." if len(ordered) > MAX_LISTED else ""
     return counted(len(ordered), "chip") + (f" ({shown}{more})" if ordered else "")
 
 
-def roughly(seconds: float) -> str:
-    """An estimate, no more exact than it can be: 1 minute, 25 minutes, 3.5 hours."""
+def rough_duration(seconds: float) -> str:
+    """Return a rounded estimate of time, as in "1 minute", "25 minutes" or "3.5 hours"."""
     minutes = max(round(seconds / 60), 1)
     return counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
 
 
 def duration(seconds: float) -> str:
+    """Return a time in hours, or in minutes if it is under a tenth of an hour."""
     return f"{seconds / 3600:.1f} hours" if seconds >= 360 else f"{seconds / 60:.1f} minutes"

@@ -16,12 +16,12 @@ import shapely
 from harness import against, alearn
 
 from alearn import Workspace
-from alearn.campaign.offer import offered_regions
-from alearn.campaign.opening import open_campaign
-from alearn.chips.chip import Grid
-from alearn.labels.editing import resolve, to_regions
+from alearn.gestures.editing import resolve, to_regions
+from alearn.gestures.sent import offered_regions
+from alearn.imagery.chip import Grid
 from alearn.labels.masks import to_mask
-from alearn.labels.tracing import trace_lightly
+from alearn.labels.tracing import trace_for_editor
+from alearn.store.opening import open_workspace
 
 
 def three_trips(root):
@@ -29,13 +29,13 @@ def three_trips(root):
     grid = Grid(material.CRS, material.PLACE, material.CHIP)
     chips = []
     kept = []
-    with open_campaign(root) as campaign:
-        predictions = [offered_regions(pick) for pick, _ in campaign.store.rounds.picks()[:100]]
+    with open_workspace(root) as opened:
+        predictions = [offered_regions(pick) for pick, _ in opened.store.rounds.picks()[:100]]
     for offered in predictions:
         first = last = resolve(offered, offered, grid, 40)
         counts = [len(first.fields)]
         for _ in range(3):
-            offered = to_regions(trace_lightly(to_mask(last, grid, 1), 40), grid.size)
+            offered = to_regions(trace_for_editor(to_mask(last, grid, 1), 40), grid.size)
             last = resolve(offered, offered, grid, 40)
             counts.append(len(last.fields))
         kept.append(counts[0] == counts[1])

@@ -16,12 +16,12 @@ import sustainbench
 from scipy import stats
 from shapely.ops import polylabel
 
-from alearn.labels.cutting import cut
-from alearn.labels.effort import GOOD
+from alearn.annotation.click_model import segment
+from alearn.annotation.proposing import Canvas, Seed
+from alearn.gestures.cutting import cut
 from alearn.labels.outlines import polygons_of
-from alearn.labels.proposing import Canvas, Seed
-from alearn.labels.tracing import TOLERANCE, trace, trace_lightly
-from alearn.model.clicks import segment
+from alearn.labels.tracing import TOLERANCE, trace, trace_for_editor
+from alearn.selection.effort import ACCEPTABLE_IOU
 
 TRIES = 3
 """Clicks on one field, after which its proposal is undone and it is traced."""
@@ -32,7 +32,7 @@ def iou(one, other):
 
 
 def is_met(field, outlines):
-    return any(iou(outline, field) >= GOOD for outline in outlines)
+    return any(iou(outline, field) >= ACCEPTABLE_IOU for outline in outlines)
 
 
 class Annotator:
@@ -40,7 +40,9 @@ class Annotator:
 
     def __init__(self, chip, probabilities, truth, faithful):
         self.fields = trace(truth, sustainbench.MIN_PIXELS)
-        self.offered = trace_lightly(probabilities.argmax(0).astype("u1"), sustainbench.MIN_PIXELS)
+        self.offered = trace_for_editor(
+            probabilities.argmax(0).astype("u1"), sustainbench.MIN_PIXELS
+        )
         self.canvas = Canvas.of(chip, probabilities)
         self.faithful = faithful
         self.traced = {field: self._traced(field) for field in self.fields}
@@ -83,7 +85,7 @@ class Annotator:
             without = [np.delete(corners, index, axis=0) for index in range(len(corners))]
             rings = shapely.make_valid(shapely.polygons(without), method="structure")
             ious = shapely.area(rings & field) / shapely.area(rings | field)
-            if ious.max() < GOOD:
+            if ious.max() < ACCEPTABLE_IOU:
                 break
             corners = without[ious.argmax()]
         return shapely.Polygon(corners)
@@ -110,10 +112,10 @@ class Annotator:
             while True:
                 proposal = self.canvas.propose(segment, seeds, box, outlines)
                 spent = len(seeds) + 2 * boxes
-                if iou(proposal, field) >= GOOD or spent == TRIES:
+                if iou(proposal, field) >= ACCEPTABLE_IOU or spent == TRIES:
                     break
                 seeds.append(correction(proposal or shapely.Polygon(), field))
-            is_good = iou(proposal, field) >= GOOD
+            is_good = iou(proposal, field) >= ACCEPTABLE_IOU
             clicks += spent + (0 if is_good else self._clicks_to_trace(field))
             outlines += [proposal] if is_good else polygons_of([self.traced[field]])
         return clicks

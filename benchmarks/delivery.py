@@ -23,16 +23,18 @@ from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 
 from alearn import Workspace
-from alearn.campaign.chips import Chips
-from alearn.campaign.mapper import MapOptions, Mapper
-from alearn.campaign.opening import open_campaign
-from alearn.campaign.sampling import TEST_CHIPS
-from alearn.chips import splits
-from alearn.chips.chip import INTERIOR
-from alearn.chips.regions import regions
-from alearn.evaluation.area import ErrorMatrix, farmed_share
+from alearn.imagery import splits
+from alearn.imagery.chip import INTERIOR
+from alearn.imagery.splits import TEST_CHIPS
+from alearn.imagery.workspace_chips import Chips
+from alearn.labels.objects import regions
 from alearn.labels.tracing import grow
+from alearn.maps.area import ErrorMatrix, farmland_share
+from alearn.maps.mapper import Mapper
+from alearn.maps.options import MapOptions
+from alearn.migrations.checkpoints import load_checkpoint
 from alearn.states import Split
+from alearn.store.opening import open_workspace
 from connectors.geometry import EQUAL_AREA, transformer
 from strategies import Pool
 from strategies.selection import mostly_farmland
@@ -61,7 +63,7 @@ def area(model, folder):
     centres = np.column_stack(
         transformer(sustainbench.CRS, EQUAL_AREA).transform(table.west + half, table.north - half)
     )
-    width = 2 * half * splits.CHIPS_PER_BLOCK
+    width = 2 * half * splits.CHIPS_PER_CHUNK
     farmed = (matrices[:, 1] + matrices[:, 3]) / (matrices[:, 0] + matrices[:, 2])
     mapped = matrices[:, 0].sum() / matrices[:, ::2].sum()
     print(f"Of {len(table)} chips, {farmed.mean():.1%} is farmed, and {mapped:.1%} is mapped so.")
@@ -81,7 +83,9 @@ def _estimate(matrices, centres, width, agriculture, mapped, seed):
     drawn = np.array(mostly_farmland(pool, TEST_CHIPS))
     strata = agriculture[drawn] >= MIN_AGRICULTURE
     weights = [np.sum(pool.farmland == stratum) / np.sum(strata == stratum) for stratum in strata]
-    return farmed_share(mapped, matrices[drawn], weights, list(map(tuple, centres[drawn] // width)))
+    return farmland_share(
+        mapped, matrices[drawn], weights, list(map(tuple, centres[drawn] // width))
+    )
 
 
 def probability(model, folder):
@@ -90,8 +94,8 @@ def probability(model, folder):
     chips = pd.concat([val, table[table["split"] == "test"]])
     workspace = Workspace.init(folder, base=model, chip_size=sustainbench.SIZE)
     workspace.add(sustainbench.write_folder(chips, folder / "france"))
-    with open_campaign(workspace.root) as campaign:
-        mapper = Mapper(Chips(campaign), [], MapOptions(folder, None, None, False), folder)
+    with open_workspace(workspace.root) as opened:
+        mapper = Mapper(opened, Chips(opened), [], MapOptions(out=folder), folder, load_checkpoint)
         test = mapper.outcomes(Split.TEST)
         stated = mapper.reliability(test.confidence, test.area)
     for third in np.array_split(np.argsort(stated), 3):

@@ -59,7 +59,7 @@ def train(root, table, arm, count, seed):
     return json.loads(usage.read_text())
 
 
-def judge(root, table, set, model, averaged):
+def validator(root, table, set, model, averaged):
     chips = table[table["split"] == set][VAL_CHIPS if set == "val" else 0 :]
     make_workspace(root, chips.assign(split="test"))
     options = ["--model", model, "--json", *["--average-views"] * averaged]
@@ -81,7 +81,7 @@ def main(folder, arms, chips, seeds, set, release, untimed):
         with chdir(release if trained == "release" else os.curdir):  # `python -m` looks there first
             usage = train(root, table, trained, count, seed)
         model = root / "rounds/001/finetuned.ckpt"
-        figures = judge(folder / f"judge-{set}", table, set, model, averaged=arm != trained)
+        figures = validator(folder / f"judge-{set}", table, set, model, averaged=arm != trained)
         record.add(**key, **figures, **usage | ({"seconds": None} if untimed else {}))
     record.summarise(arms, [*METRICS, "seconds"], by=["set", "chips", "processor"])
 

@@ -20,21 +20,21 @@ from harness import against
 from hours import SHORT, weak_base
 from sustainbench import MIN_PIXELS, PIXEL, SIZE
 
-from alearn.campaign.sampling import TEST_CHIPS, VAL_CHIPS
-from alearn.chips.chip import Example
 from alearn.evaluation.counts import count
 from alearn.evaluation.metrics import estimate
 from alearn.evaluation.protocol import Protocol
-from alearn.labels.effort import Rates, clicks_to_label
+from alearn.imagery.chip import Example
+from alearn.imagery.splits import TEST_CHIPS, VAL_CHIPS
 from alearn.labels.tracing import trace
 from alearn.model import checkpoint
 from alearn.model.torch_engine import TorchEngine
+from alearn.selection.effort import Rates, clicks_to_label
 from alearn.settings import TrainingSettings
 from alearn.training.batches import Batches
-from alearn.training.judge import Verdict
 from alearn.training.loop import Trainer
 from alearn.training.scales import SCALES, Merger, choose_scale
 from alearn.training.schedule import Schedule
+from alearn.training.validation import ValMetrics
 
 PROTOCOL = Protocol(MIN_PIXELS * PIXEL**2)
 CPU = torch.device("cpu")
@@ -54,7 +54,7 @@ class Recorder:
     def __call__(self, engine):
         pairs = PROTOCOL.predictions(engine, self.val)
         self.models.append([PROTOCOL.count(*pair) for pair in pairs])
-        return Verdict(estimate(self.models[-1]), None)
+        return ValMetrics(estimate(self.models[-1]), None)
 
 
 def examples(split, number=None):
@@ -97,7 +97,7 @@ def on_test(*models):
 
 
 def verdicts(models, chips):
-    return [Verdict(estimate(counts[chips]), None) for counts in models]
+    return [ValMetrics(estimate(counts[chips]), None) for counts in models]
 
 
 def qualities(models, chips):

@@ -27,7 +27,7 @@ from rasterio.windows import Window
 from sustainbench import CRS, PIXEL, SIZE
 from trials import RECIPES, Record, comma_separated, set_settings
 
-from alearn.chips.chip import Grid
+from alearn.imagery.chip import Grid
 from alearn.labels.tracing import trace
 
 IMAGENET = "imagenet:resnet18"
@@ -67,7 +67,7 @@ def write_truth(chips, folder):
         for chip in chips.itertuples():
             *_, (truth,) = sustainbench.rasters(chip, labelled=True).values()
             place = Grid(CRS, Affine(PIXEL, 0, chip.west, 0, -PIXEL, chip.north), SIZE)
-            fields += map(place.to_ground, trace(truth, sustainbench.MIN_PIXELS / 4))
+            fields += map(place.to_crs, trace(truth, sustainbench.MIN_PIXELS / 4))
             farmed = np.pad(truth[::10, ::10] > 0, (0, 1), "edge")
             farmed ^= rng.random(farmed.shape) < WRONG
             col, row = map(int, ~corner @ (chip.west, chip.north))

@@ -22,8 +22,8 @@ from harness import against, alearn, sample_data
 from rasterio.warp import transform_bounds
 
 from alearn import Workspace
-from alearn.labels.editing import resolve
-from connectors.label_studio.tasks import Region
+from alearn.gestures.drawing import Region
+from alearn.gestures.editing import resolve
 from tests import catalogues
 from tests.helpers import CRS, NORTH, WEST, grid, noise, pixels_of, shifted, write_raster
 from tests.servers import serving_apart

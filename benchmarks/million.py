@@ -12,13 +12,13 @@ import material
 import numpy as np
 from harness import against, alearn, sample_data
 
-from alearn.campaign import scores
-from alearn.campaign.chips import Chips
-from alearn.campaign.opening import open_campaign
-from alearn.campaign.pool import CHIPS_PER_BLOCK, PoolScorer
+from alearn.imagery.workspace_chips import Chips
 from alearn.model.engine import FEATURES
-from alearn.scoring.blocks import Scores
+from alearn.selection import stored_scores
+from alearn.selection.pool import CHIPS_PER_CHUNK, PoolScorer
+from alearn.selection.scoring import Scores
 from alearn.states import Split
+from alearn.store.opening import open_workspace
 from strategies import MEASURES
 
 
@@ -40,13 +40,13 @@ def scored_workspace(folder, across):
     alearn(folder, "init", root, "--base", material.b3(folder))
     added = alearn(root, "add", folder / "large.vrt")
     rng = np.random.default_rng(0)
-    with open_campaign(root) as campaign:
-        store = campaign.store
-        ids = Chips(campaign).available(Split.TRAIN)
-        scoring = PoolScorer(Chips(campaign), store.models.in_use()).scoring
-        for block in np.array_split(ids, len(ids) // CHIPS_PER_BLOCK):
+    with open_workspace(root) as opened:
+        store = opened.store
+        ids = Chips(opened).available(Split.TRAIN)
+        scoring = PoolScorer(opened, Chips(opened), store.models.in_use()).scoring
+        for block in np.array_split(ids, len(ids) // CHIPS_PER_CHUNK):
             measures, features = (rng.random((len(block), n)) for n in (len(MEASURES), FEATURES))
-            scores.save(store, scoring, Scores(block.tolist(), measures, features))
+            stored_scores.save(store, scoring, Scores(block.tolist(), measures, features))
         store.commit()
     return root, added, len(ids)
 

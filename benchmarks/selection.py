@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness import alearn, bahia_truth, bahia_workspace, sample_data
 
-from alearn.report.comparison import Comparison
 from alearn.results import Run
+from alearn.simulation.comparison import Comparison
 
 ARMS = ["random", "random-agriculture", "trazo", "confidence", "lines+diverse"]
 SIZE = ["--rounds", 3, "--n", 12, "--epochs", 10, "--seeds", "1,2,3,4", "--holdout", 120]

@@ -11,7 +11,7 @@ from PIL import Image
 from pyproj import Transformer
 from scipy.special import softmax
 
-from alearn.chips.chip import Chip, Grid
+from alearn.imagery.chip import Chip, Grid
 from alearn.model import checkpoint
 from alearn.model.torch_engine import TorchEngine
 

@@ -15,11 +15,11 @@ import torch
 from scipy import ndimage
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from alearn.chips.chip import INTERIOR
-from alearn.chips.regions import regions
-from alearn.labels.proposing import Canvas, Seed
+from alearn.annotation.click_model import WEIGHTS, ClickNetwork
+from alearn.annotation.proposing import Canvas, Seed
+from alearn.imagery.chip import INTERIOR
+from alearn.labels.objects import regions
 from alearn.labels.tracing import grow
-from alearn.model.clicks import WEIGHTS, ClickNetwork
 
 CHIPS = 160
 STEPS = 1800

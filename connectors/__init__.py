@@ -1,1 +1,1 @@
-"""The outside world: rasters, land-cover maps, vector files, model downloads, Label Studio."""
+"""Reads and writes external data: rasters, vectors, land cover, STAC, models and Label Studio."""

@@ -1,4 +1,4 @@
-"""Reads Sentinel-2 acquisitions over a connection that sometimes fails."""
+"""Reads Sentinel-2 acquisitions from remote files, and retries reads that fail."""
 
 import math
 import re
@@ -17,36 +17,27 @@ from rasterio.transform import array_bounds
 from rasterio.warp import reproject, transform_bounds
 from rasterio.windows import Window
 
-from connectors.rasters import REMOTE
+from connectors.rasters import REMOTE_SETTINGS
 from connectors.safe import OFFSET
 from connectors.stac import Acquisition, Catalogue
 
-BLUE = 2
-CLASSES = 4
-"""Among an acquisition's files."""
-
-CLEAR = (2, 4, 5, 6, 7)
-"""The scene classes that show the ground: not cloud, its shadow, cirrus, snow or a defect."""
-
-VEGETATION = 4
-OVERVIEW = 343
-"""Pixels across a whole tile, where a glance at it will do."""
-
-PAUSES = (0.0, 0.5, 2.0)
-"""Seconds before each try. Within one, GDAL repeats the requests that a busy server refuses."""
-
-SETTINGS = REMOTE | {"GDAL_HTTP_RETRY_DELAY": 0.2, "CPL_VSIL_CURL_USE_HEAD": "NO"}
+BLUE_FILE, SCL_FILE = 2, 4  # indexes into `Acquisition.files`
+CLEAR_CLASSES = (2, 4, 5, 6, 7)  # all but no data, defects, cloud, cloud shadow, cirrus and snow
+VEGETATION_CLASS = 4
+OVERVIEW_PIXELS = 343  # the width at which a whole tile is read to detect its offset
+PAUSES = (0.0, 0.5, 2.0)  # seconds before each attempt; GDAL also retries within an attempt
+SETTINGS = REMOTE_SETTINGS | {"GDAL_HTTP_RETRY_DELAY": 0.2, "CPL_VSIL_CURL_USE_HEAD": "NO"}
 
 Pixels = NDArray[np.uint16]
 
 
 class UnreadableError(Exception):
-    """A file failed at every try."""
+    """Every attempt to read a file failed."""
 
 
 @dataclass(frozen=True)
 class Raster:
-    """Where the pixels that are wanted lie."""
+    """This is the pixel grid onto which acquisitions are read."""
 
     crs: str
     transform: Affine
@@ -54,75 +45,74 @@ class Raster:
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
+        """Return the west, south, east and north edges in the grid's CRS."""
         west, south, east, north = array_bounds(*self.shape, self.transform)
         return west, south, east, north
 
 
 class Reader:
+    """A reader reads the files of one catalogue, and caches each acquisition's `offset`."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self.offset = cache(self._offset)
 
     def read(self, acquisition: Acquisition, file: int, raster: Raster) -> Pixels:
-        """One of its files, with 0 where that has no data."""
-        return self._tried(acquisition.files[file], lambda dataset: _placed(dataset, raster))
+        """Return one of the acquisition's files on the grid, with 0 where it has no data."""
+        return self._retry(acquisition.files[file], lambda dataset: _warp(dataset, raster))
 
     def _offset(self, acquisition: Acquisition) -> int:
-        """What to take off its pixels, judged once and from all of it."""
+        """Return the offset to subtract from the pixels, as detected on the whole tile."""
         if acquisition.baseline and acquisition.baseline < "04.00":
             return 0
-        blue, classes = (self._tried(acquisition.files[n], _overview) for n in (BLUE, CLASSES))
-        return OFFSET * has_offset(blue, classes, acquisition.declares_offset)
+        blue, scl = (self._retry(acquisition.files[n], _overview) for n in (BLUE_FILE, SCL_FILE))
+        return OFFSET * _has_offset(blue, scl, acquisition.declares_offset)
 
-    def _tried(self, file: str, read: Callable[[DatasetReader], Pixels]) -> Pixels:
+    def _retry(self, url: str, read: Callable[[DatasetReader], Pixels]) -> Pixels:
         cause = ""
         for pause in PAUSES:
             time.sleep(pause)
-            address, settings = self._catalogue.address(file)
+            name, settings = self._catalogue.address(url)
             # GDAL remembers that a file was missing, unless it is told not to.
-            afresh = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"} if cause else {}
+            no_cache = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"} if cause else {}
             try:
-                with (
-                    rasterio.Env(**SETTINGS, **settings, **afresh),
-                    rasterio.open(address) as dataset,
-                ):
-                    return read(dataset)
+                with rasterio.Env(**SETTINGS, **settings, **no_cache), rasterio.open(name) as file:
+                    return read(file)
             except RasterioError as error:
-                cause = re.sub(r"\?\S+", "", str(error.__cause__ or error))  # without a signature
+                cause = re.sub(r"\?\S+", "", str(error.__cause__ or error))  # hides any token
         raise UnreadableError(cause)
 
 
-def has_offset(blue: Pixels, classes: Pixels, is_declared: bool) -> bool:
-    """Whether the +1000 of processing baseline 04.00 is still in a scene's pixels.
+def _has_offset(blue: Pixels, classes: Pixels, is_declared: bool) -> bool:
+    """Return whether the pixels still include the +1000 offset of processing baseline 04.00.
 
-    Catalogues are sometimes wrong about it, so the pixels decide where they can. With the offset
-    nothing is dark; without it, green plants always are.
+    Catalogues are sometimes wrong about it, so the pixels are checked first. With the offset, no
+    clear pixel is dark in the blue band. Without it, vegetation always is.
     """
-    clear = blue[np.isin(classes, CLEAR) & (blue > 0)]
+    clear = blue[np.isin(classes, CLEAR_CLASSES) & (blue > 0)]
     if clear.size and np.percentile(clear, 1) < 800:
         return False
-    return is_declared or int(np.count_nonzero(blue[classes == VEGETATION])) >= 100
+    return is_declared or int(np.count_nonzero(blue[classes == VEGETATION_CLASS])) >= 100
 
 
 def _overview(dataset: DatasetReader) -> Pixels:
-    return np.asarray(dataset.read(1, out_shape=(OVERVIEW, OVERVIEW)), np.uint16)
+    return np.asarray(dataset.read(1, out_shape=(OVERVIEW_PIXELS, OVERVIEW_PIXELS)), np.uint16)
 
 
-def _placed(dataset: DatasetReader, raster: Raster) -> Pixels:
-    """Read just what is needed and warp it here: GDAL's warper would fetch the tiles around it."""
-    placed = np.zeros(raster.shape, np.uint16)
+def _warp(dataset: DatasetReader, raster: Raster) -> Pixels:
+    """Read only the window that is needed, then warp it. GDAL's warper would download more."""
+    warped = np.zeros(raster.shape, np.uint16)
     west, south, east, north = transform_bounds(raster.crs, dataset.crs, *raster.bounds)
     left, top = (max(math.floor(edge + 1e-3), 0) for edge in ~dataset.transform @ (west, north))
     right, bottom = (math.ceil(edge - 1e-3) for edge in ~dataset.transform @ (east, south))
-    right = min(right, dataset.width)
-    bottom = min(bottom, dataset.height)
+    right, bottom = min(right, dataset.width), min(bottom, dataset.height)
     if left >= right or top >= bottom:
-        return placed
+        return warped
     window = Window(left, top, right - left, bottom - top)
     pixels = np.asarray(dataset.read(1, window=window), np.uint16)
     transform = dataset.window_transform(window)
     if (dataset.crs, transform, pixels.shape) == (raster.crs, raster.transform, raster.shape):
         return pixels
     source = {"src_crs": dataset.crs, "src_transform": transform}
-    reproject(pixels, placed, **source, dst_crs=raster.crs, dst_transform=raster.transform)
-    return placed
+    reproject(pixels, warped, **source, dst_crs=raster.crs, dst_transform=raster.transform)
+    return warped

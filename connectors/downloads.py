@@ -1,22 +1,22 @@
-"""Fetches published checkpoints once, and finds them in the cache after that."""
+"""Downloads published checkpoints, and reuses those that are already in the cache."""
 
-import tempfile
+import os
+import sys
 from pathlib import Path
 
 import httpx
 import huggingface_hub
+import pooch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from platformdirs import user_cache_path
-from rich.console import Console
-from rich.progress import Progress
 
 from connectors.errors import DownloadError
 
-BY_HAND = "Check the connection, or download the checkpoint yourself and give its path as --base."
+pooch.get_logger().setLevel("WARNING")  # its notes on each download are meant for programmers
 
 
 def from_hugging_face(repository: str) -> Path:
-    """The one `.ckpt` in a Hugging Face repository, whatever it is called."""
+    """Return the cached copy of the only `.ckpt` file in a Hugging Face repository."""
     found = _snapshot(repository, offline=True) or _snapshot(repository, offline=False)
     if len(found) != 1:
         names = ", ".join(path.name for path in found) or "none"
@@ -27,6 +27,17 @@ def from_hugging_face(repository: str) -> Path:
     return found[0]
 
 
+def from_url(url: str, known_hash: str | None = None) -> Path:
+    """Return the cached copy of a file, checked against a hash such as "sha256:..." if given."""
+    certificates = os.environ.get("SSL_CERT_FILE") or True  # requests does not read it by itself
+    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), 2**16, timeout=60, verify=certificates)
+    folder = user_cache_path("alearn") / "models"
+    try:
+        return Path(pooch.retrieve(url, known_hash, Path(url).name, folder, downloader=downloader))
+    except (OSError, ValueError) as error:
+        raise _download_error(url, error) from error
+
+
 def _snapshot(repository: str, offline: bool) -> list[Path]:
     try:
         folder = huggingface_hub.snapshot_download(
@@ -35,33 +46,13 @@ def _snapshot(repository: str, offline: bool) -> list[Path]:
     except (HfHubHTTPError, LocalEntryNotFoundError, httpx.HTTPError, OSError) as error:
         if offline:
             return []
-        cause = str(error).strip().splitlines()[0]
-        raise DownloadError(f"{repository} could not be downloaded ({cause}). {BY_HAND}") from error
+        raise _download_error(repository, error) from error
     return sorted(Path(folder).rglob("*.ckpt"))
 
 
-def from_url(url: str) -> Path:
-    """The file at `url`, kept in the user's cache under its own name."""
-    cached = user_cache_path("alearn") / "models" / url.rpartition("/")[2]
-    if cached.exists():
-        return cached
-    cached.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
-        partial = Path(scratch, cached.name)
-        try:
-            _stream(url, partial)
-        except httpx.HTTPError as error:
-            cause = str(error).strip().splitlines()[0]
-            raise DownloadError(f"{url} could not be downloaded ({cause}). {BY_HAND}") from error
-        partial.replace(cached)
-    return cached
-
-
-def _stream(url: str, path: Path) -> None:
-    with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response:
-        response.raise_for_status()
-        size = int(response.headers.get("content-length", 0)) or None
-        with Progress(console=Console(stderr=True), transient=True) as bar, path.open("wb") as file:
-            task = bar.add_task(f"Downloading {path.name}", total=size)
-            for block in response.iter_bytes():
-                bar.advance(task, file.write(block))
+def _download_error(name: str, error: Exception) -> DownloadError:
+    cause = str(error).strip().partition("\n")[0]
+    return DownloadError(
+        f"{name} could not be downloaded ({cause}). Check the connection, or download the "
+        "checkpoint yourself and give its path as --base."
+    )

@@ -1,12 +1,12 @@
-"""What can go wrong outside. Each message names the file or server, the cause and the next step."""
+"""Defines errors whose messages name the file or server, the cause and the next step."""
 
 
 class ConnectorError(Exception):
-    """Base of every error that a user can put right."""
+    """A file or server has a problem that the user can correct."""
 
 
 class RasterError(ConnectorError):
-    """A raster cannot be read or placed on the ground."""
+    """A raster cannot be read or written, or is not georeferenced."""
 
     def __init__(self, file: object, problem: str) -> None:
         super().__init__(file, problem)
@@ -17,7 +17,7 @@ class RasterError(ConnectorError):
 
 
 class LandCoverError(ConnectorError):
-    """A land-cover map cannot say where agriculture is."""
+    """A land-cover map cannot be used to find agriculture."""
 
 
 class VectorError(ConnectorError):
@@ -25,11 +25,11 @@ class VectorError(ConnectorError):
 
 
 class DownloadError(ConnectorError):
-    """A published model cannot be fetched."""
+    """A published model cannot be downloaded."""
 
 
 class LabelStudioError(ConnectorError):
-    """Label Studio is out of reach, or refused a request."""
+    """Label Studio cannot be reached, or refused a request."""
 
 
 class ProjectGoneError(LabelStudioError):
@@ -37,8 +37,8 @@ class ProjectGoneError(LabelStudioError):
 
 
 class TooLargeError(LabelStudioError):
-    """The server, or a gateway before it, takes no request of this size."""
+    """The server, or a gateway in front of it, refused a request as too large."""
 
 
 class CatalogueError(ConnectorError):
-    """A STAC API is out of reach, or has no imagery to give."""
+    """A STAC API cannot be reached, or has no usable imagery."""

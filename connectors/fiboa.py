@@ -1,4 +1,4 @@
-"""Field boundaries as fiboa 0.3 lays them out (fiboa.org), with Vecorel's geometry metrics."""
+"""Writes field boundaries in the fiboa 0.3 schema (fiboa.org), with Vecorel's geometry metrics."""
 
 import io
 import json
@@ -19,17 +19,14 @@ SCHEMAS = [
     "https://fiboa.org/specification/v0.3.0/schema.yaml",
 ]
 REQUIRED = {"id": pa.string(), "geometry": pa.binary()}
-OPTIONAL = {
-    "metrics:area": pa.float32(),
-    "metrics:perimeter": pa.float32(),
-    "determination:method": pa.string(),
-}
+METRICS = {"metrics:area": pa.float32(), "metrics:perimeter": pa.float32()}
+TYPES = REQUIRED | METRICS | {"determination:method": pa.string()}
 
 
 def table(
     fields: gpd.GeoDataFrame, areas: NDArray[np.float64], perimeters: Sequence[float]
 ) -> gpd.GeoDataFrame:
-    """Areas are in square metres and perimeters in metres. The fields' own columns follow."""
+    """Return the fields with fiboa's columns first. Areas are in m2 and perimeters in metres."""
     columns = {
         "id": np.arange(1, len(fields) + 1).astype(str),
         "metrics:area": np.round(areas, 1),
@@ -40,19 +37,16 @@ def table(
 
 
 def write(fields: gpd.GeoDataFrame, path: Path, name: str, details: str) -> None:
-    """GeoParquet 1.1, with fiboa's types and its collection in the file's metadata."""
+    """Write GeoParquet 1.1 with fiboa's column types and collection metadata."""
     groups = map(_row_group, slices(fields))
     first = next(groups)
     geo = json.loads(first.schema.metadata[b"geo"])
     if len(fields):
         kinds = sorted(set(fields.geom_type))
         geo["columns"]["geometry"] |= {"bbox": list(fields.total_bounds), "geometry_types": kinds}
-    types = REQUIRED | OPTIONAL
     columns = [
-        pa.field(
-            column.name, types.get(column.name, column.type), nullable=column.name not in REQUIRED
-        )
-        for column in first.schema
+        pa.field(each.name, TYPES.get(each.name, each.type), nullable=each.name not in REQUIRED)
+        for each in first.schema
     ]
     collection = {"schemas": {name: SCHEMAS}, "collection": name, "determination:details": details}
     schema = pa.schema(columns, {"geo": json.dumps(geo), "collection": json.dumps(collection)})
@@ -62,7 +56,7 @@ def write(fields: gpd.GeoDataFrame, path: Path, name: str, details: str) -> None
 
 
 def _row_group(fields: gpd.GeoDataFrame) -> pa.Table:
-    """Through a file, which is how GeoPandas gives the metadata and each field's box."""
+    """Convert through a file, because only then does GeoPandas add metadata and bounding boxes."""
     file = io.BytesIO()
     fields.to_parquet(file, index=False, write_covering_bbox=True, schema_version="1.1.0")
     return pq.read_table(file)

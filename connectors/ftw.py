@@ -1,4 +1,4 @@
-"""Folders in the layout of Fields of The World (Kerner et al. 2025)."""
+"""Reads folders in the layout of Fields of The World (Kerner et al. 2025)."""
 
 import logging
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FtwChip:
+    """This is one row of a chip index, with the paths of its files."""
+
     window_a: Path
     window_b: Path
     mask: Path | None
@@ -22,13 +24,13 @@ class FtwChip:
 
 
 def find_indexes(folder: Path) -> list[Path]:
-    """The chip index of a country's folder, or those of a folder of countries."""
+    """Return the chip indexes in a country's folder, or in a folder of countries."""
     found = sorted(folder.glob("chips_*.parquet")) or sorted(folder.glob("*/chips_*.parquet"))
     return [index for index in found if (index.parent / "s2_images").is_dir()]
 
 
 def read_index(index: Path) -> list[FtwChip]:
-    """The chips that an index lists. Those whose imagery is missing are counted in a warning."""
+    """Return the chips that an index lists, and warn of any whose imagery is missing."""
     try:
         table = pd.read_parquet(index)
         listed = table.assign(retain=table.get("retain", False))[["aoi_id", "split", "retain"]]

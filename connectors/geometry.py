@@ -1,4 +1,4 @@
-"""Shapes that stay true across the antimeridian, and valid however they were drawn."""
+"""Reprojects shapes, including across the antimeridian, and repairs invalid ones."""
 
 from functools import lru_cache
 
@@ -15,53 +15,50 @@ from shapely.affinity import translate
 EQUAL_AREA = "EPSG:6933"
 DEGREES = "EPSG:4326"
 
-EASTERN_EDGE = {DEGREES: 180.0, EQUAL_AREA: 17_367_530.445161}
-"""Where each CRS of the whole world ends, and begins again in the west."""
-
-MAX_CROSSINGS = 200
-"""A ring that crosses itself more often is a scribble. An exact repair would be quadratic."""
-
-SCRIBBLE_PIXELS = 512
+ANTIMERIDIAN_X = {DEGREES: 180.0, EQUAL_AREA: 17_367_530.445161}
+MAX_CROSSINGS = 200  # beyond this, a ring is rasterised, because an exact repair is quadratic
+RASTERISED_PIXELS = 512
 
 
 @lru_cache(maxsize=64)
 def transformer(source: str, target: str) -> Transformer:
+    """Return a cached transformer that takes x (or longitude) first."""
     return Transformer.from_crs(source, target, always_xy=True)
 
 
 def reproject(shapes: Geometry, source: str, target: str) -> Geometry:
-    """A geometry, or an array of them, in another CRS. The antimeridian cuts what it crosses."""
+    """Return a geometry, or an array of them, in another CRS, split at the antimeridian."""
     if source == target:
         return shapes
-    placed = shapely.transform(shapes, transformer(source, target).transform, interleaved=False)
-    if target not in EASTERN_EDGE:
-        return placed
-    edge = EASTERN_EDGE[target]
-    listed = np.atleast_1d(np.array(placed, object))
-    for index in np.flatnonzero((_widths(listed) > edge) & ~(_widths(shapes) > _edge_of(source))):
-        listed[index] = _cut_at(edge, listed[index])
-    return listed[0] if isinstance(placed, Geometry) else listed
+    projected = shapely.transform(shapes, transformer(source, target).transform, interleaved=False)
+    if target not in ANTIMERIDIAN_X:
+        return projected
+    edge = ANTIMERIDIAN_X[target]
+    array = np.atleast_1d(np.array(projected, object))
+    for index in np.flatnonzero((_widths(array) > edge) & ~(_widths(shapes) > _half_width(source))):
+        array[index] = _split_at(edge, array[index])
+    return array[0] if isinstance(projected, Geometry) else array
 
 
 def equal_area_around(crs: str, x: float, y: float) -> str:
-    """A CRS in metres whose areas are true, with no seam on a point's side of the Earth."""
+    """Return a Lambert azimuthal equal-area CRS, in metres, centred on a point."""
     longitude, latitude = transformer(crs, DEGREES).transform(x, y)
     return f"+proj=laea +datum=WGS84 +lon_0={longitude:.2f} +lat_0={latitude:.2f}"
 
 
 def repaired(shapes: Geometry, keep_collapsed: bool = True) -> Geometry:
-    """A geometry, or an array of them, made valid. A scribble becomes all that it encloses."""
-    listed = np.atleast_1d(np.array(shapes, object))
-    for index in scribbles_among(listed):
-        listed[index] = _enclosed_by(listed[index])
-    valid = shapely.make_valid(listed, method="structure", keep_collapsed=keep_collapsed)
+    """Return a geometry, or an array of them, made valid. A badly tangled outline is filled."""
+    array = np.atleast_1d(np.array(shapes, object))
+    for index in tangled_indexes(array):
+        array[index] = _enclosed_by(array[index])
+    valid = shapely.make_valid(array, method="structure", keep_collapsed=keep_collapsed)
     return valid[0] if isinstance(shapes, Geometry) else valid
 
 
-def scribbles_among(shapes: NDArray[np.object_]) -> list[int]:
+def tangled_indexes(shapes: NDArray[np.object_]) -> list[int]:
     """Return the indexes of the shapes that cross themselves hundreds of times."""
     long = np.flatnonzero(shapely.get_num_coordinates(shapes) > MAX_CROSSINGS / 4)
-    return [int(n) for n in long if not shapes[n].is_valid and _is_scribble(shapes[n])]
+    return [int(n) for n in long if not shapes[n].is_valid and _is_tangled(shapes[n])]
 
 
 def _widths(shapes: Geometry) -> NDArray[np.float64]:
@@ -70,12 +67,12 @@ def _widths(shapes: Geometry) -> NDArray[np.float64]:
 
 
 @lru_cache(maxsize=64)
-def _edge_of(crs: str) -> float:
-    """A shape that is wider than this was drawn so, or is cut already."""
-    return EASTERN_EDGE.get(crs) or (180 if CRS(crs).is_geographic else np.inf)
+def _half_width(crs: str) -> float:
+    """Return half the width of the world. A wider shape is really that wide, or already split."""
+    return ANTIMERIDIAN_X.get(crs) or (180 if CRS(crs).is_geographic else np.inf)
 
 
-def _cut_at(edge: float, shape: Geometry) -> Geometry:
+def _split_at(edge: float, shape: Geometry) -> Geometry:
     whole = repaired(shapely.transform(shape, lambda xy: xy + (xy < 0) * (2 * edge, 0)))
     eastern = whole & shapely.box(0, -edge, edge, edge)
     western = translate(whole & shapely.box(edge, -edge, 2 * edge, edge), -2 * edge)
@@ -86,26 +83,27 @@ def _rings(shape: Geometry) -> list[shapely.LinearRing]:
     return list(shapely.get_rings(shapely.get_parts(shapely.get_parts(shape))))
 
 
-def _is_scribble(shape: Geometry) -> bool:
+def _is_tangled(shape: Geometry) -> bool:
     for ring in _rings(shape):
-        corners = shapely.get_coordinates(shapely.remove_repeated_points(shapely.LineString(ring)))
-        edges = shapely.linestrings(np.stack([corners[:-1], corners[1:]], axis=1))
+        vertices = shapely.get_coordinates(shapely.remove_repeated_points(shapely.LineString(ring)))
+        edges = shapely.linestrings(np.stack([vertices[:-1], vertices[1:]], axis=1))
         tree = shapely.STRtree(edges)
         crossings = 0
-        for start in range(0, len(edges), 16):  # so that it can stop long before it has seen all
+        for start in range(0, len(edges), 16):  # in batches, so that it can stop early
             crossings += tree.query(edges[start : start + 16], "crosses").shape[1] // 2
             if crossings > MAX_CROSSINGS:
                 return True
     return False
 
 
-def _enclosed_by(scribble: Geometry) -> Geometry:
-    west, south, east, north = scribble.bounds
-    pixel = max(east - west, north - south) / SCRIBBLE_PIXELS
-    place = Affine(pixel, 0, west, 0, -pixel, north)
-    lines = [shapely.LineString(ring) for ring in _rings(scribble)]
-    drawn = features.rasterize(lines, (SCRIBBLE_PIXELS + 1,) * 2, transform=place, dtype="uint8")
+def _enclosed_by(tangled: Geometry) -> Geometry:
+    """Return the area that a tangled outline encloses, found by rasterising it."""
+    west, south, east, north = tangled.bounds
+    pixel = max(east - west, north - south) / RASTERISED_PIXELS
+    grid = Affine(pixel, 0, west, 0, -pixel, north)
+    lines = [shapely.LineString(ring) for ring in _rings(tangled)]
+    drawn = features.rasterize(lines, (RASTERISED_PIXELS + 1,) * 2, transform=grid, dtype="uint8")
     filled = ndimage.binary_opening(ndimage.binary_fill_holes(drawn))
-    traced = features.shapes(filled.astype(np.uint8), filled, transform=place)
+    traced = features.shapes(filled.astype(np.uint8), filled, transform=grid)
     parts = [shapely.geometry.shape(part) for part, _ in traced]
     return shapely.MultiPolygon(parts).simplify(2 * pixel)

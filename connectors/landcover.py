@@ -1,4 +1,4 @@
-"""Land-cover maps as downloaded: any CRS and resolution, class codes in the pixels."""
+"""Reads land-cover maps of class codes, in any CRS and at any resolution."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,17 +19,16 @@ from connectors.errors import LandCoverError
 from connectors.locations import Location
 from connectors.rasters import open_raster, rasters_in, reading
 
-NOT_OBSERVED = 27
-"""MapBiomas' code for ground that it could not see."""
-
+NOT_OBSERVED = 27  # MapBiomas' code for pixels without an observation
 ROWS_SAMPLED = 64
 
-LandCoverTerms = tuple[tuple[Location, ...], tuple[int, ...], int | None]
-"""What `LandCover` is opened with."""
+LandCoverArguments = tuple[
+    tuple[Location, ...], tuple[int, ...], int | None
+]  # `LandCover`'s arguments
 
 
 def map_files(locations: Sequence[Location]) -> list[Location]:
-    """The files of a map, each named itself or by its folder."""
+    """Return a map's files, with each folder replaced by the rasters in it."""
     files: list[Location] = []
     for location in locations:
         if not (isinstance(location, Path) and location.is_dir()):
@@ -37,14 +36,14 @@ def map_files(locations: Sequence[Location]) -> list[Location]:
         elif found := rasters_in(location):
             files += found
         else:
-            raise LandCoverError(f"{location} holds no raster. Name the land-cover map's files.")
+            raise LandCoverError(f"{location} contains no raster. Give the land cover's files.")
     return files
 
 
 class LandCover:
-    """Says what covers the ground, a chip at a time. The map may be split over several files.
+    """A land-cover map, in one or several files, is read onto the grid of one chip at a time.
 
-    It may hold several years. Imagery of one of them is given that one, and any other `year`.
+    If it has several years, imagery uses its own year where the map has it, and otherwise `year`.
     """
 
     def __init__(
@@ -54,10 +53,9 @@ class LandCover:
         self.codes = sorted(agriculture)
         self._files = map_files(locations)
         self._open: dict[Location, DatasetReader] = {}
-        self._usual = self._layers_of(year)
-        self._by_year = {None: self._usual, year: self._usual}
-        # In a legend of classes, 0 is outside the map whether tagged or not. In a mask of ones
-        # and zeros, it is an answer.
+        self._default_layers = self._layers_of(year)
+        self._by_year = {None: self._default_layers, year: self._default_layers}
+        # In a map of classes, 0 is no data even if it is not tagged. In a 0/1 mask, it is a value.
         is_mask = set(self.codes) <= {0, 1}
         self._no_data = [] if is_mask else sorted({0, NOT_OBSERVED} - set(self.codes))
 
@@ -71,33 +69,28 @@ class LandCover:
     def agriculture(
         self, crs: str, transform: Affine, shape: tuple[int, ...], year: int | None = None
     ) -> NDArray[np.float32]:
-        """As `on_grid`, with 1 for agriculture and 0 for all else."""
+        """Return the map on a grid, with 1 for agriculture, 0 for the rest and NaN for no data."""
         return self.is_agriculture(self.on_grid(crs, transform, shape, year))
 
     def is_agriculture(self, codes: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return 1 for the codes of agriculture and 0 for the others, keeping NaN."""
         return np.where(np.isnan(codes), codes, np.isin(codes, self.codes))
 
     def on_grid(
         self, crs: str, transform: Affine, shape: tuple[int, ...], year: int | None = None
     ) -> NDArray[np.float32]:
-        """The map's codes on another grid, by nearest neighbour; NaN where it has no data."""
+        """Return the map's codes on a grid, by nearest neighbour, with NaN for no data."""
         codes = np.full(shape, np.nan, np.float32)
+        grid = {"dst_crs": crs, "dst_transform": transform, "resampling": Resampling.nearest}
         for dataset, band in self._layers(year):
             classes = np.empty_like(codes)
             with reading(dataset.name):
-                reproject(
-                    rasterio.band(dataset, band),
-                    classes,
-                    dst_crs=crs,
-                    dst_transform=transform,
-                    dst_nodata=np.nan,
-                    resampling=Resampling.nearest,
-                )
+                reproject(rasterio.band(dataset, band), classes, **grid, dst_nodata=np.nan)
             np.copyto(codes, classes, where=(classes >= 0) & ~np.isin(classes, self._no_data))
         return codes
 
     def year_for(self, year: int | None) -> int | None:
-        """The year of what imagery of `year` is given, if the name of its band or file tells."""
+        """Return the year of the map used for imagery of `year`, if its band or file names one."""
         dataset, band = self._layers(year)[0]
         return _year_in(dataset.descriptions[band - 1] or "") or _year_in(Path(dataset.name).stem)
 
@@ -105,20 +98,20 @@ class LandCover:
         if year not in self._by_year:
             try:
                 self._by_year[year] = self._layers_of(year)
-            except LandCoverError:  # it has no such year
-                self._by_year[year] = self._usual
+            except LandCoverError:  # the map lacks this year
+                self._by_year[year] = self._default_layers
         return self._by_year[year]
 
     def _layers_of(self, year: int | None) -> list[tuple[DatasetReader, int]]:
-        files = _of_year(self._files, year)
+        files = _files_of_year(self._files, year)
         self._open |= {file: open_raster(file) for file in files if file not in self._open}
         return [(self._open[file], _band_of_year(self._open[file], year)) for file in files]
 
     def classes(self) -> set[int]:
-        """The codes in a sample of the map's rows, no data apart."""
+        """Return the class codes that occur in a sample of the map's rows."""
         found: set[int] = set()
-        for dataset, band in self._usual:
-            is_large = dataset.width > 20_000  # a whole country: keep to a strip down its middle
+        for dataset, band in self._default_layers:
+            is_large = dataset.width > 20_000  # such as a country: read only a central strip
             left, width = ((dataset.width - 4096) // 2, 4096) if is_large else (0, dataset.width)
             for row in np.unique(np.linspace(0, dataset.height - 1, ROWS_SAMPLED, dtype=int)):
                 with reading(dataset.name):
@@ -134,16 +127,16 @@ class LandCover:
         return found
 
 
-def meant_codes(
+def expand_codes(
     locations: Sequence[Location], agriculture: Collection[int], year: int | None
 ) -> list[int]:
-    """The codes with their children in the map's legend, unless they are another legend's."""
+    """Return the codes with their subclasses, refusing MapBiomas' codes for any other legend."""
     with LandCover(locations, agriculture, year) as landcover:
         legend = legends.recognise(landcover.classes())
     crops = legends.MAPBIOMAS.expand([legends.CROPS])
     if legend is not legends.MAPBIOMAS and set(crops) <= set(agriculture):
         raise LandCoverError(
-            f"{landcover.name} has {legend.name}, but `agriculture` in alearn.toml holds the crop "
+            f"{landcover.name} has {legend.name}, but `agriculture` in alearn.toml lists the crop "
             f"codes of MapBiomas. Set it to this map's own; WorldCover's is [{legends.CROPLAND}]."
         )
     return legend.expand(agriculture)
@@ -154,13 +147,13 @@ def _year_in(name: str) -> int | None:
     return int(years[-1]) if years else None
 
 
-def _of_year(files: list[Location], year: int | None) -> list[Location]:
-    """Files named for several years are a series, not the parts of one map."""
+def _files_of_year(files: list[Location], year: int | None) -> list[Location]:
+    """Return the files of `year` if their names have several years, and otherwise all files."""
     years = {_year_in(Path(file).stem) for file in files} - {None}
     if len(years) < 2:
         return files
     if year not in years:
-        raise _choose_year(f"The land cover beside {files[0]}", {y for y in years if y})
+        raise _year_error(f"The land cover beside {files[0]}", {y for y in years if y})
     return [file for file in files if _year_in(Path(file).stem) == year]
 
 
@@ -175,16 +168,16 @@ def _band_of_year(dataset: DatasetReader, year: int | None) -> int:
     if not bands:
         raise LandCoverError(
             f"{dataset.name} has {dataset.count} bands, and none is named by its year. Give a map "
-            "with one band of class codes; a coloured picture of the map will not do."
+            "with one band of class codes; a coloured picture of the map cannot be used."
         )
     if year is None or year not in bands:
-        raise _choose_year(dataset.name, bands)
+        raise _year_error(dataset.name, bands)
     return bands[year]
 
 
-def _choose_year(what: str, years: Collection[int]) -> LandCoverError:
+def _year_error(what: str, years: Collection[int]) -> LandCoverError:
     span = f"the years {min(years)} to {max(years)}" if len(years) > 1 else f"only {min(years)}"
     return LandCoverError(
-        f"{what} holds {span}. Choose the year with `init --year`, or `year` under [landcover] in "
+        f"{what} has {span}. Choose the year with `init --year`, or `year` under [landcover] in "
         "alearn.toml."
     )

@@ -1,4 +1,4 @@
-"""What the codes of MapBiomas and ESA WorldCover stand for."""
+"""Defines the class codes of MapBiomas and ESA WorldCover, and recognises which a map uses."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Legend:
-    """`names` has the farming classes, and `others` the rest. `children` are a parent's classes."""
+    """A legend names the class codes of a land-cover map."""
 
     name: str
-    names: dict[int, str]
-    children: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    others: dict[int, str] = field(default_factory=dict)
+    names: dict[int, str]  # the farming classes
+    children: dict[int, tuple[int, ...]] = field(default_factory=dict)  # each class's subclasses
+    others: dict[int, str] = field(default_factory=dict)  # the classes that are not farming
 
     def expand(self, codes: Collection[int]) -> list[int]:
-        """The codes with all below them: most maps hold only the leaves of their legend."""
+        """Return the codes with all their subclasses, because most maps contain only those."""
         below = (self.expand(self.children.get(code, ())) for code in codes)
         return sorted(set(codes).union(*below))
 
     def describe(self, codes: Collection[int]) -> str:
+        """Return the codes with their names, as in `15 pasture, 39 soybean`."""
         names = self.names | self.others
         return ", ".join(f"{code} {names.get(code, '')}".strip() for code in sorted(codes))
 
@@ -94,15 +95,15 @@ WORLDCOVER = Legend(
     },
 )
 OTHER = Legend("a legend of its own", {})
-TELLTALE = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}
-"""Common classes of MapBiomas whose codes neither NLCD nor Copernicus' global map uses."""
+# These common MapBiomas codes are used by neither NLCD nor Copernicus Global Land Cover.
+DISTINCTIVE_CODES = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}
 
 
 def recognise(present: Collection[int]) -> Legend:
-    """The legend of a map that holds these codes. MapBiomas' 20 and 40 are WorldCover's too."""
+    """Return the legend of a map with these codes. Both known legends use 20, 30 and 40."""
     codes = set(present)
     if codes <= {*range(10, 101, 10), 95} and codes - {20, 30, 40}:
         return WORLDCOVER
     foreign = codes & {1, 2, *range(100, 255)}
-    familiar = codes & TELLTALE or codes <= {*MAPBIOMAS.names}
+    familiar = codes & DISTINCTIVE_CODES or codes <= {*MAPBIOMAS.names}
     return MAPBIOMAS if familiar and not foreign else OTHER

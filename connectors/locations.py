@@ -1,22 +1,21 @@
-"""Where a raster is: on a disk, or at a URL."""
+"""Handles the location of a raster, which is a path on disk or a URL."""
 
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-Location = Path | str
-"""A path, or else a URL."""
+Location = Path | str  # a string is a URL
 
 
 def locate(name: Location, folder: Path = Path()) -> Location:
-    """A URL as it is; anything else as an absolute path, starting from `folder`."""
+    """Return a URL unchanged, and anything else as an absolute path resolved against `folder`."""
     if isinstance(name, str) and _is_url(name):
         return name
     return (folder / Path(name).expanduser()).resolve()
 
 
-def portable(location: Location, folder: Path) -> str:
-    """A location as it is stored: relative if it lies in `folder`, so that it moves with it."""
+def stored_location(location: Location, folder: Path) -> str:
+    """Return a location for storing: relative if it is in `folder`, so that it moves with it."""
     found = locate(location)
     if isinstance(found, str):
         return found
@@ -24,13 +23,13 @@ def portable(location: Location, folder: Path) -> str:
 
 
 def without_secrets(url: str) -> str:
-    """A URL without its login, query and fragment, any of which may open what it points at."""
+    """Return a URL without its login, query and fragment, which may contain credentials."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
 def public_name(location: Location) -> str:
-    """The name of a file, fit to be shown to anyone."""
+    """Return a file's name without its folder or credentials, so that it is safe to publish."""
     text = str(location)
     if _is_url(text):
         return Path(without_secrets(text)).name

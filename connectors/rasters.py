@@ -14,7 +14,7 @@ from connectors.errors import RasterError
 from connectors.locations import Location
 
 SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
-REMOTE = {
+REMOTE_SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MAX_RETRY": 3,
     "GDAL_HTTP_RETRY_DELAY": 1,
@@ -22,12 +22,12 @@ REMOTE = {
 }
 CACHE_BYTES = 128 * 2**20
 
-# Such a raster gets our own error. A filter for one block alone would not hold among threads.
+# `open_raster` raises an error instead. The filter is global, as a local one is not thread-safe.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 def rasters_in(folder: Path) -> list[Path]:
-    """The rasters in a folder, without their side-car files."""
+    """Return the rasters in a folder, without sidecar files and hidden files."""
     files = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
     return sorted(file for file in files if not file.name.startswith("."))
 
@@ -36,7 +36,7 @@ def open_raster(location: Location, member: str = "") -> DatasetReader:
     """Open a raster, or a `member` of a zip, without reading its pixels. The caller closes it."""
     if isinstance(location, Path) and not location.exists():
         raise RasterError(location, "does not exist. Check the path, or put the file back.")
-    with reading(location), rasterio.Env(**{} if isinstance(location, Path) else REMOTE):
+    with reading(location), rasterio.Env(**{} if isinstance(location, Path) else REMOTE_SETTINGS):
         dataset = rasterio.open(f"/vsizip/{{{location}}}/{member}" if member else location)
     if not dataset.crs or dataset.transform.is_identity:
         dataset.close()
@@ -49,13 +49,13 @@ def open_raster(location: Location, member: str = "") -> DatasetReader:
 
 
 def small_cache() -> rasterio.Env:
-    """For long reads. GDAL would fill a twentieth of the memory with blocks never read again."""
+    """Return a context that limits GDAL's cache, which a long read would grow to 5% of memory."""
     return rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES)
 
 
 @contextmanager
 def reading(location: Location) -> Iterator[None]:
-    """Turn GDAL's failures inside the block into a `RasterError` that names the raster."""
+    """Turn GDAL's failures inside this context into a `RasterError` that names the raster."""
     try:
         yield
     except RasterioError as error:
@@ -71,7 +71,7 @@ def reading(location: Location) -> Iterator[None]:
 def writing(path: Path) -> Iterator[str]:
     """Yield a name under which GDAL can write a raster, which is then saved as `path`.
 
-    GDAL closes a file that it could not finish without a word, so it writes to memory.
+    GDAL writes to memory, because it reports no error when it fails to finish a file on disk.
     """
     with MemoryFile() as file:
         try:
@@ -82,7 +82,7 @@ def writing(path: Path) -> Iterator[str]:
         path.write_bytes(file.getbuffer())
 
 
-def files_behind(location: Location) -> list[Location]:
+def source_files(location: Location) -> list[Location]:
     """Return a raster's own file and, for a VRT, all the files that it reads its pixels from."""
     found = [location]
     for file in found:

@@ -1,13 +1,16 @@
-"""Finds Sentinel-2 L2A in a STAC API, and says how each catalogue's files are opened."""
+"""Searches a STAC API for Sentinel-2 L2A imagery, and gives GDAL access to its files."""
 
 import logging
+import multiprocessing
 import os
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
+from multiprocessing.pool import ThreadPool
 from typing import Any
+from urllib.parse import urlparse
 
 import shapely
 from affine import Affine
@@ -16,58 +19,59 @@ from urllib3 import Retry
 from connectors.errors import CatalogueError
 
 try:
+    from planetary_computer.sas import get_token
+    from planetary_computer.utils import parse_blob_url
     from pystac import STACError, STACTypeError
     from pystac_client import Client
     from pystac_client.exceptions import APIError
     from pystac_client.stac_api_io import StacApiIO
 except ImportError:
     raise CatalogueError(
-        "Fetching needs pystac-client. Install alearn with its extra: pip install '.[fetch]'."
+        "Fetching needs pystac-client and planetary-computer. Run: pip install '.[fetch]'."
     ) from None
 
 log = logging.getLogger(__name__)
 
-NAMED = {
+CATALOGUES = {
     "earth-search": "https://earth-search.aws.element84.com/v1",
     "planetary-computer": "https://planetarycomputer.microsoft.com/api/stac/v1",
     "copernicus": "https://stac.dataspace.copernicus.eu/v1",
 }
-ASSETS = (
+ASSETS = (  # the asset names in each of those catalogues, in the same order
     ("red", "green", "blue", "nir", "scl"),
     ("B04", "B03", "B02", "B08", "SCL"),
     ("B04_10m", "B03_10m", "B02_10m", "B08_10m", "SCL_20m"),
 )
-"""As those three name them."""
 
 COPERNICUS_BUCKET = "s3://eodata/"
 COPERNICUS_ENDPOINT = "eodata.dataspace.copernicus.eu"
 
-MAX_CLOUD = 80
+TIMEOUT = 60  # seconds
+MAX_CLOUD = 80  # percent
 ITEMS_PER_PAGE = 100
-RETRY = Retry(
-    5, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None
-)
+RETRIES, BACKOFF = 5, 0.5
+TRANSIENT = (429, 500, 502, 503, 504)
+RETRY = Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=TRANSIENT, allowed_methods=None)
+SEARCH_ERRORS = (APIError, STACError, STACTypeError, OSError, ValueError, NotImplementedError)
 
 
 @dataclass(frozen=True)
 class Acquisition:
-    """One tile on one day. Its `files` are of R, G, B, NIR and the scene classes.
-
-    `footprint` is in degrees. `tile` holds the bounds of its files in `crs`, if the catalogue says.
-    """
+    """An acquisition is the image of one Sentinel-2 tile on one day."""
 
     id: str
     day: date
-    cloud: float
-    footprint: shapely.Geometry
-    files: tuple[str, ...]
+    cloud: float  # percent
+    footprint: shapely.Geometry  # in longitude and latitude
+    files: tuple[str, ...]  # red, green, blue, NIR and the scene classification (SCL)
     crs: str | None
-    tile: tuple[float, ...] | None
-    baseline: str | None
-    declares_offset: bool
+    tile: tuple[float, ...] | None  # the bounds of the files in `crs`, if the catalogue has them
+    baseline: str | None  # ESA's processing baseline, such as "05.00"
+    declares_offset: bool  # whether the catalogue says that the pixels include the +1000 offset
 
     @classmethod
-    def of(cls, item: Mapping[str, Any]) -> "Acquisition":
+    def from_item(cls, item: Mapping[str, Any]) -> "Acquisition":
+        """Return the acquisition that a STAC item describes."""
         properties = item["properties"]
         names = next((names for names in ASSETS if set(names) <= set(item["assets"])), ASSETS[0])
         red = properties | item["assets"][names[0]]
@@ -88,19 +92,17 @@ class Acquisition:
 
 
 class Catalogue:
-    """A collection of a STAC API. Any number of threads may ask it for addresses."""
+    """A catalogue is one collection of a STAC API. Threads may call `address` concurrently."""
 
     def __init__(self, url: str, collection: str) -> None:
         self.url = url
         self._collection = collection
-        self._io = StacApiIO(max_retries=RETRY, timeout=60)
+        self._io = StacApiIO(max_retries=RETRY, timeout=TIMEOUT)
         self._needs_token = False
-        self._token = ""
-        self._expiry = datetime.min.replace(tzinfo=UTC)
-        self._renewing = threading.Lock()
+        self._token_lock = threading.Lock()
 
     def search(self, bounds: Sequence[float], dates: tuple[date, date]) -> list[Acquisition]:
-        """Those over a box in degrees, clearest first, without any that are nearly all cloud."""
+        """Return the acquisitions in a lon/lat box with at most `MAX_CLOUD`, clearest first."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 client = Client.open(self.url, stac_io=self._io)
@@ -111,72 +113,66 @@ class Catalogue:
                     limit=ITEMS_PER_PAGE,
                 )
                 items = list(search.items_as_dicts())
-        except (
-            APIError,
-            STACError,
-            STACTypeError,
-            OSError,
-            ValueError,
-            NotImplementedError,
-        ) as error:
+        except SEARCH_ERRORS as error:
             raise self._no_answer(error) from error
         self._needs_token = client.id == "microsoft-pc"
-        found = [found for found in self._usable(items) if found.cloud <= MAX_CLOUD]
-        return sorted(found, key=lambda found: (found.cloud, found.id))
+        clear = [each for each in self._parse_items(items) if each.cloud <= MAX_CLOUD]
+        return sorted(clear, key=lambda each: (each.cloud, each.id))
 
     def address(self, file: str) -> tuple[str, dict[str, str]]:
-        """A file's name for GDAL, and the settings to open it with."""
+        """Return the name under which GDAL opens a file, and the GDAL settings that it needs."""
+        if not file.startswith("s3://"):
+            return self._sign(file) if self._needs_token else file, {}
+        settings = {} if "AWS_ACCESS_KEY_ID" in os.environ else {"AWS_NO_SIGN_REQUEST": "YES"}
         if file.startswith(COPERNICUS_BUCKET):
-            if not (
-                os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
-            ):
+            if not (os.getenv("AWS_ACCESS_KEY_ID") and os.getenv("AWS_SECRET_ACCESS_KEY")):
                 raise CatalogueError(
-                    "The files of Copernicus Data Space need its free S3 keys. Make them in your "
+                    "The files of Copernicus Data Space need its free S3 keys. Create them in your "
                     "account there, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
                 )
-            endpoint = os.environ.get("AWS_S3_ENDPOINT", COPERNICUS_ENDPOINT)
+            endpoint = os.getenv("AWS_S3_ENDPOINT", COPERNICUS_ENDPOINT)
             settings = {"AWS_S3_ENDPOINT": endpoint, "AWS_VIRTUAL_HOSTING": "FALSE"}
-            return file.replace("s3://", "/vsis3/"), settings
-        if file.startswith("s3://"):
-            is_signed = "AWS_ACCESS_KEY_ID" in os.environ
-            return file.replace("s3://", "/vsis3/"), {} if is_signed else {
-                "AWS_NO_SIGN_REQUEST": "YES"
-            }
-        return f"{file}?{self._signature()}" if self._needs_token else file, {}
+        return file.replace("s3://", "/vsis3/"), settings
 
-    def _signature(self) -> str:
-        """The Planetary Computer's, which anyone may ask for, and which soon expires."""
-        with self._renewing:
-            if self._expiry < datetime.now(UTC) + timedelta(minutes=5):
-                api = self.url.rpartition("/stac/")[0]
-                try:
-                    answer = self._io.read_json(f"{api}/sas/v1/token/{self._collection}")
-                    self._expiry = datetime.fromisoformat(answer["msft:expiry"])
-                    self._token = answer["token"]
-                except (APIError, OSError, KeyError, ValueError) as error:
-                    raise self._no_answer(error) from error
-            return self._token
+    def _sign(self, url: str) -> str:
+        """Add the Planetary Computer's token. Its own `sign` would retry for seven minutes.
 
-    def _usable(self, items: list[dict[str, Any]]) -> list[Acquisition]:
+        Its request has no timeout, so it is made in a thread that can be abandoned.
+        """
+
+        def sign() -> str:
+            with self._token_lock:  # so that one thread requests a token, and the others reuse it
+                token = get_token(*parse_blob_url(urlparse(url)), RETRIES, BACKOFF)
+            return str(token.sign(url).href)
+
+        try:
+            with ThreadPool(1) as pool:
+                return pool.apply_async(sign).get(TIMEOUT)
+        except multiprocessing.TimeoutError as error:
+            raise self._no_answer(TimeoutError(f"no token came in {TIMEOUT} s")) from error
+        except (OSError, TypeError, ValueError) as error:
+            raise self._no_answer(error) from error
+
+    def _parse_items(self, items: list[dict[str, Any]]) -> list[Acquisition]:
         usable = []
         for item in items:
             try:
-                usable.append(Acquisition.of(item))
+                usable.append(Acquisition.from_item(item))
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 log.debug("%s lacks %s", item.get("id"), error)
         if items and not usable:
             raise CatalogueError(
-                f"The scene {items[0].get('id')} lacks the assets {', '.join(ASSETS[0])} (or "
+                f"The STAC item {items[0].get('id')} lacks the assets {', '.join(ASSETS[0])} (or "
                 f"{', '.join(ASSETS[1])}). Name a collection of Sentinel-2 L2A with --collection."
             )
-        if lost := len(items) - len(usable):
-            log.warning("Scenes left out, for lack of a band, a date or a footprint: %d.", lost)
+        if skipped := len(items) - len(usable):
+            log.warning("Skipped STAC items that lack a band, date or footprint: %d.", skipped)
         return usable
 
     def _no_answer(self, error: Exception) -> CatalogueError:
         return CatalogueError(
             f"The STAC API at {self.url} gave no usable answer ({str(error)[:200]}). Check the "
-            "address and the connection, and run this again; finished blocks are kept."
+            "address and the connection, and run this again; the imagery fetched so far is kept."
         )
 
 

@@ -1,4 +1,4 @@
-"""Model merging: state dicts in, state dict out."""
+"""Merges the state dicts of several fine-tuned models into one."""
 
 from merging.methods import METHODS
 from merging.state import MergeError, State, check_compatible, merge

@@ -1,4 +1,4 @@
-"""Ways to reduce the rounds' task vectors (tuned minus base, oldest first) to one."""
+"""Lists the methods that combine task vectors (fine-tuned minus base weights, oldest first)."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -9,7 +9,7 @@ from merging.methods import METHODS
 
 State = Mapping[str, Tensor]
 
-STATISTICS = ("running_mean", "running_var")
+BATCH_NORM_STATISTICS = ("running_mean", "running_var")
 
 
 class MergeError(Exception):
@@ -21,9 +21,9 @@ def merge(
 ) -> dict[str, Tensor]:
     """Return `base + scale * method(task vectors)`, with `tuned` in the order of training.
 
-    BatchNorm's running statistics are not weights: picked by magnitude, they would describe no
-    network. They are interpolated between the base and the last model, never beyond the latter,
-    so that variances stay positive. Integer buffers are the base's.
+    BatchNorm's running statistics are not weights, and choosing them by magnitude would match no
+    model. They are interpolated from the base towards the last model, and never extrapolated, so
+    that variances stay positive. Integer buffers are copied from the base.
     """
     if method not in METHODS:
         raise MergeError(f"There is no merge method {method!r}. Use one of: {', '.join(METHODS)}.")
@@ -33,7 +33,7 @@ def merge(
     for name, start in base.items():
         if not start.is_floating_point():
             merged[name] = start.clone()
-        elif name.endswith(STATISTICS):
+        elif name.endswith(BATCH_NORM_STATISTICS):
             merged[name] = torch.lerp(start, tuned[-1][name], min(scale, 1.0))
         else:
             task_vectors = [state[name] - start for state in tuned]
@@ -42,7 +42,7 @@ def merge(
 
 
 def check_compatible(base: State, other: State) -> None:
-    """Raise `MergeError` unless both hold the same tensors in the same shapes."""
+    """Raise `MergeError` unless both have the same tensor names and shapes."""
     if unshared := sorted(base.keys() ^ other.keys()):
         raise MergeError(f"{len(unshared)} tensors, such as {unshared[0]}, are in only one of them")
     for name, tensor in base.items():

@@ -1,22 +1,21 @@
-"""Query strategies: numbers in, ranking out."""
+"""Measures chips, and ranks them by how useful their labels would be."""
 
 from strategies.evidence import Evidence
 from strategies.pool import Ids, Pool, shuffled
-from strategies.selection import Choice, Plan, ranking, select
-from strategies.table import MEASURES, RECIPES, STRATEGIES, Strategy, is_auto, looks, measure
+from strategies.selection import Pick, Plan, ranking, select
+from strategies.table import MEASURES, RECIPES, STRATEGIES, image_features, is_auto, measure
 
 __all__ = [
     "MEASURES",
     "RECIPES",
     "STRATEGIES",
-    "Choice",
     "Evidence",
     "Ids",
+    "Pick",
     "Plan",
     "Pool",
-    "Strategy",
+    "image_features",
     "is_auto",
-    "looks",
     "measure",
     "ranking",
     "select",

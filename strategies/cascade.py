@@ -1,137 +1,123 @@
-"""Scores only the chips that are likely to be picked, by a regression from their textures."""
+"""Scores only the chips that a regression on their textures expects to be picked (`--fast`)."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from strategies.pool import Column, Ids, Pool, lots
-from strategies.reach import Search, highest, standing
+from strategies.pool import Column, Ids, Pool, random_keys
+from strategies.search import Search, highest, priority
 from strategies.table import STRATEGIES
 
 SAMPLE = 128
-"""Chips at random: so many to start from, and as many again to check the end.
+"""The number of random chips that start the search. The final check scores as many again."""
 
-The check leans toward the chips whose guesses are the least sure.
-"""
+GIVE_UP_SHARE = 0.6
+"""Once this share of the chips is scored, the regression has little time left to save."""
 
-TOLERANCE = 0.04
-"""The search ends when no more than this share of the best chips is expected to be missed."""
-
-GIVE_UP = 0.6
-"""A regression that still doubts when this share is scored has little left to save."""
-
-NO_CHANCE = 0.01
-MAX_LEAD = 20
+MAX_MISSED_SHARE = 0.04
+NEGLIGIBLE_PROBABILITY = 0.01
+MAX_Z_SCORE = 20
 ROWS_AT_ONCE = 8192
 
 
 class Outcome(NamedTuple):
-    """The share of the best chips that is expected to be `missed`, and the checks that failed."""
+    """The end of a search. `missed` is the expected share of the best chips that it left out."""
 
     missed: float
-    surprises: int
+    failed_checks: int
     gave_up: bool = False
 
 
-class Prospects(NamedTuple):
-    """What one strategy expects of each known chip.
+class Estimate(NamedTuple):
+    """Each chip's predicted lead over a strategy's cutoff, and its probability of passing it.
 
-    That is its `lead` over the cutoff, in errors, and its `chance` of passing it: NaN and 0 unless
-    it is a contender. `error` is relative to the usual one.
+    They are NaN and 0 for a chip that is already scored, or that cannot pass.
     """
 
-    lead: Column
-    chance: Column
-    error: Column
-
-
-def is_worthwhile(unscored: int, depth: int) -> bool:
-    return unscored > 4 * (depth + SAMPLE)
+    z_score: Column
+    probability: Column
+    relative_error: Column
 
 
 def run(search: Search) -> Outcome:
-    """The search's known chips need their textures, as the column `features`."""
+    """Score chips until few of the best are missed. Their `features` must hold their textures."""
     ids = search.known.ids
-    eligible = search.possible | ~search.waiting
-    draw = np.where(eligible, (lots(ids, search.plan.seed + 1) + 1.0) / 2**32, np.nan)
+    eligible = search.possible | ~search.unscored
+    draw = np.where(eligible, (random_keys(ids, search.plan.seed + 1) + 1.0) / 2**32, np.nan)
     search.score(ids[highest(-draw, SAMPLE)])
-    surprises = 0
+    failures = 0
     while True:
-        prospects = [_prospects(search, name) for name in search.plan.names]
-        chance = 1 - np.prod([1 - strategy.chance for strategy in prospects], axis=0)
-        missed = float(chance.sum()) / search.plan.depth
-        if missed > TOLERANCE / 2**surprises:
-            if len(search.scored) > GIVE_UP * eligible.sum():
-                search.finish()
-                return Outcome(0, surprises, gave_up=True)
-            search.score(ids[_likeliest(prospects, search.batch)])
-            continue
-        weight = np.max([strategy.error for strategy in prospects], axis=0) ** 2
-        check = highest(-draw / weight, SAMPLE * 2 ** (surprises + 1))
-        if _passes(search, check[search.possible[check]], chance):
-            return Outcome(missed, surprises)
-        surprises += 1
+        estimates = [_estimate(search, name) for name in search.plan.names]
+        probability = 1 - np.prod([1 - each.probability for each in estimates], axis=0)
+        missed = float(probability.sum()) / search.plan.depth
+        if missed <= MAX_MISSED_SHARE / 2**failures:
+            # The random check favours the chips whose estimates are the least certain.
+            weight = np.max([each.relative_error for each in estimates], axis=0) ** 2
+            check = highest(-draw / weight, SAMPLE * 2 ** (failures + 1))
+            if _passes_check(search, check[search.possible[check]], probability):
+                return Outcome(missed, failures)
+            failures += 1
+        elif len(search.scored) > GIVE_UP_SHARE * eligible.sum():
+            search.finish()
+            return Outcome(0, failures, gave_up=True)
+        else:
+            misses = np.array([each.probability.sum() for each in estimates])
+            counts = np.ceil(search.batch_size * misses / misses.sum()).astype(int)
+            rows = [highest(each.z_score, n) for each, n in zip(estimates, counts, strict=True)]
+            search.score(ids[np.concatenate(rows)])
 
 
-def _likeliest(prospects: list[Prospects], batch: int) -> Ids:
-    """The rows to score next. The strategies share the batch by what each stands to miss."""
-    at_stake = np.array([strategy.chance.sum() for strategy in prospects])
-    counts = np.ceil(batch * at_stake / at_stake.sum()).astype(int)
-    return np.concatenate([highest(s.lead, n) for s, n in zip(prospects, counts, strict=True)])
-
-
-def _passes(search: Search, rows: Ids, chance: Column) -> bool:
-    """Score some chips that were passed over. None that had next to no chance should be good."""
+def _passes_check(search: Search, rows: Ids, probability: Column) -> bool:
+    """Score some skipped chips, and return whether all the unlikely ones miss the cutoffs."""
     cutoffs = search.cutoffs
-    search.score(search.known.ids[rows])
-    hopeless = search.scored.among(search.known.ids[rows[chance[rows] < NO_CHANCE]])
+    ids = search.known.ids[rows]
+    search.score(ids)
+    unlikely = search.scored.among(ids[probability[rows] < NEGLIGIBLE_PROBABILITY])
     return not any(
-        (standing(hopeless, STRATEGIES[name], search.plan.seed) >= cutoff).any()
+        (priority(unlikely, STRATEGIES[name], search.plan.seed) >= cutoff).any()
         for name, cutoff in cutoffs.items()
     )
 
 
-def _prospects(search: Search, name: str) -> Prospects:
-    """The chance is calibrated on the scored chips, so it holds however the errors are spread."""
+def _estimate(search: Search, name: str) -> Estimate:
+    """Calibrate the probabilities on the scored chips, so that any spread of errors will do."""
     from sklearn.linear_model import LogisticRegression
 
     strategy = STRATEGIES[name]
     known = search.known
     seed = search.plan.seed
-    best = search.contenders(name)
-    is_open = ~np.isnan(best)
-    truth = _aligned(known, search.scored, standing(search.scored, strategy, seed))
+    bounds = search.upper_bounds(name)
+    can_pass = ~np.isnan(bounds)
+    truth = _aligned(search, priority(search.scored, strategy, seed))
     is_scored = ~np.isnan(truth)
-    if not (strategy.measure and is_open.any() and is_scored.sum() >= SAMPLE / 8):
-        return Prospects(best, is_open * 1.0, np.ones(len(known)))
-    learned = (strategy.compares or strategy.measure).__name__
-    value, error = _guess(known, _aligned(known, search.scored, search.scored.column(learned)))
+    if not (strategy.measure and can_pass.any() and is_scored.sum() >= SAMPLE / 8):
+        return Estimate(bounds, can_pass * 1.0, np.ones(len(known)))
+    target = search.scored.column((strategy.compares or strategy.measure).__name__)
+    value, error = _predict_with_error(known, _aligned(search, target))
     if strategy.compares:
         value = abs(known.column("agriculture") - value.clip(0, 1))
-    expected = standing(known.with_column(strategy.measure.__name__, value), strategy, seed)
+    expected = priority(known.with_column(strategy.measure.__name__, value), strategy, seed)
     cutoff = max(search.cutoffs[name], truth[is_scored].min())
-    lead = (expected - cutoff) / error
+    z_score = (expected - cutoff) / error
     passes = truth[is_scored] >= cutoff
-    chance = np.ones(len(known))
+    probability = np.ones(len(known))
     if not passes.all():
-        evidence = np.nan_to_num(lead).clip(-MAX_LEAD, MAX_LEAD)[:, None]
-        chance = LogisticRegression().fit(evidence[is_scored], passes).predict_proba(evidence)[:, 1]
-    return Prospects(np.where(is_open, lead, np.nan), chance * is_open, error / np.median(error))
+        z = np.nan_to_num(z_score).clip(-MAX_Z_SCORE, MAX_Z_SCORE)[:, None]
+        probability = LogisticRegression().fit(z[is_scored], passes).predict_proba(z)[:, 1]
+    z_score = np.where(can_pass, z_score, np.nan)
+    return Estimate(z_score, probability * can_pass, error / np.median(error))
 
 
-def _guess(known: Pool, measure: Column) -> tuple[Column, Column]:
-    """Each chip's measure, guessed without its own score, and the likely error.
-
-    The error is large for a chip unlike all scored ones, or like those that were misjudged.
-    """
+def _predict_with_error(known: Pool, measure: Column) -> tuple[Column, Column]:
+    """The error is large for a chip unlike all scored ones, or like badly predicted ones."""
     value, spread = _regress(known, measure)
-    miss = abs(measure - value) / spread
-    likely_miss, _ = _regress(known, miss)
-    return value, spread * np.maximum(likely_miss, np.nanmean(miss) / 2 + 1e-9)
+    residual = abs(measure - value) / spread
+    likely_residual, _ = _regress(known, residual)
+    return value, spread * np.maximum(likely_residual, np.nanmean(residual) / 2 + 1e-9)
 
 
 def _regress(known: Pool, target: Column) -> tuple[Column, Column]:
-    """Ridge regression's guess for each chip, and by how many times leverage widens its error."""
+    """Return leave-one-out ridge predictions, and the factors by which leverage widens errors."""
     from sklearn.linear_model import RidgeCV
     from sklearn.preprocessing import StandardScaler
 
@@ -144,9 +130,9 @@ def _regress(known: Pool, target: Column) -> tuple[Column, Column]:
     leverage = np.empty(len(known))
     for start in range(0, len(known), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
-        some = scaler.transform(_inputs(known, rows))
-        value[rows] = ridge.predict(some)
-        leverage[rows] = np.einsum("ij,ij->i", some @ inverse, some) + 1 / len(inputs)
+        scaled = scaler.transform(_inputs(known, rows))
+        value[rows] = ridge.predict(scaled)
+        leverage[rows] = np.einsum("ij,ij->i", scaled @ inverse, scaled) + 1 / len(inputs)
     variance = 1 + leverage
     variance[is_scored] = 1 / (1 - leverage[is_scored].clip(max=0.99))
     left_out = target - (target - value) * variance
@@ -154,13 +140,13 @@ def _regress(known: Pool, target: Column) -> tuple[Column, Column]:
 
 
 def _inputs(known: Pool, rows: slice | np.ndarray) -> Column:
-    plain = (np.nan_to_num(known.column(name)[rows]) for name in ("agriculture", "haze"))
-    return np.column_stack([known.column("features")[rows], *plain]).astype(float)
+    shares = (np.nan_to_num(known.column(name)[rows]) for name in ("agriculture", "haze"))
+    return np.column_stack([known.column("features")[rows], *shares]).astype(float)
 
 
-def _aligned(known: Pool, scored: Pool, values: Column) -> Column:
-    """The scored chips' values in the known chips' rows, with NaN in the others."""
-    _, in_known, in_scored = np.intersect1d(known.ids, scored.ids, return_indices=True)
-    aligned = np.full(len(known), np.nan)
-    aligned[in_known] = values[in_scored]
+def _aligned(search: Search, values: Column) -> Column:
+    """Return the scored chips' values in the known chips' rows, with NaN in the others."""
+    _, rows, scored_rows = np.intersect1d(search.known.ids, search.scored.ids, return_indices=True)
+    aligned = np.full(len(search.known), np.nan)
+    aligned[rows] = values[scored_rows]
     return aligned

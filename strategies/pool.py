@@ -1,4 +1,4 @@
-"""The chips to choose from, as columns."""
+"""Holds the chips to choose from, as a table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,9 +14,9 @@ Column = NDArray[np.floating]
 
 @dataclass(frozen=True)
 class Pool:
-    """Chip ids, and columns with a row for each: the measures, with NaN where a chip has none.
+    """A table of chips with a column for each measure. A missing value is NaN.
 
-    A varied batch also needs the column `features`, and a spread one `place`, as x, y, z in km.
+    Diverse picks also need the column `features`, and spaced ones `place`, as x, y, z in km.
     """
 
     ids: Ids
@@ -29,33 +29,35 @@ class Pool:
         return Pool(self.ids[rows], {name: values[rows] for name, values in self.columns.items()})
 
     def among(self, ids: Ids) -> "Pool":
+        """Return the rows of the chips with these ids."""
         return self[np.isin(self.ids, ids)]
 
-    def without(self, ids: Ids) -> "Pool":
-        return self[~np.isin(self.ids, ids)]
-
     def with_column(self, name: str, values: Column) -> "Pool":
+        """Return a copy with a column added or replaced."""
         return Pool(self.ids, {**self.columns, name: values})
 
     def column(self, name: str) -> Column:
+        """Return a column, which is all NaN if the pool lacks it."""
         return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
 
     @property
     def farmland(self) -> NDArray[np.bool_]:
+        """Return a mask of the chips with enough agriculture to count as farmland."""
         return self.column("agriculture") >= MIN_AGRICULTURE
 
     @property
     def hazy(self) -> NDArray[np.bool_]:
+        """Return a mask of the chips with too much cloud or haze."""
         return self.column("haze") > MAX_HAZE
 
 
 def shuffled(ids: Ids, seed: int) -> NDArray[np.intp]:
-    """Indices in a random order that depends on each id and the seed, not on the pool's order."""
-    return np.argsort(lots(ids, seed))
+    """Return indices in a random order that depends only on each id and the seed."""
+    return np.argsort(random_keys(ids, seed))
 
 
-def lots(ids: Ids, seed: int) -> NDArray[np.uint32]:
-    """The random number that each chip draws."""
-    from sklearn.utils import murmurhash3_32  # a second to import, and scoring does not need it
+def random_keys(ids: Ids, seed: int) -> NDArray[np.uint32]:
+    """Return a random number for each chip."""
+    from sklearn.utils import murmurhash3_32  # slow to import, and scoring does not need it
 
     return np.asarray(murmurhash3_32(ids.astype(np.int32), seed=seed % 2**32, positive=True))

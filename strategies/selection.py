@@ -1,37 +1,33 @@
-"""Turns a pool's measures into a batch of chips."""
+"""Picks chips from a pool by their measures."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from strategies.coverage import covering
+from strategies.coverage import coverage_order
 from strategies.pool import Column, Pool, shuffled
 from strategies.table import DIVERSE, STRATEGIES, Strategy, expand
-from strategies.variety import redundancy, spaced
 
 FARMLAND_ODDS = 4
-"""A chip on farmland is this many times as likely to be drawn as a held-out one as any other."""
-FARMLAND_IN_HOLDOUT = (0.5, 0.8)
-"""The least and the largest share on farmland. The rest show what the model invents elsewhere."""
+"""A chip on farmland is this many times as likely as any other to be drawn as a held-out chip."""
+FARMLAND_SHARE_RANGE = (0.5, 0.8)
+"""The other held-out chips show whether the model finds false fields outside farmland."""
 
-SHORTLIST = 4
-"""A shortlist holds this many chips for each that is wanted."""
-
+SHORTLIST_PER_PICK = 4
 SAMPLE_PER_PICK = 25
-SAMPLE_RANGE = (400, 2000)
-"""So many chips at random show a pool's kinds of landscape."""
+SAMPLE_RANGE = (400, 2000)  # enough random chips to show a pool's kinds of landscape
 
-Row = tuple[int, str]
-"""A row of the pool, and the strategy that offers it."""
+Proposal = tuple[int, str]
+"""A row of the pool, and the name of the strategy that proposes it."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to pick: `n` chips, shared among the strategies, at least `min_distance` km apart."""
+    """A request for `n` chips, shared among the strategies, at least `min_distance` km apart."""
 
     names: tuple[str, ...]
     n: int
@@ -43,94 +39,94 @@ class Plan:
     def of(
         cls, names: Sequence[str], n: int, seed: int, diverse: bool = False, min_distance: float = 0
     ) -> "Plan":
+        """Return the plan for names as a user writes them, such as "trazo+diverse"."""
         parts = expand(names)
         strategies = tuple(name for name in parts if name != DIVERSE)
         return cls(strategies, n, seed, diverse or DIVERSE in parts, min_distance)
 
     @property
     def strategies(self) -> list[Strategy]:
+        """Return the strategies that the plan names."""
         return [STRATEGIES[name] for name in self.names]
 
     @property
     def needs_features(self) -> bool:
+        """Return whether the picks depend on how similar the chips look."""
         return self.diverse or any(strategy.covers for strategy in self.strategies)
 
     @property
     def depth(self) -> int:
-        """How far down the ranking the picks can come from."""
+        """Return how far down the ranking the picks can come from."""
         shortlists = self.diverse or any(strategy.then for strategy in self.strategies)
-        return self.n * (SHORTLIST if shortlists else 1)
+        return self.n * (SHORTLIST_PER_PICK if shortlists else 1)
 
     @property
-    def sample(self) -> int:
-        """How many chips a strategy that covers looks at."""
+    def sample_size(self) -> int:
+        """Return the number of random chips from which the coverage strategy picks."""
         return int(np.clip(SAMPLE_PER_PICK * self.n, *SAMPLE_RANGE))
 
 
 @dataclass(frozen=True)
-class Choice:
+class Pick:
+    """A selected chip, with the strategy that picked it and its score, if it has one."""
+
     id: int
     strategy: str
     score: float | None
 
 
-def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Choice]:
-    """Up to `plan.n` distinct chips, best first. `labelled` holds the features to keep away from.
-
-    The strategies take turns at their best chip not yet taken, so they share `n` equally. One
-    that runs out of chips leaves its turns to the others.
-    """
-    rows = _in_turns(pool, plan, labelled)
-    if plan.diverse:
-        rows = chain(_varied(pool, list(islice(rows, plan.depth)), plan, labelled), rows)
+def select(pool: Pool, plan: Plan, labelled: Column | None = None) -> list[Pick]:
+    """Return up to `plan.n` distinct chips, best first. `labelled` holds the features to avoid."""
+    proposals = _take_turns(pool, plan, labelled)
+    if plan.diverse and (shortlist := list(islice(proposals, plan.depth))):
+        proposals = chain(_diversify(pool, shortlist, plan, labelled), proposals)
     if plan.min_distance:
-        rows = spaced(rows, pool.column("place"), plan.min_distance)
+        proposals = _keep_apart(proposals, pool.column("place"), plan.min_distance)
     scores = {name: _scores(pool, STRATEGIES[name]) for name in plan.names}
-    choices = []
-    for row, name in islice(rows, plan.n):
+    picks = []
+    for row, name in islice(proposals, plan.n):
         score = float(scores[name][row])
-        choices.append(Choice(int(pool.ids[row]), name, None if np.isnan(score) else score))
-    return choices
+        picks.append(Pick(int(pool.ids[row]), name, None if np.isnan(score) else score))
+    return picks
 
 
-def last_offers(pool: Pool, plan: Plan, labelled: Column | None = None) -> dict[str, int]:
-    """The last row that each strategy offers for the picks. One that runs out is left out.
+def last_proposals(pool: Pool, plan: Plan, labelled: Column | None) -> dict[str, int]:
+    """Return each strategy's last row that affects the picks, unless it runs out of chips.
 
-    A chip that ranks behind it could be added to the pool, and change nothing. For a strategy that
-    covers, that is the last row of its sample.
+    A new chip that ranks behind it would change nothing. For coverage, it ends the sample.
     """
-    picks = {choice.id for choice in select(pool, plan, labelled)} if len(pool) else set()
+    picks = {pick.id for pick in select(pool, plan, labelled)} if len(pool) else set()
     if len(picks) < plan.n:
         return {}
     last = {}
-    offered = np.zeros(len(pool), bool)
-    for count, (row, name) in enumerate(_in_turns(pool, plan, labelled), start=1):
+    proposed = np.zeros(len(pool), bool)
+    for count, (row, name) in enumerate(_take_turns(pool, plan, labelled), start=1):
         last[name] = row
-        offered[row] = True
+        proposed[row] = True
         picks.discard(pool.ids[row])
         if not picks and count >= max(plan.depth, len(plan.names)):
             break
     for name in list(last):
         order = ranking(pool, STRATEGIES[name], plan.seed)
-        if offered[order].all():
+        if proposed[order].all():
             del last[name]
         elif STRATEGIES[name].covers:
-            sample = _sample(pool, order, plan)
-            if last.pop(name) in sample and len(sample) == plan.sample:
+            sample = _clear_sample(pool, order, plan)
+            if last.pop(name) in sample and len(sample) == plan.sample_size:
                 last[name] = sample[-1]
     return last
 
 
 def ranking(pool: Pool, strategy: Strategy, seed: int) -> NDArray[np.intp]:
-    """The rows that qualify, best first."""
-    order = shuffled(pool.ids, seed)  # which also breaks ties
+    """Return the rows that qualify for a strategy, best first."""
+    order = shuffled(pool.ids, seed)  # this also breaks ties
     if strategy.farmland_only:
         order = order[pool.farmland[order]]
     if strategy.measure:
         merits = merit(pool, strategy)
         order = order[~np.isnan(merits[order])]
         order = order[np.argsort(-merits[order], kind="stable")]
-    if strategy.then:  # chips that were not measured again sort last, as they were
+    if strategy.then:  # chips without the second measure come last, in the same order
         order = order[np.argsort(-pool.column(strategy.then)[order], kind="stable")]
     if strategy.clear_first:
         order = order[np.argsort(pool.hazy[order], kind="stable")]
@@ -138,43 +134,44 @@ def ranking(pool: Pool, strategy: Strategy, seed: int) -> NDArray[np.intp]:
 
 
 def merit(pool: Pool, strategy: Strategy) -> Column:
-    """The strategy's measure, turned so that more is better."""
+    """Return the strategy's measure, with its sign chosen so that higher is better."""
     values = pool.column(strategy.measure.__name__ if strategy.measure else "")
     return -values if strategy.lowest_first else values
 
 
 def mostly_farmland(pool: Pool, n: int) -> list[int]:
     """Return up to `n` chips of a pool that is in a random order, mostly from its farmland."""
-    ids = pool.ids
-    farmland = pool.farmland
-    weighted = FARMLAND_ODDS * farmland.sum()
-    share = np.clip(weighted / max(weighted + np.sum(~farmland), 1), *FARMLAND_IN_HOLDOUT)
+    farmland = pool.ids[pool.farmland]
+    others = pool.ids[~pool.farmland]
+    weighted = FARMLAND_ODDS * len(farmland)
+    share = np.clip(weighted / max(weighted + len(others), 1), *FARMLAND_SHARE_RANGE)
     wanted = max(min(round(n * share), n - 1), min(n, 1))  # one of each kind, if there are two
-    elsewhere = ids[~farmland][: max(n - wanted, n - int(farmland.sum()))]
-    return [int(chip) for chip in (*ids[farmland][: n - len(elsewhere)], *elsewhere)]
+    others = others[: n - min(wanted, len(farmland))]
+    return [int(id) for id in (*farmland[: n - len(others)], *others)]
 
 
 def _scores(pool: Pool, strategy: Strategy) -> Column:
     return pool.column(strategy.then or (strategy.measure.__name__ if strategy.measure else ""))
 
 
-def _offers(pool: Pool, strategy: Strategy, plan: Plan, labelled: Column | None) -> Iterator[int]:
+def _rows(pool: Pool, strategy: Strategy, plan: Plan, labelled: Column | None) -> Iterator[int]:
     order = ranking(pool, strategy, plan.seed)
     if not strategy.covers:
         return iter(order)
-    sample = _sample(pool, order, plan)
+    sample = _clear_sample(pool, order, plan)
     farmed = np.nan_to_num(pool.column("agriculture")[sample], nan=1)
-    worth = farmed if farmed.any() else np.ones(len(sample))
-    rows = (sample[row] for row in covering(pool.column("features")[sample], worth, labelled))
-    return chain(rows, order)
+    weights = farmed if farmed.any() else np.ones(len(sample))
+    rows = coverage_order(pool.column("features")[sample], weights, labelled)
+    return chain((sample[row] for row in rows), order)
 
 
-def _sample(pool: Pool, order: NDArray[np.intp], plan: Plan) -> NDArray[np.intp]:
-    return order[~pool.hazy[order]][: plan.sample]
+def _clear_sample(pool: Pool, order: NDArray[np.intp], plan: Plan) -> NDArray[np.intp]:
+    return order[~pool.hazy[order]][: plan.sample_size]
 
 
-def _in_turns(pool: Pool, plan: Plan, labelled: Column | None) -> Iterator[Row]:
-    turns = deque((_offers(pool, STRATEGIES[name], plan, labelled), name) for name in plan.names)
+def _take_turns(pool: Pool, plan: Plan, labelled: Column | None) -> Iterator[Proposal]:
+    """Let each strategy in turn take its best remaining chip, until it runs out of chips."""
+    turns = deque((_rows(pool, STRATEGIES[name], plan, labelled), name) for name in plan.names)
     taken = np.zeros(len(pool), bool)
     while turns:
         rows, name = turns.popleft()
@@ -184,10 +181,33 @@ def _in_turns(pool: Pool, plan: Plan, labelled: Column | None) -> Iterator[Row]:
             yield int(row), name
 
 
-def _varied(pool: Pool, shortlist: list[Row], plan: Plan, labelled: Column | None) -> list[Row]:
-    """The least redundant first. Haze looks like nothing else, and must not gain by that."""
-    if not shortlist:
-        return []
+def _diversify(
+    pool: Pool, shortlist: list[Proposal], plan: Plan, labelled: Column | None
+) -> list[Proposal]:
+    """Sort a shortlist by how many labelled or better chips share each chip's cluster."""
+    from sklearn.cluster import KMeans  # takes a second to import
+
     rows = np.array([row for row, _ in shortlist])
-    alike = redundancy(pool.column("features")[rows], labelled, plan.n, plan.seed)
-    return [shortlist[index] for index in np.lexsort((alike, pool.hazy[rows]))]
+    features = pool.column("features")[rows]
+    labelled = features[:0] if labelled is None else labelled
+    points = np.concatenate([labelled, features]).astype(np.float32)
+    # There are clusters for `n` new kinds of chip, and for up to as many labelled kinds.
+    clusters = min(plan.n + min(len(labelled), plan.n), len(np.unique(points, axis=0)))
+    seen = Counter[int]()
+    counts = []
+    for cluster in KMeans(clusters, n_init=1, random_state=plan.seed % 2**32).fit_predict(points):
+        counts.append(seen[cluster])
+        seen[cluster] += 1
+    # Hazy chips come last, because they would otherwise gain from looking like nothing else.
+    return [shortlist[index] for index in np.lexsort((counts[len(labelled) :], pool.hazy[rows]))]
+
+
+def _keep_apart(proposals: Iterable[Proposal], places: Column, km: float) -> Iterator[Proposal]:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(places)
+    too_near = np.zeros(len(places), bool)
+    for row, name in proposals:
+        if not too_near[row]:
+            too_near[tree.query_ball_point(places[row], km * (1 - 1e-9))] = True
+            yield row, name

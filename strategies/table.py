@@ -1,4 +1,4 @@
-"""The strategies by name, and the measures that they rank by. A new one needs only this file.
+"""Defines the strategies and the measures that they rank by. A new one needs only this file.
 
 The first four are Trazo's (Grupp et al. 2026), and the two random ones are controls.
 """
@@ -9,29 +9,31 @@ from dataclasses import dataclass
 from strategies.evidence import Array, Evidence
 
 Measure = Callable[[Evidence], Array]
-"""Gives a number for each chip of a batch, or NaN. It is stored under the function's name."""
+"""A function that gives each chip a number or NaN, which is stored under the function's name."""
 
 MIN_AGRICULTURE = 0.2
 """A chip with at least this share of agriculture is farmland."""
 
 MAX_HAZE = 0.1
-"""A chip with more of itself under cloud or haze than this makes a model unsure to no purpose."""
+"""Above this share of cloud or haze, a model is unsure for a reason that labels cannot fix."""
 
 EDGE = 3
-"""Pixels on either side of an edge in the land cover that prove nothing: one of MapBiomas'."""
+"""The pixels to ignore on each side of a land-cover edge. They make one MapBiomas pixel."""
 
 
 def agriculture(chips: Evidence) -> Array:
+    """Return the share that the land cover calls agriculture."""
     return chips.mean(chips.agriculture == 1, chips.mapped)
 
 
 def haze(chips: Evidence) -> Array:
-    """The share that fails the haze test of Fmask (Zhu and Woodcock 2012) in either window."""
+    """Return the share that fails Fmask's haze test (Zhu and Woodcock 2012) in either window."""
     in_a, in_b = (chips.bands[:, red + 2] - chips.bands[:, red] / 2 > 800 for red in (0, 4))
     return chips.mean(in_a | in_b, chips.valid)
 
 
 def confidence(chips: Evidence) -> Array:
+    """Return the mean probability of the likeliest class."""
     background, interior, boundary = chips.probabilities
     return chips.mean(
         chips.xp.maximum(chips.xp.maximum(interior, boundary), background), chips.valid
@@ -39,24 +41,27 @@ def confidence(chips: Evidence) -> Array:
 
 
 def field_share(chips: Evidence) -> Array:
-    """The share predicted as interior or boundary, of the ground that has land cover."""
+    """Return the share predicted as interior or boundary, of the area that has land cover."""
     return chips.mean(chips.is_field, chips.mapped)
 
 
 def interior_share(chips: Evidence) -> Array:
+    """Return the share predicted as interior, of the area that has land cover."""
     return chips.mean(chips.is_interior, chips.mapped)
 
 
 def discrepancy(chips: Evidence) -> Array:
+    """Return the difference between the shares of agriculture and of predicted fields."""
     return abs(agriculture(chips) - field_share(chips))
 
 
 def discrepancy_interior(chips: Evidence) -> Array:
+    """Return the difference between the shares of agriculture and of predicted interiors."""
     return abs(agriculture(chips) - interior_share(chips))
 
 
 def disagreement(chips: Evidence) -> Array:
-    """The share on which model and land cover differ, away from the land cover's own edges."""
+    """Return the share on which model and land cover differ, away from land-cover edges."""
     farmed = chips.agriculture == 1
     differs = chips.is_field != farmed
     down = farmed[:, EDGE:] == farmed[:, :-EDGE]
@@ -69,9 +74,9 @@ def disagreement(chips: Evidence) -> Array:
 
 
 def boundary(chips: Evidence) -> Array:
-    """How torn the model is between interior and boundary on its own farmland, from 0 to 1.
+    """Return how unsure the model is between interior and boundary in its fields, from 0 to 1.
 
-    Less farmland than makes a farmland chip counts as that much, so a speck cannot score high.
+    The fields count as at least `MIN_AGRICULTURE` of the chip, so that a speck cannot score high.
     """
     _, interior, line = chips.probabilities
     torn = chips.mean(2 * chips.xp.minimum(interior, line) * chips.is_field, chips.valid)
@@ -79,17 +84,17 @@ def boundary(chips: Evidence) -> Array:
 
 
 def lines(chips: Evidence) -> Array:
-    """The share predicted as boundary: how much there is to learn about lines, right or wrong."""
+    """Return the share predicted as boundary, whether rightly or wrongly."""
     return chips.mean(chips.is_field & ~chips.is_interior, chips.valid)
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """Ranks chips by a measure, or at random if it has none. `reason` is shown beside its picks.
+    """A way to rank chips by a measure, or else at random. `reason` is shown beside its picks.
 
-    A strategy with `then` only shortlists by its measure, and ranks by that dearer one. One that
-    `covers` goes by the looks of a random sample. A measure that is the distance from the share of
-    agriculture to another share names the one that it `compares`.
+    With `then`, the measure only makes a shortlist, which that costlier measure ranks. With
+    `covers`, it picks by the features of a random sample. `compares` is the share that the measure
+    subtracts from the share of agriculture.
     """
 
     reason: str
@@ -104,10 +109,10 @@ class Strategy:
 
     @property
     def condition(self) -> str:
-        """What a chip needs in order to qualify, in words."""
+        """Return what a chip needs in order to qualify, in words."""
         if self.farmland_only:
-            return f"land cover on 85% of its ground and at least {MIN_AGRICULTURE:.0%} agriculture"
-        return "land cover on 85% of its ground" if self.needs_landcover else "usable imagery"
+            return f"land cover on 85% of its area and at least {MIN_AGRICULTURE:.0%} agriculture"
+        return "land cover on 85% of its area" if self.needs_landcover else "usable imagery"
 
 
 STRATEGIES = {
@@ -135,7 +140,7 @@ STRATEGIES = {
     "random-agriculture": Strategy(
         "Drawn at random from farmland.", needs_landcover=True, farmland_only=True
     ),
-    "coverage": Strategy("It is typical of much ground that has no label yet.", covers=True),
+    "coverage": Strategy("It is typical of a landscape that has no label yet.", covers=True),
     "disagreement": Strategy(
         "The model and the land cover differ on where the farmland is.",
         disagreement,
@@ -160,7 +165,6 @@ RECIPES = {
     "trazo": ("discrepancy", "discrepancy-interior", "confidence", "confidence-agriculture"),
     "auto": ("coverage",),
 }
-"""Names that stand for other strategies."""
 
 WITHOUT_MODEL = (agriculture, haze)
 MEASURES = {
@@ -181,6 +185,7 @@ def expand(names: Iterable[str]) -> list[str]:
 
 
 def is_auto(names: Iterable[str]) -> bool:
+    """Return whether the names ask only for "auto", with or without "diverse"."""
     return set(_single(names)) - {DIVERSE} == {"auto"}
 
 
@@ -188,8 +193,8 @@ def _single(names: Iterable[str]) -> list[str]:
     return [part.strip().lower() for name in names for part in name.split("+")]
 
 
-def looks(chips: Evidence) -> Array:
-    """Chips by features that need no model: each band's level, spread, and grain at two lags."""
+def image_features(chips: Evidence) -> Array:
+    """Return features that need no model: each band's mean, spread, and roughness at two lags."""
     xp = chips.xp
     bands = xp.log1p(xp.abs(chips.bands[..., ::2, ::2]))
     level = xp.mean(bands, axis=(2, 3))
@@ -202,7 +207,7 @@ def looks(chips: Evidence) -> Array:
 
 
 def measure(chips: Evidence) -> Array:
-    """Chips by `MEASURES`, with NaN for those that need a prediction if there is none."""
+    """Return a column for each of `MEASURES`, with NaN if it needs a missing prediction."""
     missing = chips.total(chips.valid) * chips.xp.nan
     return chips.xp.stack(
         [

@@ -1,7 +1,7 @@
 """Describes a chip without a model, so that one description serves every round.
 
-The measures are means over a chip, of something that depends on the ground near each pixel. So are
-these: random functions of each cell's colour and edges, averaged (after Rolf et al. 2021).
+Like the measures, textures are means over a chip of something local. They average random functions
+of each cell's colour and edges (after Rolf et al. 2021).
 """
 
 from functools import cache
@@ -14,13 +14,13 @@ Planes = NDArray[np.float32]
 CELL = 8
 TEXTURES = 128
 DARK = 300
-"""Added to reflectance x 10000 before its logarithm, so that noise in shadows is no edge."""
+"""This is added to reflectance x 10000 before the logarithm, to hide the noise in shadows."""
 
 FLAT = 1e-5
 
 
 def textures(bands: Planes) -> Planes:
-    """From eight bands of one chip."""
+    """Return the texture features of one chip, from its eight bands."""
     size = bands.shape[-1]
     cells = size // CELL
     grey = np.log(abs(bands.mean(axis=0, keepdims=True)) + DARK)
@@ -40,7 +40,7 @@ def textures(bands: Planes) -> Planes:
 
 
 def _edges(planes: Planes, lag: int, cells: int) -> Planes:
-    """Each cell's edges, from its structure tensor: how strong, how straight, how evenly spread."""
+    """Return the strength, straightness and evenness of each cell's edges (structure tensor)."""
     across = planes - np.concatenate([planes[..., :lag], planes[..., :-lag]], axis=2)
     down = planes - np.concatenate([planes[:, :lag], planes[:, :-lag]], axis=1)
     pairs = (across, across), (down, down), (across, down)
@@ -59,18 +59,18 @@ def _pooled(planes: Planes, cells: int) -> Planes:
 
 @cache
 def _pooling(step: int, cells: int) -> Planes:
-    """The matrix that averages the pixels of each cell."""
+    """Return the matrix that averages the pixels of each cell."""
     return np.repeat(np.eye(cells, dtype=np.float32) / step, step, axis=1)
 
 
 @cache
 def _neighbours(cells: int) -> Planes:
-    """The matrix that averages each cell with the one before and the one after."""
+    """Return the matrix that averages each cell with the one before and the one after."""
     near = abs(np.subtract.outer(range(cells), range(cells))) <= 1
     return np.asarray(near / near.sum(axis=1, keepdims=True), np.float32)
 
 
 @cache
 def _weights(inputs: int) -> Planes:
-    """From the generator whose numbers NumPy never changes, since textures are stored."""
+    """Use `RandomState`, whose numbers NumPy never changes, because textures are stored."""
     return np.random.RandomState(0).normal(0, 0.7, (TEXTURES, inputs)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""STAC APIs on loopback, each answering as one real catalogue is documented to."""
+"""Local STAC APIs, each of which imitates the documented behaviour of a real catalogue."""
 
 import json
 import random
@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import shapely
 from affine import Affine
+from planetary_computer.settings import Settings
 from rasterio.transform import array_bounds
 from rasterio.warp import reproject
 
@@ -19,9 +20,9 @@ VEGETATION, SOIL, CLOUD = 4, 5, 9
 
 
 class Catalogue(Files):
-    """Over the folder's items.json, ten to a page unless asked. Its first search gets a 503."""
+    """Serves the folder's items.json in small pages, and answers the first search with a 503."""
 
-    id, root, most = "earth-search-aws", "", 2
+    id, root, page_size = "earth-search-aws", "", 2
 
     def do_GET(self):
         if self.path.rstrip("/") != self.root:
@@ -38,7 +39,7 @@ class Catalogue(Files):
         start, end = query["datetime"].split("/")
         items = json.loads((self.server.folder / "items.json").read_bytes())
         found = [item for item in items if start <= item["properties"]["datetime"] <= end]
-        skip, size = query.get("skip", 0), min(query.get("limit", 10), self.most)
+        skip, size = query.get("skip", 0), min(query.get("limit", 10), self.page_size)
         links = [self._link("next", query | {"skip": skip + size})] if found[skip + size :] else []
         page = found[skip:][:size]
         return self.json({"type": "FeatureCollection", "features": page, "links": links})
@@ -54,22 +55,28 @@ class Catalogue(Files):
 class PlanetaryComputer(Catalogue):
     id, root = "microsoft-pc", "/api/stac/v1"
 
+    @classmethod
+    def use_for_tokens(cls, url, monkeypatch):
+        """Send token requests to this server, and return the URL of its storage container."""
+        server = url.removesuffix(cls.root)
+        monkeypatch.setattr(Settings, "get", lambda: Settings(None, f"{server}/token"))
+        return f"{server}/sentinel2-l2"
+
     def do_GET(self):
-        if self.path == "/api/sas/v1/token/sentinel-2-l2a":
+        if self.path == "/token/127/sentinel2-l2":  # the account is the host's first part
             expiry = f"{datetime.now(UTC) + timedelta(minutes=45):%Y-%m-%dT%H:%M:%SZ}"
             return self.json({"msft:expiry": expiry, "token": "sp=rl&sig=secret"})
         if ".tif" in self.path and not self.path.endswith("?sp=rl&sig=secret"):
             return self.answer(409)
+        self.path = self.path.removeprefix("/sentinel2-l2")
         return super().do_GET()
 
 
 class Copernicus(Catalogue):
-    """Also its S3 service, with the bucket as the first part of the path."""
+    """Also imitates its S3 service, where the bucket is the first part of the path."""
 
     def do_GET(self):
-        is_signed = self.headers.get("Authorization", "").startswith(
-            "AWS4-HMAC-SHA256 Credential=k/"
-        )
+        is_signed = "AWS4-HMAC-SHA256 Credential=k/" in self.headers.get("Authorization", "")
         if self.path.startswith("/eodata/") and not is_signed:
             return self.answer(403)
         self.path = self.path.removeprefix("/eodata")
@@ -79,7 +86,7 @@ class Copernicus(Catalogue):
 class Distant(Catalogue):
     """Each answer takes 100 ms."""
 
-    most, failures = 1000, 0
+    page_size, failures = 1000, 0
 
     def parse_request(self):
         time.sleep(0.1)
@@ -98,7 +105,7 @@ class Unreliable(Distant):
 def item(
     folder, url, name, bands, place, classes=VEGETATION, crs=32633, to=None, assets=0, **about
 ):
-    """Write a tile's files, and return it. `name` begins with its day; `to` is another CRS."""
+    """Write a tile and return its STAC item. `name` starts with the date; `to` is a target CRS."""
     layers = np.concatenate([bands, classes * (bands[:1] > 0)]).astype("uint16")
     if to:
         layers, place = reproject(layers, src_transform=place, src_crs=crs, dst_crs=to)
@@ -116,11 +123,7 @@ def item(
     seen = place @ Affine.translation(cols.min(), rows.min())
     box = shapely.box(*array_bounds(np.ptp(rows) + 1, np.ptp(cols) + 1, seen))
     outline = geometry.reproject(box, f"EPSG:{crs}", geometry.DEGREES)
-    properties = {
-        "datetime": f"{name[:10]}T10:00:00Z",
-        "proj:epsg": crs,
-        "s2:processing_baseline": "05.00",
-    }
+    properties = {"datetime": f"{name[:10]}T10:00:00Z", "proj:epsg": crs}
     return {
         "type": "Feature",
         "stac_version": "1.0.0",
@@ -128,7 +131,7 @@ def item(
         "id": f"S2_{name}",
         "geometry": shapely.geometry.mapping(outline),
         "bbox": outline.bounds,
-        "properties": properties | about,
+        "properties": properties | {"s2:processing_baseline": "05.00"} | about,
         "assets": listed,
         "links": [],
     }

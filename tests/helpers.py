@@ -10,11 +10,11 @@ import rasterio
 import shapely
 from affine import Affine
 
-from alearn.campaign.chips import Chips
-from alearn.campaign.opening import open_campaign
-from alearn.campaign.sets import LabelledSets
-from alearn.chips.chip import Chip, Grid
-from alearn.chips.opening import Reading, open_scenes
+from alearn.evaluation.sets import LabelledSets
+from alearn.imagery.chip import Chip, Grid
+from alearn.imagery.opening import Reading, open_scenes
+from alearn.imagery.workspace_chips import Chips
+from alearn.migrations.opening import open_upgraded
 
 CRS = "EPSG:32721"
 WEST, NORTH = 500_000, 8_600_000
@@ -28,7 +28,7 @@ def grid(size=8):
 
 def ground(left, top, right, bottom):
     """A box given in pixels of the test grid, in metres."""
-    return grid().to_ground(shapely.box(left, top, right, bottom))
+    return grid().to_crs(shapely.box(left, top, right, bottom))
 
 
 def drawing(text):
@@ -79,8 +79,8 @@ def execute(workspace, sql, *values):
 
 @contextmanager
 def sets_of(workspace):
-    with open_campaign(workspace.root) as campaign:
-        yield LabelledSets(Chips(campaign))
+    with open_upgraded(workspace.root, "a test") as opened:
+        yield LabelledSets(opened, Chips(opened))
 
 
 def contents(workspace):

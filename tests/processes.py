@@ -3,13 +3,21 @@
 import multiprocessing
 import os
 import sys
+from importlib.util import find_spec
 
-STEPS = ("add", "select", "push", "pull", "import_", "finetune", "report")
 PRELOADED = [
     "alearn.cli",
-    *(f"alearn.steps.{step}" for step in STEPS),
+    "alearn.annotation.pull",
+    "alearn.annotation.push",
+    "alearn.labels.importing.import_",
+    "alearn.migrations.upgrade",
+    "alearn.report.report",
+    "alearn.selection.select",
+    "alearn.training.finetune",
+    "alearn.workspace.add",
     "torch._dynamo",
 ]
+assert all(map(find_spec, PRELOADED))  # multiprocessing passes over a missing one in silence
 
 
 def start(workspace, *arguments, log=os.devnull, before=None):

@@ -1,1 +1,1 @@
-"""The whole loop on a synthetic landscape, with nothing to download."""
+"""The command `demo`, which runs two rounds on a synthetic landscape and downloads nothing."""

@@ -1,4 +1,4 @@
-"""Synthetic farmland: two-window imagery, its true fields, and a coarse land-cover map."""
+"""Generates synthetic farmland: imagery of two windows, its fields, and a coarse land cover map."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -30,31 +30,31 @@ HEDGE = np.array([250, 450, 250, 1900])
 
 @dataclass(frozen=True)
 class Style:
-    """`field_size` is in pixels and `angle` in degrees. `edge` is what lies between fields."""
+    """The appearance and position of a landscape."""
 
-    field_size: int
-    angle: float
-    edge: NDArray[np.int64]
-    wild: NDArray[np.int64]
+    field_size: int  # in pixels
+    angle: float  # in degrees
+    edge: NDArray[np.int64]  # the colour of the lines between fields
+    wild: NDArray[np.int64]  # the colour of unfarmed land
     origin: tuple[int, int]
 
 
+# The plains have large fields, bright tracks and forest; the valley small fields, hedges and scrub.
 PLAINS = Style(30, angle=0, edge=TRACK, wild=FOREST, origin=(500_000, 8_600_000))
-"""Large fields between bright tracks, cut from forest."""
-
 VALLEY = Style(20, angle=25, edge=HEDGE, wild=(FOREST + SOIL) // 2, origin=(700_000, 8_300_000))
-"""Small, slanting fields between dark hedges, in scrub."""
 
 
 @dataclass(frozen=True)
 class Landscape:
+    """The files of a generated landscape."""
+
     imagery: Path
     fields: Path
     landcover: Path
 
 
 def generate(folder: Path, style: Style, size: int, seed: int) -> Landscape:
-    """Write a square of `size` pixels into `folder`."""
+    """Write a square landscape that is `size` pixels wide into `folder`."""
     rng = np.random.default_rng(seed)
     fields = _fields(style, size, rng)
     numbered = rasterize(((field, n) for n, field in enumerate(fields, 1)), (size, size))
@@ -73,7 +73,7 @@ def generate(folder: Path, style: Style, size: int, seed: int) -> Landscape:
 
 
 def _fields(style: Style, size: int, rng: Generator) -> list[shapely.Polygon]:
-    """Strips of uneven width, cut into uneven lengths, wherever a smooth noise allows farming."""
+    """Return strips of uneven width and length, wherever a smooth random surface is high."""
 
     def cuts() -> NDArray[np.float64]:
         steps = rng.uniform(0.6, 1.5, 2 * size // style.field_size + 4) * style.field_size
@@ -95,6 +95,7 @@ def _fields(style: Style, size: int, rng: Generator) -> list[shapely.Polygon]:
 def _window(
     numbered: NDArray[np.int64], edges: NDArray[np.bool_], style: Style, rng: Generator
 ) -> NDArray[np.uint16]:
+    """Return four bands in which each field has a random colour between soil and crop."""
     greenness = rng.random((numbered.max() + 1, 1))
     colours = SOIL + greenness * (CROP - SOIL)
     colours[0] = style.wild

@@ -1,4 +1,4 @@
-"""Trains a small base on one synthetic landscape, then runs two rounds on another."""
+"""Trains a small base model on one synthetic landscape, then runs two rounds on another."""
 
 import logging
 import shutil
@@ -15,40 +15,34 @@ from alearn.errors import WorkspaceError
 from alearn.files import write_text
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.network import Architecture
-from alearn.results import Finetuned
-from alearn.workspace import Workspace
+from alearn.training.results import Finetuned
+from alearn.workspace.api import Workspace
 
 log = logging.getLogger(__name__)
 
 CHIP_SIZE = 64
-SMALL = Architecture("tu-test_resnet")
-"""An encoder from timm's own tests: enough for drawn fields, and quick on a laptop."""
-
+SMALL = Architecture("tu-test_resnet")  # a tiny encoder that is enough for synthetic fields
 MARKER = "SYNTHETIC.txt"
 NOTE = "The data is synthetic and the annotator simulated. Nothing here measures a real model."
 
 
 def run_demo(folder: Path, epochs: int = 10) -> Finetuned:
-    """A folder that an earlier demo made is replaced; any other must be empty."""
+    """Run the demo in `folder`, which must be new, empty, or made by an earlier demo."""
     _clear(folder)
     old = generate(folder / "data" / "plains", PLAINS, 10 * CHIP_SIZE, seed=1)
     new = generate(folder / "data" / "valley", VALLEY, 16 * CHIP_SIZE, seed=2)
     log.info("Training a base model on synthetic plains, to stand in for a published one.")
     with tempfile.TemporaryDirectory() as scratch:
-        workspace = Workspace.init(
-            folder,
-            base=_train_base(Path(scratch), old, epochs),
-            landcover=new.landcover,
-            chip_size=CHIP_SIZE,
-        )
+        base = _train_base(Path(scratch), old, epochs)
+        workspace = Workspace.init(folder, base=base, landcover=new.landcover, chip_size=CHIP_SIZE)
     settings = workspace.root / "alearn.toml"
     write_text(settings, settings.read_text("utf-8").replace('note = ""', f'note = "{NOTE}"'))
     workspace.add(new.imagery, splits=_splits(new))
     workspace.add(old.imagery, fields=old.fields, splits=_splits(old), retain=True)
     for number, n in enumerate((6, 24), start=1):
-        log.info("\nRound %d, in a valley unlike the plains: %d chips.", number, n)
+        log.info("\nRound %d, in a valley that looks unlike the plains, with %d chips.", number, n)
         workspace.select("trazo", n, holdout=40, push=False)
-        workspace.import_(new.fields)  # the simulated annotator, who traces the truth
+        workspace.import_(new.fields)  # the true fields take the place of an annotator
         result = workspace.finetune(epochs=epochs)
     return result
 
@@ -57,12 +51,12 @@ def _clear(folder: Path) -> None:
     if (folder / MARKER).exists():
         shutil.rmtree(folder)
     elif folder.is_file() or (folder.exists() and any(folder.iterdir())):
-        raise WorkspaceError(f"{folder} is in use. Give the demo a new folder: `alearn demo DIR`.")
+        raise WorkspaceError(f"{folder} is not an empty folder. Use another: `alearn demo DIR`.")
     write_text(folder / MARKER, f"{NOTE}\n`alearn demo` deletes this folder when it runs again.\n")
 
 
 def _splits(landscape: Landscape) -> Path:
-    """Hold out the rim, which crosses many blocks. A tenth of so small a land would be few."""
+    """Write splits that hold out the outermost chips, which lie in many different blocks."""
     with rasterio.open(landscape.imagery) as raster:
         west, south, east, north = raster.bounds
         chip = CHIP_SIZE * raster.res[0]
@@ -82,6 +76,5 @@ def _train_base(scratch: Path, landscape: Landscape, epochs: int) -> Path:
         scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, boundary_width=2
     )
     workspace.add(landscape.imagery, fields=landscape.fields, splits=_splits(landscape))
-    return workspace.finetune("none", epochs=epochs).model.replace(
-        scratch / "synthetic-plains.ckpt"
-    )
+    trained = workspace.finetune("none", epochs=epochs).model
+    return trained.replace(scratch / "synthetic-plains.ckpt")

@@ -1,1 +1,1 @@
-"""Measures predictions against truth, and says how sure each figure is."""
+"""Measures models and annotators against labels, for the commands `evaluate` and `models`."""

@@ -1,4 +1,4 @@
-"""Hits and misses on one chip. Counts add up over chips; ratios are taken only of the sums."""
+"""Counts a prediction's hits and misses on one chip. Metrics are ratios of the summed counts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from alearn.chips.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes
-from alearn.chips.regions import regions
+from alearn.imagery.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes
+from alearn.labels.objects import regions
 
-MATCH_IOU = 0.5
-"""Objects match above this. No object can overlap two others so much: matches are one to one."""
+MATCH_IOU = 0.5  # Above this IoU, an object can match only one other.
 
 
 class Counts(NamedTuple):
@@ -26,14 +25,13 @@ class Counts(NamedTuple):
     object_tp: int
     object_fp: int
     object_fn: int
-    background: int
-    """Pixels known not to be field."""
+    background: int  # pixels that are known not to be field
     unknown: int
 
 
 @dataclass(frozen=True)
 class Matching:
-    """Numbered objects, with which true ones are `found`, and which predicted ones `right`."""
+    """The numbered objects of both masks, with the true ones `found` and the predicted `right`."""
 
     truth: NDArray[np.intp]
     predicted: NDArray[np.intp]
@@ -42,17 +40,18 @@ class Matching:
 
     @classmethod
     def of(cls, truth: Classes, predicted: Classes, min_pixels: float) -> "Matching":
-        """Unknown ground counts for nothing, and both sides have one floor."""
+        """Match the objects of two masks, ignoring unknown pixels and small objects in both."""
         interior = (predicted == INTERIOR) & (truth != UNKNOWN)
         return _match(regions(truth == INTERIOR, min_pixels), regions(interior, min_pixels))
 
     @property
     def counts(self) -> tuple[int, int, int]:
+        """The numbers of matched, false and missed objects."""
         return int(self.found.sum()), int(np.sum(~self.right)), int(np.sum(~self.found))
 
 
 def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
-    """By the published protocol."""
+    """Return the counts of the default protocol, which ignores unknown pixels."""
     known = truth != UNKNOWN
     return Counts(
         *_pixels(truth == INTERIOR, (predicted == INTERIOR) & known),
@@ -64,9 +63,9 @@ def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
 
 
 def count_as_ftw(truth: Classes, predicted: Classes) -> Counts:
-    """As `ftw model test` counts: no area floor, and an object on unknown ground is a false one."""
+    """Count as `ftw model test` does: with no minimum area, and unknown areas giving errors."""
     tp, fp, fn = _match(regions(truth == INTERIOR, 0), regions(predicted == INTERIOR, 0)).counts
-    # It also gives a precision on presence-only labels, so they must not be recognised as such.
+    # FTW gives a precision for presence-only labels too, and `unknown=0` makes `estimate` do so.
     return count(truth, predicted, 0)._replace(object_tp=tp, object_fp=fp, object_fn=fn, unknown=0)
 
 

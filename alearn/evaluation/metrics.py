@@ -1,7 +1,7 @@
-"""Ratios of summed counts, and their intervals from leaving out one block of chips at a time.
+"""Computes metrics from summed counts, with intervals from leaving out one block at a time.
 
-Neighbouring chips share their crops, soils and weather, and a model errs alike on them. So the
-block is the unit of evidence, and Student's t allows for how few blocks there are.
+A model makes similar errors on neighbouring chips, so blocks are treated as the independent
+samples, and not chips. Student's t allows for their small number.
 """
 
 from collections.abc import Hashable, Sequence
@@ -23,25 +23,23 @@ METRICS = (
 )
 BOUNDARY_METRICS = ("boundary_iou", "boundary_dice")
 
-MIN_BLOCKS = 5
-"""On fewer blocks than this, no change is called more than noise."""
+MIN_BLOCKS = 5  # With fewer blocks, no change is called significant.
+QUALITY = "the mean of pixel IoU, boundary IoU and object F1"  # explains "quality" to users
 
 Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure, and how far it leans on each block. NaN is undefined.
+    """A figure with its sampling error. A `value` of NaN means that it is undefined.
 
-    `deviations` are the jackknife's, scaled so that their norm is the standard error. Those of
-    two estimates from the same chips subtract, which pairs them. `blocks` counts those that hold
-    a true field, since the others say little. `freedom` is the degrees of freedom of Student's t.
+    Subtracting two estimates from the same chips gives their paired difference.
     """
 
     value: float
-    deviations: Values
-    blocks: int
-    freedom: float
+    deviations: Values  # from the jackknife, by block; their norm is the standard error
+    blocks: int  # the number of blocks that contain a true field
+    freedom: float  # the degrees of freedom of Student's t
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         deviations = self.deviations - other.deviations
@@ -50,7 +48,7 @@ class Estimate:
 
     @classmethod
     def mean(cls, estimates: Sequence["Estimate"]) -> "Estimate":
-        """Of estimates from separate sets of chips."""
+        """Return the mean of estimates that come from separate sets of chips."""
         return cls(
             float(np.mean([estimate.value for estimate in estimates])),
             np.concatenate([estimate.deviations for estimate in estimates]) / len(estimates),
@@ -60,20 +58,22 @@ class Estimate:
 
     @property
     def defined(self) -> float | None:
+        """The value, or None if it is undefined."""
         return None if np.isnan(self.value) else self.value
 
     @property
     def too_few_blocks(self) -> bool:
+        """Whether there are too few blocks to tell a change from noise."""
         return self.blocks < MIN_BLOCKS
 
     @property
     def standard_error(self) -> float:
-        """Zero where nothing shows it."""
+        """The standard error, or zero if it cannot be estimated."""
         return float(np.linalg.norm(self.deviations)) if self._has_spread else 0.0
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """At 95%, within what a difference of two shares can be."""
+        """The 95% interval, limited to the range from -1 to 1."""
         if not self._has_spread:
             return None
         half = float(special.stdtrit(self.freedom, 0.975)) * self.standard_error
@@ -81,13 +81,13 @@ class Estimate:
 
     @property
     def share_interval(self) -> tuple[float, float] | None:
-        """The interval of a figure that cannot be negative."""
+        """The 95% interval of a figure that cannot be negative."""
         interval = self.interval
         return (max(interval[0], 0.0), interval[1]) if interval else None
 
     @property
     def p_value(self) -> float | None:
-        """The chance of a figure so far from zero, by noise alone; None if too few blocks tell."""
+        """The two-sided p-value against zero, or None if there are too few blocks."""
         if self.too_few_blocks or not self._has_spread:
             return None
         if not self.standard_error:
@@ -96,7 +96,7 @@ class Estimate:
 
     @property
     def sign(self) -> int:
-        """1 or -1 if the figure is clear of zero on that side; 0 if it may be noise."""
+        """The sign of the figure if it differs significantly from zero, and otherwise 0."""
         is_clear = self.p_value is not None and self.p_value < 0.05
         return int(np.sign(self.value)) if is_clear else 0
 
@@ -110,10 +110,9 @@ def estimate(
     blocks: Sequence[Hashable] | None = None,
     weights: Sequence[float] | None = None,
 ) -> dict[str, Estimate]:
-    """The metrics of a set of chips, with the boundary's and `quality` besides.
+    """Return the metrics of some chips by name, including `BOUNDARY_METRICS` and "quality".
 
-    `blocks` names each chip's block. A chip without one is a block of its own. Each chip counts
-    by its weight, if it has one.
+    `blocks` and `weights` have an entry for each chip. A chip without a block is its own block.
     """
     table = np.array(chips, np.float64).reshape(-1, len(Counts._fields))
     if weights is not None:
@@ -131,6 +130,7 @@ def estimate(
 
 
 def sums_by_block(chips: Values, blocks: Sequence[Hashable]) -> Values:
+    """Add up the rows of a table by block. A row whose block is None stays separate."""
     sums: dict[Hashable, Values] = {}
     for counts, block in zip(chips, blocks, strict=True):
         key = object() if block is None else block
@@ -139,13 +139,13 @@ def sums_by_block(chips: Values, blocks: Sequence[Hashable]) -> Values:
 
 
 def freedom(sizes: Values) -> float:
-    """One less than Kish's effective number of blocks: a few large ones outweigh many small."""
+    """Return the degrees of freedom, which are Kish's effective number of blocks minus one."""
     effective = sizes.sum() ** 2 / max(np.sum(sizes**2), 1)
     return max(float(effective) - 1, 1)
 
 
 def deviations(left_out: Values) -> Values:
-    """For `Estimate`, from the figure with each block left out."""
+    """Return the `deviations` of an `Estimate`, given its value with each block left out."""
     count = len(left_out)
     if not count:
         return left_out
@@ -167,7 +167,7 @@ def _ratios(sums: dict[str, Values]) -> dict[str, Values]:
     parts = [ratios[name] for name in ("pixel_iou", "boundary_iou", "object_f1")]
     ratios["quality"] = np.nan_to_num(parts, nan=1.0).mean(axis=0)
     if sums["background"][0] == 0 and sums["unknown"][0] > 0:
-        # Presence-only labels mark no ground on which a prediction could be wrong.
+        # Presence-only labels have no background, so no prediction can be shown to be false.
         for name in ("pixel_precision", "object_precision", "object_f1"):
             ratios[name] = np.full_like(ratios["quality"], np.nan)
     return {name: ratios[name] for name in (*METRICS, *BOUNDARY_METRICS, "quality")}

@@ -1,4 +1,4 @@
-"""Scores fields as polygons in an equal-area projection, and says how the lines go wrong."""
+"""Compares predicted and true fields as polygons, and counts splits and merges."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,25 +11,20 @@ from scipy import ndimage
 from shapely import Geometry
 from skimage.filters import sobel
 
-from alearn.chips.chip import BOUNDARY, INTERIOR, Classes, Example
 from alearn.evaluation.counts import MATCH_IOU
+from alearn.imagery.chip import BOUNDARY, INTERIOR, Classes, Example
 from connectors.geometry import EQUAL_AREA, reproject
 
-PART = 0.5
-"""A polygon is part of another if more than this share of it lies there."""
-
-TOUCH = 0.01
-"""A prediction with less than this share of itself on true fields is on none."""
-
-CLEARANCE = 2
-"""Pixels next to a true outline are left out of the gradients: a line there is no cut."""
+PART = 0.5  # A polygon is part of another if more than this share of it lies inside.
+TOUCH = 0.01  # A prediction is on no field if true fields cover less than this share of it.
+CLEARANCE = 2  # Gradients ignore this many pixels beside a true outline.
 
 Shapes = NDArray[np.object_]
 
 
 @dataclass(frozen=True)
 class PolygonScore:
-    """One chip's result. `best_iou` has an entry for each true field."""
+    """The result for one chip. `best_iou` has an entry for each true field."""
 
     matched: int
     predicted: int
@@ -49,44 +44,44 @@ def score_polygons(
     unknown: Geometry,
     min_area: float,
 ) -> PolygonScore:
-    """All shapes are in the chip's pixels. Both sides lose what lies off the known ground."""
+    """Compare shapes given in chip pixels, by their true area and outside the `unknown` area."""
     grid = example.chip.grid
     frame = shapely.box(0, 0, grid.size, grid.size)
 
     def kept(shapes: Sequence[Geometry]) -> tuple[Shapes, Shapes]:
         clipped = shapely.intersection(np.array(shapes, dtype=object), frame - unknown)
-        placed = np.array([grid.to_ground(shape) for shape in clipped], dtype=object)
+        placed = np.array([grid.to_crs(shape) for shape in clipped], dtype=object)
         placed = shapely.make_valid(reproject(placed, grid.crs, EQUAL_AREA))
         large = shapely.area(placed) >= max(min_area, 1e-6)
         return clipped[large], placed[large]
 
-    (true_pixels, fields) = kept(truth)
-    (_, guesses) = kept(predicted)
-    field, guess = shapely.STRtree(guesses).query(fields, predicate="intersects")
-    shared = shapely.area(shapely.intersection(fields[field], guesses[guess]))
+    true_pixels, fields = kept(truth)
+    _, predictions = kept(predicted)
+    field, hit = shapely.STRtree(predictions).query(fields, predicate="intersects")
+    shared = shapely.area(shapely.intersection(fields[field], predictions[hit]))
     field_areas = shapely.area(fields)
-    guess_areas = shapely.area(guesses)
-    iou = shared / (field_areas[field] + guess_areas[guess] - shared)
+    predicted_areas = shapely.area(predictions)
+    iou = shared / (field_areas[field] + predicted_areas[hit] - shared)
     best = np.zeros(len(fields))
     np.maximum.at(best, field, iou)
-    pieces = np.bincount(field[shared > PART * guess_areas[guess]], minlength=len(fields))
-    swallowed = np.bincount(guess[shared > PART * field_areas[field]], minlength=len(guesses))
-    on_fields = np.bincount(guess, shared, minlength=len(guesses))
+    pieces = np.bincount(field[shared > PART * predicted_areas[hit]], minlength=len(fields))
+    merged = np.bincount(hit[shared > PART * field_areas[field]], minlength=len(predictions))
+    on_fields = np.bincount(hit, shared, minlength=len(predictions))
     return PolygonScore(
         # True fields may overlap each other, and one prediction still matches only one of them.
-        matched=len(set(guess[iou > MATCH_IOU])),
-        predicted=len(guesses),
+        matched=len(set(hit[iou > MATCH_IOU])),
+        predicted=len(predictions),
         best_iou=best.tolist(),
-        on_no_field=int(np.sum(on_fields < TOUCH * guess_areas)),
+        on_no_field=int(np.sum(on_fields < TOUCH * predicted_areas)),
         cut_by_frame=int(shapely.dwithin(true_pixels, frame.boundary, 0.02).sum()),
         splits=int(np.sum(pieces > 1)),
-        merges=int(np.sum(swallowed > 1)),
+        merges=int(np.sum(merged > 1)),
         gradient_ratios=_gradient_ratios(example, classes, true_pixels[pieces > 1]),
     )
 
 
 def summarise(scores: Sequence[PolygonScore], weights: Sequence[float]) -> dict[str, float | None]:
-    """The counts are of the labelled chips. The best IoUs are weighted, and of the area."""
+    """Return the details of a set of chips. The IoUs are weighted, and the counts are not."""
     of_field = np.repeat(weights, [len(score.best_iou) for score in scores])
     best = [iou for score in scores for iou in score.best_iou]
     ratios = [ratio for score in scores for ratio in score.gradient_ratios]
@@ -109,9 +104,9 @@ def _median(values: Sequence[float], weights: NDArray[np.float64]) -> float:
 
 
 def _gradient_ratios(example: Example, classes: Classes, split_fields: Shapes) -> list[float]:
-    """For each split field, the image's gradient under the cuts over that of the rest of it.
+    """Return, for each split field, the image gradient on the cuts divided by that elsewhere.
 
-    An invented line scores about 1. More suggests an edge that the truth left out.
+    About 1 means that the model invented the line. More suggests an edge that the label missed.
     """
     if not len(split_fields):
         return []

@@ -1,4 +1,4 @@
-"""The probability that a predicted field is right: that it matches a true one at IoU above 0.5."""
+"""Estimates the probability that a predicted field matches a true one at an IoU above 0.5."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
-from alearn.chips.chip import INTERIOR, Example
 from alearn.evaluation.counts import Matching
 from alearn.evaluation.protocol import Protocol
+from alearn.imagery.chip import INTERIOR, Example
 from alearn.labels.tracing import grow
 from alearn.model.prediction import Prediction
 
-FEWEST = 10
-"""Of right fields, and of wrong ones, to learn the difference from."""
+MIN_FIELDS = 10  # The regression needs this many right fields, and as many wrong ones.
 
 Values = NDArray[np.float64]
 
@@ -31,6 +30,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Example, Prediction]], protocol: Protocol) -> Self:
+        """Return the outcome of every field that was predicted on the examples."""
         columns = [np.zeros((4, 0))]
         for example, prediction in pairs:
             pixel_area = example.chip.grid.pixel_area
@@ -39,24 +39,24 @@ class Outcomes:
             numbers = np.arange(len(matching.right)) + 1
             interior = special.softmax(prediction.logits, axis=0)[INTERIOR]
             confidence = ndimage.mean(interior, matching.predicted, numbers)
-            quarters = np.bincount(grow(classes, matching.predicted).ravel())[1:]
+            quarter_pixels = np.bincount(grow(classes, matching.predicted).ravel())[1:]
+            area = quarter_pixels * pixel_area / 4
             weight = np.full(len(numbers), example.weight)
-            columns.append(
-                np.array([confidence, quarters * pixel_area / 4, matching.right, weight])
-            )
+            columns.append(np.array([confidence, area, matching.right, weight]))
         confidence, area, right, weight = np.concatenate(columns, axis=1)
         return cls(confidence, area, right.astype(bool), weight)
 
     @property
     def are_enough(self) -> bool:
-        return bool(min(self.right.sum(), (~self.right).sum()) >= FEWEST)
+        """Whether there are enough right and wrong fields to fit `Reliability`."""
+        return bool(min(self.right.sum(), (~self.right).sum()) >= MIN_FIELDS)
 
 
 class Reliability:
-    """A logistic regression on a field's confidence and its size."""
+    """A logistic regression that predicts whether a field is right from confidence and area."""
 
     def __init__(self, outcomes: Outcomes) -> None:
-        from sklearn.linear_model import LogisticRegression  # a second to import
+        from sklearn.linear_model import LogisticRegression  # slow to import
 
         features = _features(outcomes.confidence, outcomes.area)
         self._range = features.min(axis=0), features.max(axis=0)
@@ -64,7 +64,7 @@ class Reliability:
         self._model = LogisticRegression().fit(features, outcomes.right, sample_weight=weight)
 
     def __call__(self, confidence: Values, area: Values) -> Values:
-        """A field that is larger or surer than any that it has seen counts as the most so."""
+        """Return each field's probability. Inputs are clipped to the range that was fitted."""
         if not len(area):
             return np.zeros(0)
         features = _features(confidence, area).clip(*self._range)

@@ -1,4 +1,4 @@
-"""PRUE's four measures of how much a prediction hangs on things that should not matter."""
+"""Measures how much predictions depend on things that should not matter, as PRUE's authors do."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,9 +7,9 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 
-from alearn.chips.chip import Chip, Example
-from alearn.evaluation.metrics import Estimate
+from alearn.evaluation.metrics import QUALITY, Estimate
 from alearn.evaluation.protocol import Protocol
+from alearn.imagery.chip import Chip, Example
 from alearn.model.torch_engine import TorchEngine
 from connectors.safe import OFFSET
 
@@ -19,14 +19,14 @@ SCALES = (0.5, 2.0)
 
 
 def translation_consistency(engine: TorchEngine, examples: Sequence[Example]) -> float | None:
-    """The share of each chip's central half on which its four corner crops all agree."""
+    """Return the share of the chips' central pixels that get one class in all four corner crops."""
     agreement = [_agreement(engine, example.chip) for example in examples]
     weights = np.repeat([example.weight for example in examples], list(map(len, agreement)))
     return float(np.average(np.concatenate(agreement), weights=weights)) if weights.size else None
 
 
 def instability(engine: TorchEngine, chip: Chip) -> float:
-    """The mean share of a chip whose class changes under a shift, and under a window swap."""
+    """Return the mean share of pixels whose class changes with a shift or with swapped windows."""
     swapped = replace(chip, bands=np.roll(chip.bands, 4, axis=0))
     one, other = (found.classes()[chip.valid] for found in engine.predict([chip, swapped]))
     shifted = ~_agreement(engine, chip)
@@ -34,7 +34,7 @@ def instability(engine: TorchEngine, chip: Chip) -> float:
 
 
 def _agreement(engine: TorchEngine, chip: Chip) -> NDArray[np.bool_]:
-    """For each pixel with data in the central half, whether the four corner crops agree."""
+    """Return whether the four corner crops agree, for each valid pixel in the chip's centre."""
     shift = chip.grid.size // 4
     corners = [(0, 0), (0, shift), (shift, 0), (shift, shift)]
     crops = engine.predict(_crop(chip, *corner, 3 * shift) for corner in corners)
@@ -50,12 +50,14 @@ def _agreement(engine: TorchEngine, chip: Chip) -> NDArray[np.bool_]:
 def sensitivities(
     engine: TorchEngine, examples: Sequence[Example], protocol: Protocol
 ) -> dict[str, dict[str, float | None]]:
-    """The mean absolute change in each metric under another window order, divisor or scale."""
+    """Return each metric's mean absolute change with another window order, divisor or scale."""
     usual = engine.model.preprocessing
     variants = {
-        "window_order": [engine.fed(window_order=usual.window_order[::-1])],
-        "preprocessing": [engine.fed(divisor=usual.divisor * times) for times in DIVISOR_FACTORS],
-        "scale": [engine.fed(zoom=scale) for scale in SCALES],
+        "window_order": [engine.with_preprocessing(window_order=usual.window_order[::-1])],
+        "preprocessing": [
+            engine.with_preprocessing(divisor=usual.divisor * times) for times in DIVISOR_FACTORS
+        ],
+        "scale": [engine.with_preprocessing(zoom=scale) for scale in SCALES],
     }
     metrics = protocol.metrics(engine, examples)
     return {
@@ -67,23 +69,23 @@ def sensitivities(
 def gains_with_offset(
     engine: TorchEngine, examples: Sequence[Example], protocol: Protocol
 ) -> dict[str, Estimate]:
-    """How much better each metric is with Sentinel-2's offset in the imagery, chip for chip."""
+    """Return the paired gain in each metric from adding Sentinel-2's offset to the imagery."""
     brighter = (replace(example, chip=_with_offset(example.chip)) for example in examples)
     usual = protocol.metrics(engine, examples)
     return {name: found - usual[name] for name, found in protocol.metrics(engine, brighter).items()}
 
 
 def offset_advice(gain: Estimate) -> str:
-    """Not every published model says whether its imagery had the offset."""
-    figure = f"{gain.value:+.3f} in quality"
+    """Say whether the base prefers imagery with the offset, which not every publisher states."""
+    added = f"with +{OFFSET} added to the imagery: its quality ({QUALITY}) changes by"
     if gain.sign > 0:
         return (
-            f"The base is clearly better with +{OFFSET} added ({figure}), as if it had learned "
-            "with Sentinel-2's offset left in. To give it that, add the imagery to a new "
-            f"workspace with --offset 0 if it has the offset, or --offset -{OFFSET} if it has not."
+            f"The base model is clearly better {added} {gain.value:+.3f}. It was probably trained "
+            "with Sentinel-2's offset left in. To match that, add the imagery to a new workspace "
+            f"with --offset 0 if the files include the offset, or --offset -{OFFSET} if not."
         )
-    verdict = "is clearly worse" if gain.sign else "is not clearly better"
-    return f"The base {verdict} with +{OFFSET} added ({figure}). Keep the imagery as it is."
+    effect = "clearly worse" if gain.sign else "not clearly better"
+    return f"The base model is {effect} {added} {gain.value:+.3f}. Keep the imagery as it is."
 
 
 def _mean_change(
@@ -102,7 +104,6 @@ def _with_offset(chip: Chip) -> Chip:
 
 def _crop(chip: Chip, row: int, col: int, size: int) -> Chip:
     window = np.s_[..., row : row + size, col : col + size]
-    grid = replace(
-        chip.grid, transform=chip.grid.transform @ Affine.translation(col, row), size=size
-    )
+    transform = chip.grid.transform @ Affine.translation(col, row)
+    grid = replace(chip.grid, transform=transform, size=size)
     return Chip(chip.id, grid, chip.bands[window], chip.valid[window])

@@ -1,15 +1,17 @@
-"""From the changes in several metrics to one verdict, which noise must not decide."""
+"""Decides whether a model became better or worse by more than noise, for the report's headline."""
 
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from alearn.results import Change
+from alearn.evaluation.results import Change
 
 HEADLINE_METRICS = {"pixel_iou": "pixel IoU", "object_f1": "object F1"}
-LEVEL = 0.05
+SIGNIFICANCE = 0.05
 
 
 class Direction(Enum):
+    """The way in which the headline metrics moved."""
+
     BETTER = auto()
     WORSE = auto()
     MIXED = auto()
@@ -18,9 +20,9 @@ class Direction(Enum):
 
 
 def direction(changes: Iterable[Change]) -> Direction:
-    """Which way the headline metrics moved between two models on one set.
+    """Return which way the headline metrics moved between two models on one set.
 
-    Two metrics give noise two chances, so they are tested together, by Hochberg's procedure.
+    Hochberg's procedure tests them together, because two separate tests would pass noise too often.
     """
     headline = [change for change in changes if change.metric in HEADLINE_METRICS]
     tested = sorted((c.p_value, c.change > 0) for c in headline if c.p_value is not None)
@@ -28,7 +30,7 @@ def direction(changes: Iterable[Change]) -> Direction:
         return Direction.TOO_FEW_BLOCKS
     clear = 0
     for rank, (p_value, _) in enumerate(tested):
-        if p_value < LEVEL / (len(tested) - rank):
+        if p_value < SIGNIFICANCE / (len(tested) - rank):
             clear = rank + 1
     gains = {is_gain for _, is_gain in tested[:clear]}
     if len(gains) == 1:

@@ -1,9 +1,9 @@
-"""How much of the whole area each labelled held-out chip stands for.
+"""Works out how much of the whole area each labelled held-out chip represents.
 
-A chip's weight is the inverse of its inclusion probability. That has two parts: the share of the
-area's chips that are held out, and the share of the held-out chips like it that were drawn and
-labelled. Chips are alike if both or neither are farmland, and their scenes were in the same draws.
-Since the second share is of the labels that exist, a half-labelled sample is weighted rightly too.
+A chip's weight is the inverse of its inclusion probability. That is the share of the area's chips
+that are held out, times the share of similar held-out chips that were drawn and labelled. Chips are
+similar if both or neither are farmland, and their scenes took part in the same draws. The second
+share counts only the labels that exist, so a half-labelled sample is also weighted correctly.
 """
 
 from collections import Counter, defaultdict
@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 from alearn.states import Stratum
 
-UNLIKELY = 0.005
-"""That all the drawn chips at one end of the area are unlabelled, if that were an accident."""
+UNLIKELY = 0.005  # Below this probability, an unlabelled end of the area is no accident.
 
 
 class HeldOutChip(NamedTuple):
-    """`stratum` is None unless a draw looked at the chip, which it does to a random part."""
+    """A val or test chip. Draws record the `stratum` of a random part of these chips."""
 
     id: int
     scene: int
@@ -30,19 +29,18 @@ class HeldOutChip(NamedTuple):
 
 
 class SampledScene(NamedTuple):
-    """Scenes of one `design` hold out one share, and those of one `cohort` shared their draws."""
+    """A scene's number of chips, and how its held-out chips were sampled."""
 
     chips: int
-    design: Hashable
-    cohort: Hashable
+    design: Hashable  # Scenes of one design hold out the same share of their chips.
+    cohort: Hashable  # Scenes of one cohort took part in the same draws.
 
 
 class Sample:
     """The labelled chips of one held-out split, with their `weights` by id.
 
-    A chip that was labelled without being drawn stands for no other held-out chip. `missing` holds
-    the strata that no label stands for, and None for ground that no draw or no annotator has
-    reached.
+    A chip that was labelled without being drawn represents no other held-out chip. `missing` has
+    the strata that no label represents, and None for an area that no draw or annotator has reached.
     """
 
     def __init__(
@@ -61,20 +59,20 @@ class Sample:
         for chip in held_out:
             cohorts[scenes[chip.scene].cohort].append(chip)
         for cohort in cohorts.values():
-            for chip, count in self._stands_for(cohort, set(labelled)).items():
+            for chip, count in self._chips_represented(cohort, set(labelled)).items():
                 design = scenes[chip.scene].design
                 self.weights[chip.id] = count * chips[design] / held[design]
 
     def share_of(self, scene_ids: Collection[int] | None = None) -> float:
-        """Return the share of some scenes' ground, or of all, that the labels stand for."""
+        """Return the share of the given scenes, or of all scenes, that the labels represent."""
         ids = self._scenes if scene_ids is None else scene_ids
         chips, held = self._by_design(ids)
         designs = {id: self._scenes[id].design for id in ids if self._held_out[id]}
-        ground = sum(self._represented[id] * chips[d] / held[d] for id, d in designs.items())
-        return ground / max(chips.total(), 1)
+        covered = sum(self._represented[id] * chips[d] / held[d] for id, d in designs.items())
+        return covered / max(chips.total(), 1)
 
     def _by_design(self, ids: Collection[int]) -> tuple[Counter[Hashable], Counter[Hashable]]:
-        """Count all the chips of some scenes, and their held-out ones."""
+        """Count all the chips of some scenes and their held-out chips, by design."""
         chips = Counter[Hashable]()
         held = Counter[Hashable]()
         for id in ids:
@@ -82,15 +80,12 @@ class Sample:
             held[self._scenes[id].design] += self._held_out[id]
         return chips, held
 
-    def _stands_for(
+    def _chips_represented(
         self, cohort: list[HeldOutChip], labelled: set[int]
     ) -> dict[HeldOutChip, float]:
-        """Return how many of a cohort's held-out chips each of its labelled ones stands for."""
-        counts = {
-            chip: 1.0
-            for chip in cohort
-            if chip.id in labelled and not (chip.drawn and chip.stratum)
-        }
+        """Return how many of a cohort's held-out chips each of its labelled chips represents."""
+        done = [chip for chip in cohort if chip.id in labelled]
+        counts = {chip: 1.0 for chip in done if not (chip.drawn and chip.stratum)}
         rest = [chip for chip in cohort if chip not in counts]
         for chip in counts:
             self._represented[chip.scene] += 1
@@ -111,10 +106,10 @@ class Sample:
 
 
 def _shares(chips: list[HeldOutChip], labelled: set[int]) -> dict[Stratum | None, float]:
-    """Return the share of some chips that the labels of each stratum have to stand for.
+    """Return the share of the chips that the labels of each stratum must represent.
 
-    Draws with land cover and draws without it each sample all the ground. Where teams have pooled
-    both kinds, each counts by its number of labels.
+    A draw with land cover and a draw without it each sample the whole area. If teams have combined
+    both kinds, each kind counts in proportion to its number of labels.
     """
     mapped = Counter(c.stratum for c in chips if c.stratum in (Stratum.FARMLAND, Stratum.OTHER))
     labels = Counter(chip.stratum for chip in chips if chip.id in labelled)
@@ -126,9 +121,9 @@ def _shares(chips: list[HeldOutChip], labelled: set[int]) -> dict[Stratum | None
 
 
 def _unreached(chips: list[HeldOutChip], labelled: set[int]) -> set[HeldOutChip]:
-    """Return the chips beyond the last label, where a team has worked by place or by scene.
+    """Return the chips beyond the last label, if a team has worked by place or by scene.
 
-    One that follows the queue leaves its unlabelled chips all over the area.
+    A team that follows the queue leaves unlabelled chips all over the area, and none is returned.
     """
     drawn = [chip for chip in chips if chip.drawn]
     done = [chip for chip in drawn if chip.id in labelled]

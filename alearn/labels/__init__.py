@@ -1,1 +1,1 @@
-"""Labels: polygons on the ground, and their conversions to and from masks and annotations."""
+"""Stores labels as polygons with a history, and provides the commands `import` and `labels`."""

@@ -1,22 +1,21 @@
-"""Decides which of a chip's labels counts. Nothing else does.
+"""Decides which revision counts as a chip's label. No other module does.
 
-`decide` is a pure function of all that was ever said about the chip. The order in which it was
-learned plays no part, and neither does learning it twice. Times are UTC, as text that sorts.
+`decide` is a pure function of the chip's history. The order in which entries arrived does not
+matter, and neither do duplicates. Times are UTC, as text that sorts.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from alearn.states import Action, LabelStatus, Origin, Standing
 
 
 @dataclass(frozen=True)
-class Statement:
-    """One revision of a label, without its shapes.
+class RevisionInfo:
+    """One revision of a label, without its outlines.
 
-    Revisions of one annotation or file share a `reference`. A label is `in_bulk` if it came from
-    a file for many chips at once, whose sender knew of no work on this chip in particular.
+    Revisions of one annotation or file share a `reference`. One is `in_bulk` if it came from a file
+    for many chips at once, whose sender knew of no work on this particular chip.
     """
 
     id: int
@@ -33,18 +32,21 @@ class Statement:
     is_review: bool = False
     is_patch: bool = False
     team: str = ""
-    """The workspace that it was made in, unless that is this one. Each has its own user 1."""
+    """The workspace where it was made, or "" for this one. User ids are unique only within one."""
 
     @property
     def author(self) -> tuple[str, str | None]:
+        """Return the team and the annotator, which together identify a person."""
         return self.team, self.annotator
 
     @property
-    def is_tracing(self) -> bool:
+    def is_labelled(self) -> bool:
+        """Return whether the chip was labelled, rather than skipped, unusable or invalid."""
         return self.status is LabelStatus.LABELLED
 
     @property
     def is_annotation(self) -> bool:
+        """Return whether the revision came from Label Studio."""
         return self.origin is Origin.LABEL_STUDIO
 
 
@@ -59,130 +61,113 @@ class Listing:
 
 @dataclass(frozen=True)
 class Decision:
-    """A lead's word on one revision."""
+    """The lead's action on one revision, such as withdrawing it."""
 
-    statement: int
+    revision: int
     action: Action
     made_at: str
 
 
 @dataclass
 class History:
-    statements: list[Statement] = field(default_factory=list)
+    """Everything that is stored about one chip's labels."""
+
+    revisions: list[RevisionInfo] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Ruling:
-    """`standings` are by id. `objections` and `unreadable` are what a lead should look at."""
+class Standings:
+    """The revision that counts, each revision's standing by id, and those the lead should see."""
 
-    counting: Statement | None
+    counting: RevisionInfo | None
     standings: dict[int, Standing]
-    objections: list[Statement]
-    unreadable: list[Statement]
+    objections: list[RevisionInfo]
+    unreadable: list[RevisionInfo]
 
 
-def timestamp(moment: datetime | None = None) -> str:
-    """A moment, or else now, in the form that histories hold."""
-    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
+def decide(history: History) -> Standings:
+    """Return the standing of every revision of a chip.
 
-
-def decide(history: History) -> Ruling:
-    """Rule on every label of a chip.
-
-    Withdrawn, deleted and invalid revisions are void, and so are checks. Of the rest, each
-    annotation or file speaks through its newest, and `_best` chooses among those.
+    Withdrawn, deleted and invalid revisions are excluded, and so are checks. Of the rest, only the
+    newest revision of each annotation or file is used. The most complete of those counts,
+    then one that was made for this chip in particular, and then the newest.
     """
-    statements = sorted(set(history.statements), key=_age)
-    standings = {}
-    for statement in statements:
-        standings[statement.id] = _void(statement, history) or Standing.REVISED
-    in_force = [label for label in statements if standings[label.id] is Standing.REVISED]
-    speaking = _newest_revisions(in_force)
-    counting = _best(speaking)
-    for statement in speaking:
-        standings[statement.id] = Standing.COUNTS if statement == counting else Standing.OUTRANKED
-    objections = [other for other in speaking if counting and _objects(other, counting)]
-    unreadable = [
-        statement
-        for statement in _newest_revisions(statements)
-        if standings[statement.id] is Standing.INVALID
-    ]
-    return Ruling(counting, standings, objections, unreadable)
+    revisions = sorted(set(history.revisions), key=_time_order)
+    standings = {one.id: _exclusion(one, history) or Standing.REVISED for one in revisions}
+    current = _newest_revisions(one for one in revisions if standings[one.id] is Standing.REVISED)
+    candidates = [revision for revision in current if not _is_retracted(revision, current)]
+    counting = max(candidates, key=_preference, default=None)
+    for revision in current:
+        standings[revision.id] = Standing.COUNTS if revision == counting else Standing.OUTRANKED
+    objections = [other for other in current if counting and _is_objection(other, counting)]
+    newest = _newest_revisions(revisions)
+    unreadable = [revision for revision in newest if standings[revision.id] is Standing.INVALID]
+    return Standings(counting, standings, objections, unreadable)
 
 
-def _void(statement: Statement, history: History) -> Standing | None:
-    """Why a revision has no say, if it has none."""
-    decisions = [
-        made
-        for made in history.decisions
-        if made.statement == statement.id and made.action is not Action.CONFIRM
-    ]
-    last = max(decisions, key=lambda decision: (decision.made_at, decision.action), default=None)
-    action = last.action if last else None
+def _exclusion(revision: RevisionInfo, history: History) -> Standing | None:
+    """Return why a revision cannot count, or None if it can."""
+    own = (made for made in history.decisions if made.revision == revision.id)
+    actions = [(made.made_at, made.action) for made in own if made.action is not Action.CONFIRM]
+    action = max(actions)[1] if actions else None
     if action is Action.WITHDRAW:
         return Standing.WITHDRAWN
-    if action is not Action.UNDELETE and _is_deleted(statement, history.listings):
+    if action is not Action.UNDELETE and _is_deleted(revision, history.listings):
         return Standing.DELETED
-    if statement.is_check:
+    if revision.is_check:
         return Standing.CHECK
-    return Standing.INVALID if statement.status is LabelStatus.INVALID else None
+    return Standing.INVALID if revision.status is LabelStatus.INVALID else None
 
 
-def _is_deleted(statement: Statement, listings: Iterable[Listing]) -> bool:
-    """Whether its task was last seen without it, and later than it was made.
+def _is_deleted(revision: RevisionInfo, listings: Iterable[Listing]) -> bool:
+    """Return whether the newest listing of the task is later than the revision and lacks it.
 
-    So a stale export deletes nothing, nor does a task or a project that is no longer seen.
+    So a stale export deletes nothing, and neither does a task or a project that has disappeared.
     """
-    of_task = [listing for listing in listings if listing.task == statement.task]
+    of_task = [listing for listing in listings if listing.task == revision.task]
     last_seen = max((listing.listed_at for listing in of_task), default="")
     newest = [listing for listing in of_task if listing.listed_at == last_seen]
-    is_listed = any(statement.reference in listing.references for listing in newest)
-    return last_seen > statement.made_at and not is_listed
+    is_listed = any(revision.reference in listing.references for listing in newest)
+    return last_seen > revision.made_at and not is_listed
 
 
-def _newest_revisions(oldest_first: Sequence[Statement]) -> list[Statement]:
+def _newest_revisions(oldest_first: Iterable[RevisionInfo]) -> list[RevisionInfo]:
     newest = {(label.origin, label.reference, label.task): label for label in oldest_first}
-    return sorted(newest.values(), key=_age)
+    return sorted(newest.values(), key=_time_order)
 
 
-def _best(speaking: Collection[Statement]) -> Statement | None:
-    """The one that says most; then work on this very chip; then the newest, as a correction is."""
-    candidates = [label for label in speaking if not _is_retracted(label, speaking)]
-    return max(
-        candidates, key=lambda label: (_worth(label), not label.in_bulk, _age(label)), default=None
-    )
+def _preference(revision: RevisionInfo) -> tuple[int, bool, tuple[str, ...]]:
+    """Rank a whole chip first, then a patch, presence only, "unusable", and last a skip."""
+    if not revision.is_labelled:
+        completeness = 1 if revision.status is LabelStatus.UNUSABLE else 0
+    elif revision.presence_only:
+        completeness = 2
+    else:
+        completeness = 3 if revision.is_patch else 4
+    return completeness, not revision.in_bulk, _time_order(revision)
 
 
-def _worth(statement: Statement) -> int:
-    """A complete tracing says most; then a patch's, a partial one, "unusable", and a skip."""
-    if not statement.is_tracing:
-        return 1 if statement.status is LabelStatus.UNUSABLE else 0
-    if statement.presence_only:
-        return 2
-    return 3 if statement.is_patch else 4
-
-
-def _is_retracted(statement: Statement, speaking: Iterable[Statement]) -> bool:
-    """Whether the same annotator, or a reviewer, has since called the chip unusable."""
+def _is_retracted(revision: RevisionInfo, current: Iterable[RevisionInfo]) -> bool:
+    """Return whether the same annotator, or a reviewer, has since marked the chip unusable."""
     return any(
         other.status is LabelStatus.UNUSABLE
-        and (other.is_review or (statement.is_annotation and other.author == statement.author))
-        and other.made_at > statement.made_at
-        for other in speaking
+        and (other.is_review or (revision.is_annotation and other.author == revision.author))
+        and other.made_at > revision.made_at
+        for other in current
     )
 
 
-def _objects(other: Statement, counting: Statement) -> bool:
-    """Whether someone calls the chip unusable, and no lead has answered that with a file."""
-    if other.status is not LabelStatus.UNUSABLE or not counting.is_tracing:
+def _is_objection(other: RevisionInfo, counting: RevisionInfo) -> bool:
+    """Return whether `other` marks the chip unusable, and no file of the lead's overrules it."""
+    if other.status is not LabelStatus.UNUSABLE or not counting.is_labelled:
         return False
     if counting.is_annotation:
         return other.author != counting.author
     return counting.in_bulk or other.made_at > counting.made_at
 
 
-def _age(statement: Statement) -> tuple[str, ...]:
-    """Sorts oldest first. Ties go by content, since ids follow the order of arrival."""
-    return statement.made_at, statement.origin, statement.reference, statement.digest
+def _time_order(revision: RevisionInfo) -> tuple[str, ...]:
+    """Return a key that sorts oldest first. Ties go by content, since ids depend on arrival."""
+    return revision.made_at, revision.origin, revision.reference, revision.digest

@@ -1,4 +1,4 @@
-"""From polygons to the three-class masks that models learn from."""
+"""Rasterises outlines into the three-class masks that models are trained on."""
 
 from collections.abc import Sequence
 
@@ -8,19 +8,18 @@ from numpy.typing import NDArray
 from rasterio.features import rasterize
 from shapely import Geometry
 
-from alearn.chips.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
+from alearn.imagery.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
 from alearn.labels.outlines import Outlines
 
 ON_FRAME = 0.02
-"""An edge within this many pixels of the frame lies on it."""
+"""An outline within this many pixels of the chip's edge counts as lying on it."""
 
 
 def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
-    """Burn fields by pixel centre, and their outlines over them.
+    """Rasterise the fields by pixel centre, then their boundaries, then the unknown areas.
 
     A `boundary_width` of 1 is FTW's recipe: every pixel that an outline touches. A wider band is
-    Trazo's: the outline, buffered. Where a polygon was cut along the chip's frame, the field goes
-    on beyond it, so that edge is no boundary. Unknown ground covers everything.
+    Trazo's: the buffered outline. The chip's edge is no boundary, since fields continue beyond it.
     """
     fields = [grid.to_pixels(field) for field in outlines.fields]
     frame = shapely.box(0, 0, grid.size, grid.size).boundary.buffer(ON_FRAME, join_style="mitre")
@@ -38,6 +37,7 @@ def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
 
 
 def burn(shapes: Sequence[Geometry], size: int, all_touched: bool = False) -> NDArray[np.bool_]:
+    """Return a square mask that is true inside the geometries, which are in pixels."""
     drawn = [shape for shape in shapes if not shape.is_empty]
     if not drawn:
         return np.zeros((size, size), bool)

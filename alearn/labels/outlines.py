@@ -1,4 +1,4 @@
-"""What a label says about one chip."""
+"""The outlines of one chip's label, and how two labels are compared."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,22 +7,19 @@ import numpy as np
 import shapely
 from shapely import Geometry, Polygon
 
-from alearn.chips.chip import Grid
+from alearn.imagery.chip import Grid
 from connectors.geometry import repaired
 
-MARGIN = 4
-"""Pixels kept around a chip, so that an outline just outside it still casts its boundary band."""
-
 TOLERANCE = 0.15
-"""In pixels: what a trip through another CRS, kept to five decimals, may move an outline."""
+"""An outline may move this many pixels when it is saved in another CRS with five decimals."""
 
 
 @dataclass(frozen=True)
 class Outlines:
-    """Fields, and ground that is neither known to be field nor known not to be, in a chip's CRS.
+    """The fields and the unknown areas of a label, in the chip's CRS.
 
-    If they are `presence_only`, all ground outside the fields is unknown. Those of a `patch` have
-    the rest of the chip among their unknown ground.
+    If it is `presence_only`, everything outside the fields is unknown. If it has a `patch`, its
+    unknown areas include the rest of the chip.
     """
 
     fields: tuple[Polygon, ...] = ()
@@ -31,20 +28,20 @@ class Outlines:
     patch: Sequence[int] | None = None
 
     def has_field_on(self, grid: Grid) -> bool:
-        """Whether one lies on the chip itself, and not only on its margin."""
-        return bool(_cut_to(self.fields, grid))
+        """Return whether a field lies on the chip itself, and not only on its margin."""
+        return bool(_clip(self.fields, grid))
 
     def same_on(self, grid: Grid, other: "Outlines") -> bool:
-        """Whether two labels say the same of a chip, whatever they say of its margin."""
+        """Return whether two labels are the same on a chip, ignoring its margin."""
         return (
             self.presence_only == other.presence_only
-            and _alike(_cut_to(self.fields, grid), _cut_to(other.fields, grid))
-            and _alike(_cut_to(self.unknown, grid), _cut_to(other.unknown, grid))
+            and _nearly_equal(_clip(self.fields, grid), _clip(other.fields, grid))
+            and _nearly_equal(_clip(self.unknown, grid), _clip(other.unknown, grid))
         )
 
-    def same_beside(self, ground: Geometry, grid: Grid, other: "Outlines") -> bool:
-        """Whether two labels say the same of a chip, apart from what they say of some ground."""
-        ignored = ground.buffer(TOLERANCE * abs(grid.transform.determinant) ** 0.5)
+    def same_outside(self, area: Geometry, grid: Grid, other: "Outlines") -> bool:
+        """Return whether two labels are the same on a chip, ignoring `area` as well."""
+        ignored = area.buffer(TOLERANCE * abs(grid.transform.determinant) ** 0.5)
 
         def rest(label: Outlines) -> Outlines:
             fields, unknown = (
@@ -57,20 +54,20 @@ class Outlines:
 
 
 def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
-    """The valid polygons in any shapes: bow-ties repaired, parts separated, lines dropped."""
+    """Return the valid polygons in any geometries: repaired, single-part, and without lines."""
     valid = repaired(np.array(list(shapes), dtype=object))
     parts = shapely.get_parts(shapely.get_parts(valid))
     return [part for part in parts if isinstance(part, Polygon) and part.area > 0]
 
 
-def _cut_to(shapes: Iterable[Polygon], grid: Grid) -> list[Polygon]:
-    """In pixels, without the slivers that a neighbour's shapes leave along the frame."""
+def _clip(shapes: Iterable[Polygon], grid: Grid) -> list[Polygon]:
+    """Clip polygons to a chip, in pixels, and drop the slivers that neighbours leave."""
     inside = shapely.box(TOLERANCE, TOLERANCE, grid.size - TOLERANCE, grid.size - TOLERANCE)
     parts = polygons_of(grid.to_pixels(shape) & inside for shape in shapes)
     return [part for part in parts if part.area > TOLERANCE]
 
 
-def _alike(first: Sequence[Polygon], second: Sequence[Polygon]) -> bool:
+def _nearly_equal(first: Sequence[Polygon], second: Sequence[Polygon]) -> bool:
     if len(first) != len(second) or not first:
         return len(first) == len(second)
     edges = [shapely.GeometryCollection(list(shapely.boundary(side))) for side in (first, second)]

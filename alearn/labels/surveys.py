@@ -1,4 +1,4 @@
-"""Vector files of fields, cut out chip by chip."""
+"""Reads vector files of fields, and clips them to chips."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import NDArray
-from shapely import Polygon
+from shapely import Geometry, Polygon
 from shapely.affinity import scale
 
-from alearn.chips.chip import Grid
-from alearn.labels.outlines import MARGIN, Outlines, polygons_of
+from alearn.imagery.chip import LABEL_MARGIN, Grid
+from alearn.labels.outlines import Outlines, polygons_of
 from alearn.labels.patches import Patch
 from alearn.words import counted
 from connectors.geometry import reproject
@@ -26,22 +26,22 @@ log = logging.getLogger(__name__)
 LABELLED_CHIPS = "chips"
 PACKAGE_CHIPS = "alearn_chips"
 PATCHES = "patches"
-RECORD = ("handout", "scene", "year", "revision", "presence_only", "annotator", "offered")
+RECORD_COLUMNS = ("handout", "scene", "year", "revision", "presence_only", "annotator", "offered")
 COLUMNS = {
     "fields": ("split", "origin", "year", "model", "confidence"),
     "selection": ("done", "handout", "round_key", "strategy", "score", "minutes", "patch"),
     "unknown": (),
     PATCHES: (),
 }
-"""Those of alearn's own layers, where the rest have `RECORD`. No other column is read."""
-COVERED = 0.99
-"""A shape covers a chip if it holds this share of it."""
+"""The only columns that are read from each layer. Any other layer has `RECORD_COLUMNS`."""
+MIN_COVERED_SHARE = 0.99
+"""A polygon covers a chip if it contains this share of it."""
 MANY_VERTICES = 1000
-"""A shape with more, such as a dissolved survey, is cut down before it is worked on."""
+"""A polygon with more, such as a dissolved survey, is clipped before any other work on it."""
 
 
 class Layer:
-    """A vector file's polygons. Those that alearn wrote name their chip, in the column `key`."""
+    """The polygons of a vector layer. Those that alearn wrote have a chip id in column `key`."""
 
     def __init__(self, path: Path, table: gpd.GeoDataFrame, key: str = "chip_id") -> None:
         self.path = path
@@ -51,19 +51,22 @@ class Layer:
 
     @classmethod
     def read(cls, path: Path, name: str, key: str = "chip_id", area: Area | None = None) -> Self:
-        columns = key, *COLUMNS.get(name, RECORD)
+        """Read a layer as single-part polygons, optionally only within `area`."""
+        columns = key, *COLUMNS.get(name, RECORD_COLUMNS)
         table = read_polygons(path, name, columns, area, parts=True)
         return cls(path, table.explode(), key)  # a repair makes parts too
 
     @property
     def names_chips(self) -> bool:
+        """Return whether the layer has a column of chip ids."""
         return self._key in self.table
 
     def keep(self, rows: Sequence[bool]) -> None:
+        """Keep only the rows for which `rows` is true."""
         self.table = self.table.loc[np.array(rows, bool)]
 
     def chip_ids(self) -> NDArray[np.float64]:
-        """The chip that each feature names, or NaN."""
+        """Return each feature's chip id, or NaN where it has none."""
         if not self.names_chips:
             return np.full(len(self.table), np.nan)
         return np.asarray(pd.to_numeric(self.table[self._key], errors="coerce"), np.float64)
@@ -73,10 +76,16 @@ class Layer:
         value = self.table[column].iloc[row] if column in self.table else None
         return None if pd.isna(value) or value == "" else value
 
-    def near(self, grid: Grid) -> dict[int, shapely.Geometry]:
-        """The features on and near a chip, in its CRS and by their row."""
+    def fits_year(self, row: int, year: int | None) -> bool:
+        """Return whether a row is of `year`, or either year is unknown."""
+        return year in (None, self.value(row, "year") or year)
+
+    def near(self, grid: Grid, other_chips: Collection[float] = ()) -> dict[int, Geometry]:
+        """Return the features near a chip, in its CRS and by row, but none of `other_chips`."""
         area = reproject(_with_margin(grid), grid.crs, self._crs)
         rows = self.table.sindex.query(area, predicate="intersects")
+        if other_chips:
+            rows = rows[~np.isin(self.chip_ids()[rows], list(other_chips))]
         shapes = np.asarray(self.table.geometry.values[rows]).copy()
         large = shapely.get_num_coordinates(shapes) > MANY_VERTICES
         if large.any():
@@ -85,13 +94,13 @@ class Layer:
         return dict(zip(rows.tolist(), shapely.make_valid(placed, method="structure"), strict=True))
 
     def covering(self, grid: Grid) -> list[int]:
-        """The rows of the features that each hold a chip whole."""
+        """Return the rows of the features that each cover the whole chip."""
         frame = grid.footprint
         near = self.near(grid)
-        return [row for row in near if (near[row] & frame).area >= COVERED * frame.area]
+        return [row for row in near if (near[row] & frame).area >= MIN_COVERED_SHARE * frame.area]
 
     def lying_on(self, grid: Grid) -> list[int]:
-        """The rows of the features that do more than spill over onto a chip from a neighbour."""
+        """Return the rows of the features that lie mostly on a chip, or cover most of it."""
         frame = grid.footprint
         return [
             row
@@ -99,27 +108,18 @@ class Layer:
             if (shape & frame).area > min(shape.area, frame.area) / 2
         ]
 
-    def around(self, grid: Grid, but_of: Collection[float] = ()) -> tuple[Polygon, ...]:
-        """The polygons on and near a chip, cut to it; each once, and in an order of their own.
-
-        Those that name one of the chips `but_of` are left out.
-        """
-        near = self.near(grid)
-        if but_of:
-            named = self.chip_ids()
-            near = {row: shape for row, shape in near.items() if named[row] not in but_of}
+    def around(self, grid: Grid, other_chips: Collection[float] = ()) -> tuple[Polygon, ...]:
+        """Return the polygons clipped to a chip's margin, sorted and without duplicates."""
         area = _with_margin(grid)
-        cut = polygons_of(polygon & area for polygon in polygons_of(near.values()))
-        distinct = {polygon.wkb: polygon for polygon in map(shapely.normalize, cut)}
+        near = polygons_of(self.near(grid, other_chips).values())
+        clipped = polygons_of(polygon & area for polygon in near)
+        distinct = {polygon.wkb: polygon for polygon in map(shapely.normalize, clipped)}
         return tuple(distinct[key] for key in sorted(distinct))
 
 
 @dataclass(frozen=True)
 class Survey:
-    """A file of fields, with the layers of the ground that it leaves unknown.
-
-    A file that alearn wrote lists the `patches` that its chips are limited to.
-    """
+    """A file of fields, with its unknown areas and, if alearn wrote it, its chips' `patches`."""
 
     fields: Layer
     unknown: tuple[Layer, ...] = ()
@@ -129,42 +129,39 @@ class Survey:
 
     @classmethod
     def read(
-        cls,
-        fields: Path,
-        unknown: Path | None,
-        presence_only: bool = False,
-        area: Area | None = None,
+        cls, path: Path, unknown: Path | None, presence_only: bool = False, area: Area | None = None
     ) -> Self:
-        """A file with both layers, as labels.gpkg is, brings its own unknown ground."""
-        names = frozenset(layer_names(fields))
-        layer = Layer.read(fields, "fields", area=area)
-        patches = Layer.read(fields, PATCHES) if PATCHES in names and layer.names_chips else None
+        """Read a file of fields, with its own layer `unknown` if it has one as labels.gpkg does."""
+        names = frozenset(layer_names(path))
+        layer = Layer.read(path, "fields", area=area)
+        patches = Layer.read(path, PATCHES) if PATCHES in names and layer.names_chips else None
         survey = cls(layer, (), presence_only, patches, names)
         if {"fields", "unknown"} <= names:
-            survey = survey.with_unknown(fields, area)
+            survey = survey.with_unknown(path, area)
         return survey.with_unknown(unknown, area) if unknown else survey
 
     def with_unknown(self, path: Path, area: Area | None = None) -> Self:
+        """Return the survey with the unknown areas of a file added, unless it has them."""
         if any(layer.path.resolve() == path.resolve() for layer in self.unknown):
             return self
         return replace(self, unknown=(*self.unknown, Layer.read(path, "unknown", area=area)))
 
     @property
     def years(self) -> set[int]:
-        """The years that its column `year` holds."""
+        """Return the years in the column `year`."""
         return set(map(int, self._year_of_each().dropna()))
 
     @property
-    def is_a_map(self) -> bool:
-        """Whether it has the columns of a layer that `predict` wrote."""
+    def is_prediction(self) -> bool:
+        """Return whether the file has the columns of a layer that `predict` wrote."""
         return {"model", "confidence"} <= set(self.fields.table.columns)
 
     def of_year(self, year: int) -> Self:
-        """Return the survey without the fields that its column `year` gives to other years."""
+        """Return the survey without the fields whose column `year` holds another year."""
         stated = self._year_of_each()
         is_other = stated.notna() & (stated != year)
         if is_other.any():
-            log.info("Left out %s of other years than %d.", counted(is_other.sum(), "field"), year)
+            log.info("Left out %s whose year is not %d.", counted(is_other.sum(), "field"), year)
         return replace(self, fields=Layer(self.fields.path, self.fields.table[~is_other]))
 
     def _year_of_each(self) -> pd.Series:
@@ -172,23 +169,20 @@ class Survey:
         years = pd.to_numeric(column, errors="coerce").astype(float)
         return years.where(years.between(1980, 2099))
 
-    def on(self, grid: Grid, twins: Collection[float] = ()) -> Outlines:
-        """What it says of a chip. `twins` are other chips on that ground, as of another year."""
-        unknown = tuple(area for layer in self.unknown for area in layer.around(grid, twins))
-        outlines = Outlines(self.fields.around(grid, twins), unknown, self.presence_only)
-        patch = self.patch_on(grid, twins)
-        return patch.label(outlines, grid) if patch else outlines
+    def on(self, grid: Grid, other_chips: Collection[float] = ()) -> Outlines:
+        """Return a chip's outlines, without those of `other_chips` in the same place."""
+        unknown = tuple(area for layer in self.unknown for area in layer.around(grid, other_chips))
+        outlines = Outlines(self.fields.around(grid, other_chips), unknown, self.presence_only)
+        patch = self.patch_on(grid, other_chips)
+        return patch.limit(outlines, grid) if patch else outlines
 
-    def patch_on(self, grid: Grid, twins: Collection[float] = ()) -> Patch | None:
-        if self.patches is None:
-            return None
-        near = self.patches.near(grid)
-        named = self.patches.chip_ids()
-        squares = (square for row, square in near.items() if named[row] not in twins)
-        return next(filter(None, (Patch.under(square, grid) for square in squares)), None)
+    def patch_on(self, grid: Grid, other_chips: Collection[float] = ()) -> Patch | None:
+        """Return the patch that the file limits a chip to, if there is one."""
+        squares = self.patches.near(grid, other_chips).values() if self.patches else ()
+        return next(filter(None, (Patch.from_square(square, grid) for square in squares)), None)
 
-    def spill_on(self, grid: Grid, chip_id: float) -> shapely.Geometry:
-        """Return the ground of the shapes that only reach onto a chip from its neighbours."""
+    def spill_on(self, grid: Grid, chip_id: float) -> Geometry:
+        """Return the area of the polygons that only reach onto a chip from its neighbours."""
         spilling = []
         for layer in (self.fields, *self.unknown):
             own = set(layer.lying_on(grid))
@@ -196,14 +190,15 @@ class Survey:
             spilling += [
                 shape
                 for row, shape in layer.near(grid).items()
-                if row not in own or (named[row] != chip_id and _crosses_frame(shape, grid))
+                if row not in own
+                or (
+                    named[row] != chip_id
+                    and (shape & grid.footprint).area < MIN_COVERED_SHARE * shape.area
+                )
             ]
         return shapely.union_all(spilling)
 
 
 def _with_margin(grid: Grid) -> Polygon:
-    return grid.to_ground(shapely.box(-MARGIN, -MARGIN, grid.size + MARGIN, grid.size + MARGIN))
-
-
-def _crosses_frame(shape: shapely.Geometry, grid: Grid) -> bool:
-    return bool((shape & grid.footprint).area < COVERED * shape.area)
+    low, high = -LABEL_MARGIN, grid.size + LABEL_MARGIN
+    return grid.to_crs(shapely.box(low, low, high, high))

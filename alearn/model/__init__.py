@@ -1,1 +1,1 @@
-"""Models: their checkpoints, their preprocessing, and running them on chips."""
+"""Loads, saves and runs models, and provides the command `use`."""

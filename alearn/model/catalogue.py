@@ -1,6 +1,6 @@
-"""The models that a workspace can start from."""
+"""Lists and loads the models that a workspace can start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import timm
@@ -11,53 +11,35 @@ from alearn.model import checkpoint
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.network import Architecture
 from alearn.model.preprocessing import Preprocessing
+from alearn.settings import ModelSettings
 from connectors import downloads
 
 IMAGENET = "imagenet:"
 FTW_RELEASES = "https://github.com/fieldsoftheworld/ftw-baselines/releases/download"
 
-# Trazo learned from 10 m imagery, and does far worse upsampled. FTW's chips are about 6 m a pixel.
+# Trazo was trained on 10 m pixels, and does far worse upsampled. FTW's pixels are about 6 m.
 TRAZO = Preprocessing(upsample=1, boundary_width=2)
 UPSAMPLED = Preprocessing(upsample=2)
 PIXEL_SIZE = 10
-"""In metres: the imagery for which those two are meant."""
-
-
-@dataclass(frozen=True)
-class Published:
-    """`location` is a URL, or else a Hugging Face repository."""
-
-    location: str
-    preprocessing: Preprocessing
-
-    def download(self) -> Path:
-        is_url = "://" in self.location
-        return (downloads.from_url if is_url else downloads.from_hugging_face)(self.location)
-
+"""The pixel size, in metres, that `TRAZO` and `UPSAMPLED` are meant for."""
 
 PUBLISHED = {
-    **{
-        name.lower(): Published(f"worldresourcesinstitute/{name}", TRAZO)
-        for name in ("Trazo1", "TrazoSA", "Trazo2", "Trazo3")
-    },
-    **{
-        f"prue-b{n}": Published(f"{FTW_RELEASES}/v3/prue_efnet{n}_checkpoint.ckpt", UPSAMPLED)
-        for n in (3, 5, 7)
-    },
-    **{
-        f"prue-b{n}-ccby": Published(
-            f"{FTW_RELEASES}/v3.1/prue_efnetb{n}_ccby_checkpoint.ckpt", UPSAMPLED
-        )
-        for n in (3, 5, 7)
-    },
+    name.lower(): (f"worldresourcesinstitute/{name}", TRAZO)
+    for name in ("Trazo1", "TrazoSA", "Trazo2", "Trazo3")
+} | {
+    f"prue-b{n}{suffix}": (f"{FTW_RELEASES}/{file.format(n)}_checkpoint.ckpt", UPSAMPLED)
+    for suffix, file in (("", "v3/prue_efnet{}"), ("-ccby", "v3.1/prue_efnetb{}_ccby"))
+    for n in (3, 5, 7)
 }
+"""The URL or Hugging Face repository of each published model, and its preprocessing."""
 
 
 def load_base(name: str) -> Checkpoint:
-    """A published model by name, or a checkpoint by path."""
+    """Load a published model by its name, or a checkpoint by its path."""
     if published := PUBLISHED.get(name.lower()):
-        found = checkpoint.load(published.download())
-        return replace(found, preprocessing=published.preprocessing)
+        location, preprocessing = published
+        download = downloads.from_url if "://" in location else downloads.from_hugging_face
+        return replace(checkpoint.load(download(location)), preprocessing=preprocessing)
     if not Path(name).exists() and not Path(name).suffix:
         raise ModelError(
             f"{name!r} is neither a file nor a published model. Give a checkpoint's path, "
@@ -67,7 +49,7 @@ def load_base(name: str) -> Checkpoint:
 
 
 def imagenet_architecture(name: str) -> Architecture:
-    """The U-Net that `imagenet:ENCODER` stands for, with timm's weights and timm's names."""
+    """Return the U-Net for `imagenet:ENCODER`, where ENCODER is a pretrained model of timm."""
     encoder = name.removeprefix(IMAGENET).replace("-", "_")
     architecture = Architecture(f"tu-{encoder}")
     if not architecture.is_known or not timm.is_model_pretrained(encoder):
@@ -86,15 +68,18 @@ def imagenet_architecture(name: str) -> Architecture:
     return architecture
 
 
-def imagenet_start(name: str, preprocessing: Preprocessing, seed: int) -> Checkpoint:
-    """A pretrained encoder under a random decoder: a start for training, not yet a model."""
-    architecture = imagenet_architecture(name)
+def imagenet_start(settings: ModelSettings, seed: int) -> Checkpoint:
+    """Return a pretrained encoder with a random decoder, which must be trained before use."""
+    architecture = imagenet_architecture(settings.base)
+    preprocessing = Preprocessing(
+        upsample=settings.upsample, boundary_width=settings.boundary_width
+    )
     torch.manual_seed(seed)
     try:
         network = architecture.build(imagenet=True)
     except (OSError, RuntimeError) as error:
         raise ModelError(
-            f"The weights of {name} could not be downloaded from huggingface.co "
+            f"The weights of {settings.base} could not be downloaded from huggingface.co "
             f"({str(error).strip().splitlines()[0]}). Check the connection and run this again."
         ) from error
     return Checkpoint(architecture, weights_of(network), preprocessing)

@@ -1,4 +1,4 @@
-"""Checkpoints in the format of Fields of The World, read without running code from them."""
+"""Reads and writes checkpoints in the format of Fields of The World (FTW)."""
 
 import hashlib
 import io
@@ -14,12 +14,12 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from alearn.chips.chip import UNKNOWN
 from alearn.errors import ModelError
 from alearn.files import atomic
+from alearn.imagery.chip import UNKNOWN
 from alearn.model.network import CLASSES, IN_CHANNELS, Architecture
 from alearn.model.preprocessing import Preprocessing
-from alearn.model.unpickling import load_inertly
+from alearn.model.unpickling import load_safely
 from merging import MergeError, check_compatible
 
 FTW_CLASS_WEIGHTS = [0.05, 0.2, 0.75]
@@ -29,7 +29,7 @@ PUBLISHED_ARCHITECTURES = [Architecture(f"efficientnet-b{size}") for size in ran
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Weights, and all that is needed to use them. `lineage` is their history, in primitives."""
+    """A model's weights and how to run them. `lineage` is its history, in plain values."""
 
     architecture: Architecture
     weights: Mapping[str, Tensor]
@@ -37,19 +37,19 @@ class Checkpoint:
     lineage: Mapping[str, Any] = field(default_factory=dict)
 
     def network(self) -> nn.Module:
-        """A network with a copy of the weights, in evaluation mode."""
+        """Return a network with a copy of the weights, in evaluation mode."""
         network = self.architecture.build()
         network.load_state_dict(dict(self.weights))
         return network.eval()
 
-    def fed(self, upsample: int, boundary_width: float) -> "Checkpoint":
-        """The same weights, for imagery of another scale and masks of another width."""
+    def with_preprocessing(self, upsample: int, boundary_width: float) -> "Checkpoint":
+        """Return the same weights with another upsampling factor and boundary width."""
         chosen = {"upsample": upsample, "boundary_width": boundary_width}
         return replace(self, preprocessing=self.preprocessing.model_copy(update=chosen))
 
     @property
     def digest(self) -> str:
-        """Equal for checkpoints that predict alike, whatever their history."""
+        """A hash of the weights and the preprocessing, which ignores the lineage."""
         digest = hashlib.sha256(self.preprocessing.model_dump_json().encode())
         for name in sorted(self.weights):
             digest.update(self.weights[name].numpy().tobytes())
@@ -57,14 +57,14 @@ class Checkpoint:
 
     @property
     def is_trained(self) -> bool:
-        """False while the decoder has seen no image: its BatchNorm variances are all still 1."""
+        """Whether the decoder was trained. Until then, its BatchNorm variances are all 1."""
         return any(
             name.startswith("decoder.") and name.endswith("running_var") and (tensor != 1).any()
             for name, tensor in self.weights.items()
         )
 
     def save(self, path: Path) -> None:
-        """Write what both of `ftw`'s loaders accept, with our own facts under a key they ignore."""
+        """Write a file that both of `ftw`'s loaders accept. They ignore the key `alearn`."""
         state = {f"model.{name}": tensor for name, tensor in self.weights.items()}
         content = {
             "pytorch-lightning_version": "2.0.0",
@@ -88,7 +88,7 @@ class Checkpoint:
 
 
 def save_tensors(content: object, path: Path) -> None:
-    """Through memory, since torch's own writer reports a full disk as a broken archive."""
+    """Save through memory, since torch's own writer reports a full disk as a broken archive."""
     buffer = io.BytesIO()
     torch.save(content, buffer)
     with atomic(path) as scratch:
@@ -96,7 +96,7 @@ def save_tensors(content: object, path: Path) -> None:
 
 
 def weights_of(network: nn.Module) -> dict[str, Tensor]:
-    """A copy of a network's state, on the CPU and in the plain memory layout."""
+    """Return a copy of a network's weights, on the CPU and in the default memory layout."""
     return {
         name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in network.state_dict().items()
@@ -104,17 +104,17 @@ def weights_of(network: nn.Module) -> dict[str, Tensor]:
 
 
 def load(path: Path) -> Checkpoint:
-    """Read a checkpoint of FTW's, Trazo's or ours."""
+    """Read a checkpoint of FTW, Trazo or alearn, without running any code from it."""
     content = _unpickle(path)
     weights = _weights(content, path)
-    stated = content.get("hyper_parameters")
-    architecture = _architecture(stated if isinstance(stated, Mapping) else {}, weights, path)
+    _require_bands_and_classes(weights, path)
+    architecture = _architecture(content.get("hyper_parameters"), weights, path)
     ours = content.get("alearn", {})
     try:
         preprocessing = Preprocessing(**ours.get("preprocessing", {}))
     except ValidationError as error:
         raise ModelError(
-            f"{path} asks for preprocessing that this version does not know. Upgrade alearn."
+            f"{path} asks for preprocessing that this version does not support. Upgrade alearn."
         ) from error
     return Checkpoint(architecture, weights, preprocessing, ours.get("lineage", {}))
 
@@ -123,20 +123,20 @@ def _unpickle(path: Path) -> Mapping[str, Any]:
     if not path.is_file():
         raise ModelError(f"The checkpoint {path} does not exist. Check the path.")
     try:
-        content = load_inertly(path)
+        content = load_safely(path)
     except Exception as error:  # what unpickling raises depends on the bytes that it is given
         wanted = re.search(r"GLOBAL ([\w.]+)", str(error))
         if isinstance(error, pickle.UnpicklingError) and wanted:
             raise ModelError(
-                f"{path} was not loaded, because it would run code ({wanted[1]}). Ask its maker "
+                f"{path} was not loaded, because it would run code ({wanted[1]}). Ask its author "
                 "for a checkpoint that holds only tensors and plain values."
             ) from error
-        raise ModelError(f"{path} {_what_else(path)}") from error
+        raise ModelError(f"{path} {_why_unreadable(path)}") from error
     return content if isinstance(content, Mapping) else {}
 
 
-def _what_else(path: Path) -> str:
-    """What a file is that torch cannot read, and what to do about it."""
+def _why_unreadable(path: Path) -> str:
+    """Return the rest of a sentence that says why torch cannot read a file, and what to do."""
     with path.open("rb") as file:
         start = file.read(64).lstrip()
     if start.startswith(b"version https://git-lfs"):
@@ -156,56 +156,46 @@ def _weights(content: Mapping[str, Any], path: Path) -> dict[str, Tensor]:
     if not weights:
         raise ModelError(f"{path} holds no model weights. Give an FTW or Trazo checkpoint.")
     if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise ModelError(
-            f"{path} is damaged: some weights are not numbers. Use another checkpoint."
-        )
+        raise ModelError(f"{path} has weights that are NaN or infinite. Use another checkpoint.")
     return {name: tensor.detach() for name, tensor in weights.items()}
 
 
-def _architecture(
-    stated: Mapping[str, Any], weights: dict[str, Tensor], path: Path
-) -> Architecture:
-    """What the file says it is, or else the published architecture that its weights fit."""
-    _require_our_kind(weights, path)
+def _architecture(stated: object, weights: dict[str, Tensor], path: Path) -> Architecture:
+    """Return the architecture that the file states, or else a published one that fits it."""
     candidates = PUBLISHED_ARCHITECTURES
-    if isinstance(stated.get("backbone"), str):
-        candidates = [Architecture(str(stated["backbone"]), str(stated.get("model", "unet")))]
-        if not candidates[0].is_known:
-            raise ModelError(
-                f"{path} is a {candidates[0]}, which alearn cannot build. Use a U-Net."
-            )
-    misfits = []
+    if isinstance(stated, Mapping) and isinstance(stated.get("backbone"), str):
+        named = Architecture(str(stated["backbone"]), str(stated.get("model", "unet")))
+        if not named.is_known:
+            raise ModelError(f"{path} is a {named}, which alearn cannot build. Use a U-Net.")
+        candidates = [named]
+    mismatches = []
     for candidate in candidates:
         try:
-            check_compatible(_skeleton(candidate).state_dict(), weights)
-        except MergeError as error:
-            misfits.append(error)
-        else:
+            check_compatible(_empty_network(candidate).state_dict(), weights)
             return candidate
+        except MergeError as error:
+            mismatches.append(error)
     raise ModelError(
         f"The weights in {path} do not fit a {candidates[0]} for 8 bands and 3 classes: "
-        f"{misfits[0]}. Give a two-window, three-class checkpoint in FTW's format."
+        f"{mismatches[0]}. Give a two-window, three-class checkpoint in FTW's format."
     )
 
 
-def _require_our_kind(weights: dict[str, Tensor], path: Path) -> None:
-    """Judged by the first and last convolution, since many files state nothing of themselves."""
+def _require_bands_and_classes(weights: dict[str, Tensor], path: Path) -> None:
+    """Check the first and last convolution, since many files do not state their architecture."""
+    advice = (
+        "Use a two-window, three-class one, which reads 8 bands and predicts background, interior "
+        "and boundary."
+    )
     kernels = [tensor for tensor in weights.values() if tensor.ndim == 4]
-    head = weights.get("segmentation_head.0.weight")
     if kernels and kernels[0].shape[1] == IN_CHANNELS // 2:
-        kind = "single-window"
-    elif head is not None and len(head) == 2:
-        kind = "two-class"
-    else:
-        return
-    raise ModelError(
-        f"{path} is a {kind} model. Use a two-window, three-class one: 8 bands in; background, "
-        "interior and boundary out."
-    )
+        raise ModelError(f"{path} is a single-window model. {advice}")
+    if len(weights.get("segmentation_head.0.weight", ())) == 2:
+        raise ModelError(f"{path} is a two-class model. {advice}")
 
 
 @cache
-def _skeleton(architecture: Architecture) -> nn.Module:
-    """The network without memory behind its tensors, which is quick to make."""
+def _empty_network(architecture: Architecture) -> nn.Module:
+    """Return the network with tensors that take no memory, which is quick to build."""
     with torch.device("meta"):
         return architecture.build()

@@ -1,4 +1,4 @@
-"""Runs a model in OpenVINO, one stream to a core. A model is prepared once, then cached."""
+"""Runs a model on the CPU with OpenVINO. Each model is converted once, and then cached."""
 
 import io
 import logging
@@ -9,7 +9,7 @@ import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -24,29 +24,30 @@ from alearn.model.engine import Calibration, Engine, InferenceSpec
 
 log = logging.getLogger(__name__)
 
-GRAPH = 2
-"""Part of the cache's key: raise it when a prepared model computes anything else."""
+CACHE_VERSION = 2
+"""Raise this whenever a change to the code makes a converted model compute something else."""
 
-MODELS_CACHED = 12
+CACHE_SIZE = 12
 
 
 class UnavailableError(Exception):
-    """OpenVINO is missing, or cannot take this model."""
+    """OpenVINO is not installed, or cannot convert this model."""
 
 
 def import_openvino() -> ModuleType:
-    """OpenVINO and NNCF report on their users as they are imported, if they find this module."""
+    """Import OpenVINO, after turning off the telemetry that it and NNCF send on import."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     os.environ["NNCF_CI"] = "1"
     try:
         import openvino
     except ImportError as error:
         raise UnavailableError("OpenVINO is not installed") from error
-    module: ModuleType = openvino
-    return module
+    return cast(ModuleType, openvino)
 
 
 class OpenVinoEngine(Engine):
+    """An engine that runs one OpenVINO stream on each core."""
+
     def __init__(self, spec: InferenceSpec, calibration: Calibration) -> None:
         streams = torch.get_num_threads()
         settings = {
@@ -56,40 +57,31 @@ class OpenVinoEngine(Engine):
             "INFERENCE_PRECISION_HINT": "f32",  # left alone, it may choose bfloat16
             "ENABLE_CPU_PINNING": False,
         }
-        prepared = _prepared(spec, calibration)
+        prepared = _cached_conversion(spec, calibration)
         self._model = import_openvino().Core().compile_model(prepared, "CPU", settings)
         self._per_thread = threading.local()
-        self.threads = streams + 2  # some read, while the others keep the streams full
+        self.threads = streams + 2  # Some read imagery while the others keep the streams busy.
         # OpenVINO's bindings deadlock if two threads make a process's first call at once.
         self(np.zeros((1, 8, spec.size, spec.size), np.float32))
 
-    def batch(self, size: int) -> int:
-        return 1
-
-    def put(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array
-
-    def get(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array
-
     def __call__(self, stacks: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the logits and the features of a batch of chips."""
         if not hasattr(self._per_thread, "request"):
             self._per_thread.request = self._model.create_infer_request()
-        results = [
-            self._per_thread.request.infer(stack[None], share_inputs=True) for stack in stacks
-        ]
+        infer = self._per_thread.request.infer
+        results = [infer(stack[None], share_inputs=True) for stack in stacks]
         logits = np.concatenate([result[0] for result in results])
         features = np.concatenate([result[1] for result in results])
         return logits, features
 
 
-def _prepared(spec: InferenceSpec, calibration: Calibration) -> Path:
+def _cached_conversion(spec: InferenceSpec, calibration: Calibration) -> Path:
     openvino = import_openvino()
     folder = user_cache_path("alearn") / "prepared"
     release = openvino.__version__.partition("-")[0]
     precision = "int8" if calibration else "fp32"
     ranges = digest([float(stack.sum(dtype=np.float64)) for stack in calibration])
-    path = folder / f"{spec.digest}-{spec.size}-{precision}-{ranges}-{GRAPH}-{release}.xml"
+    path = folder / f"{spec.digest}-{spec.size}-{precision}-{ranges}-{CACHE_VERSION}-{release}.xml"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (path.exists() and path.with_suffix(".bin").exists()):
@@ -98,7 +90,7 @@ def _prepared(spec: InferenceSpec, calibration: Calibration) -> Path:
             with atomic(path) as scratch:
                 openvino.save_model(model, scratch, compress_to_fp16=False)
         path.touch()
-        for old in sorted(folder.glob("*.xml"), key=lambda p: -p.stat().st_mtime)[MODELS_CACHED:]:
+        for old in sorted(folder.glob("*.xml"), key=lambda p: -p.stat().st_mtime)[CACHE_SIZE:]:
             old.unlink()
             old.with_suffix(".bin").unlink(missing_ok=True)
     return path
@@ -106,14 +98,14 @@ def _prepared(spec: InferenceSpec, calibration: Calibration) -> Path:
 
 def _convert(spec: InferenceSpec, calibration: Calibration) -> Any:
     from alearn.model import checkpoint
-    from alearn.model.deployed import Deployed
+    from alearn.model.deployed import InferenceModule
     from alearn.model.folding import fold_decoder
 
     loaded = checkpoint.load(spec.checkpoint)
     network = loaded.network()
     if loaded.architecture.model == "unet":
         fold_decoder(network)
-    deployed = Deployed(network, loaded.preprocessing)
+    deployed = InferenceModule(network, loaded.preprocessing)
     stacks = [stack[None] for stack in calibration]
     shape = [1, 8, spec.size, spec.size]
     try:
@@ -144,7 +136,7 @@ def _quantise(model: Any, stacks: list[NDArray[np.float32]]) -> Any:
 
 
 def _first_stage(model: Any) -> list[str]:
-    """The layers before the second strided convolution. Rounding there moves the most borders."""
+    """Return the layers before the second strided convolution. int8 harms boundaries most there."""
     names = []
     strided = 0
     for layer in model.get_ordered_ops():

@@ -1,4 +1,4 @@
-"""A model as engines run it: one graph, from a file's own bands to logits and features."""
+"""Combines preprocessing and a network into the one module that engines run."""
 
 import torch
 from torch import Tensor, nn
@@ -8,11 +8,8 @@ from alearn.model.engine import FEATURES
 from alearn.model.preprocessing import Preprocessing
 
 
-class Deployed(nn.Module):
-    """The features are the encoder's deepest, averaged over the chip and randomly projected.
-
-    It shares its weights with `network`. A `zoom` shows that the imagery at another scale.
-    """
+class InferenceModule(nn.Module):
+    """A module that shares the weights of `network`. `zoom` resizes the imagery that it sees."""
 
     def __init__(self, network: nn.Module, preprocessing: Preprocessing, zoom: float = 1) -> None:
         super().__init__()
@@ -25,6 +22,7 @@ class Deployed(nn.Module):
         self.eval()
 
     def forward(self, stacks: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and a random projection of each chip's mean deepest features."""
         images = self.preprocessing.prepare(stacks)
         size = images.shape[-2:]
         if self.zoom != 1:

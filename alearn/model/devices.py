@@ -1,4 +1,4 @@
-"""Chooses where a model runs."""
+"""Chooses the device that a model runs on."""
 
 import logging
 import shutil
@@ -16,59 +16,52 @@ REINSTALL = "Install the build that pytorch.org names for your card and driver"
 
 @cache
 def choose_device(setting: str) -> torch.device:
-    """The device that the setting names; for "auto", the fastest that works."""
+    """Return the device that the setting names, or for "auto" the fastest one that works."""
     if setting != "auto":
-        if fault := _fault_of(torch.device(setting)):
+        if problem := _why_unusable(torch.device(setting)):
             raise ModelError(
-                f'alearn.toml asks for the device "{setting}", but {fault}; or set device = "auto".'
+                f'alearn.toml asks for the device "{setting}", but {problem}. You can also set '
+                'device = "auto".'
             )
         return torch.device(setting)
-    fault = _fault_of(torch.device("cuda"))
-    if fault is None:
+    problem = _why_unusable(torch.device("cuda"))
+    if problem is None:
         log.info("Using the GPU, %s.", torch.cuda.get_device_name())
         return torch.device("cuda")
     if torch.backends.mps.is_available():
         log.info("Using Apple's GPU.")
         return torch.device("mps")
     if torch.cuda.is_available() or shutil.which("nvidia-smi"):
-        log.warning(
-            'Using the CPU, since %s; or set device = "cpu" to say that this is meant.', fault
-        )
+        log.warning('Using the CPU, since %s. Set device = "cpu" to hide this warning.', problem)
     return torch.device("cpu")
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
-    """Channels-last is faster, but has given BatchNorm wrong gradients on Apple's MPS."""
+    """Return the faster channels-last, except on MPS, where it has broken BatchNorm gradients."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
-def _fault_of(device: torch.device) -> str | None:
-    """Why torch cannot use a device, and what to do about it."""
+def _why_unusable(device: torch.device) -> str | None:
+    """Return why torch cannot use a device and what to do about it, or None if it can."""
     if device.type == "cpu":
         return None
     if device.type == "mps":
-        is_there = torch.backends.mps.is_available()
-        return None if is_there else "torch cannot find Apple's GPU. Use an Apple-silicon Python"
+        is_found = torch.backends.mps.is_available()
+        return None if is_found else "torch cannot find Apple's GPU. Use an Apple-silicon Python"
     if not (torch.version.cuda or torch.version.hip):
-        return f"torch cannot find a GPU: this build of it is for the CPU alone. {REINSTALL}"
-    with warnings.catch_warnings(action="ignore"):  # its own, of the same faults
+        return f"torch cannot find a GPU: this build supports only the CPU. {REINSTALL}"
+    with warnings.catch_warnings(action="ignore"):  # torch's warnings repeat these messages.
         if not torch.cuda.is_available():
             return (
                 f"torch cannot find a GPU: the driver is missing or too old for CUDA "
                 f"{torch.version.cuda}, or CUDA_VISIBLE_DEVICES hides the card. {REINSTALL}"
             )
         if (device.index or 0) >= torch.cuda.device_count():
-            return f"torch cannot find it among {torch.cuda.device_count()} GPUs. Count from 0"
+            return f"torch finds only {torch.cuda.device_count()} GPUs. Number them from cuda:0"
         try:
-            _exercise(device)
+            ones = torch.ones(1, 1, 2, 2, device=device)
+            torch.conv2d(ones, ones).item()
         except RuntimeError as error:
             cause = str(error).strip().partition("\n")[0]
-            return (
-                f"the card may be too old for this torch, which fails on it ({cause}). {REINSTALL}"
-            )
+            return f"torch fails on the card, which may be too old for it ({cause}). {REINSTALL}"
     return None
-
-
-def _exercise(device: torch.device) -> None:
-    ones = torch.ones(1, 1, 2, 2, device=device)
-    torch.conv2d(ones, ones).item()

@@ -1,4 +1,4 @@
-"""The one way to run a model, whatever does the arithmetic."""
+"""Defines how a model is run, whether by torch or by OpenVINO."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from alearn.chips.chip import Chip
+from alearn.imagery.chip import Chip
 from alearn.model.prediction import Prediction
 
 STRIDE = 32
@@ -19,15 +19,15 @@ STRIDE = 32
 FEATURES = 32
 
 Array = Any
-"""NumPy's, or torch's on a GPU."""
+"""A NumPy array, or a torch tensor on a GPU."""
 
 Calibration = Sequence[NDArray[np.float32]]
-"""A few stacks, from which an int8 model learns the range of its numbers."""
+"""A few stacks that are used to set the value ranges of an int8 model."""
 
 
 @dataclass(frozen=True)
 class InferenceSpec:
-    """A checkpoint, to be run on `count` stacks of `size` pixels. `digest` names its content."""
+    """A checkpoint and its digest, to be run on `count` stacks that are `size` pixels wide."""
 
     checkpoint: Path
     digest: str
@@ -37,28 +37,28 @@ class InferenceSpec:
 
 
 class Engine(ABC):
-    """Safe to call from `threads` threads at once."""
+    """A loaded model, which up to `threads` threads can safely call at once."""
 
     threads: int
 
-    @abstractmethod
     def batch(self, size: int) -> int:
-        """How many stacks of `size` pixels are best given at once."""
+        """Return the best number of stacks of `size` pixels to run at once."""
+        return 1
 
-    @abstractmethod
     def put(self, array: NDArray[Any]) -> Array:
-        """An array, where the model is."""
+        """Return an array on the model's device."""
+        return array
 
-    @abstractmethod
     def get(self, array: Array) -> NDArray[Any]:
-        """An array, back from there."""
+        """Return an array from the model's device as a NumPy array."""
+        return np.asarray(array)
 
     @abstractmethod
     def __call__(self, stacks: Array) -> tuple[Array, Array]:
-        """The logits and the features of 8-band stacks, window A first."""
+        """Return the logits and the features of 8-band stacks that have window A first."""
 
     def logits(self, stacks: NDArray[np.float32], averaged: bool = False) -> NDArray[np.float32]:
-        """If `averaged`, the mean over four views: each quarter turn, every second one mirrored."""
+        """Return the logits. `averaged` averages four quarter turns, every second one mirrored."""
         views = []
         for quarters in range(4 if averaged else 1):
             mirror = np.s_[..., :: -1 if quarters % 2 else 1]
@@ -68,7 +68,7 @@ class Engine(ABC):
         return np.mean(views, axis=0) if averaged else views[0]
 
     def predict(self, chips: Iterable[Chip], averaged: bool = False) -> Iterator[Prediction]:
-        """A prediction for each chip, in order, with one batch in memory at a time."""
+        """Yield a prediction for each chip in order, holding one batch in memory at a time."""
         remaining = iter(chips)
         for first in remaining:
             batch = [first, *islice(remaining, self.batch(first.grid.size) - 1)]

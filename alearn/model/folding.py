@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 TAPS = torch.tensor([[0.0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]])
-"""Which of the three taps of the convolution each of the four of the transposed one sums."""
+"""Each row marks the taps of the convolution that add up to one tap of the transposed one."""
 
 
 class FoldedBlock(nn.Module):
-    """Stands in for a `UnetDecoderBlock` of segmentation-models-pytorch, for inference."""
+    """A faster, inference-only replacement for a `UnetDecoderBlock`."""
 
     def __init__(self, block: nn.Module, upsampled: int) -> None:
         super().__init__()
@@ -26,6 +26,7 @@ class FoldedBlock(nn.Module):
         self.rest = block.get_submodule("conv2")
 
     def forward(self, low: Tensor, *_size: int, skip_connection: Tensor | None = None) -> Tensor:
+        """Return what the original block would."""
         features = nn.functional.conv_transpose2d(low, self.up, self.bias, stride=2, padding=1)
         if skip_connection is not None:
             features = nn.functional.conv2d(skip_connection, self.skip, padding=1) + features
@@ -35,6 +36,7 @@ class FoldedBlock(nn.Module):
 
 @torch.no_grad()
 def fold_decoder(unet: nn.Module) -> None:
+    """Replace each block of a U-Net's decoder with a `FoldedBlock`, in place."""
     blocks = unet.get_submodule("decoder.blocks")
     channels = unet.get_submodule("encoder").out_channels[-1]  # type: ignore[index]
     for name, block in list(blocks.named_children()):

@@ -1,4 +1,4 @@
-"""The one place where networks are built."""
+"""Builds networks. No other module does."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ DECODERS = {"unet": "Unet", "deeplabv3+": "DeepLabV3Plus", "upernet": "UPerNet"}
 
 @dataclass(frozen=True)
 class Architecture:
-    """A decoder and an encoder, by the names that FTW's checkpoints use."""
+    """An encoder (`backbone`) and a decoder (`model`), named as in FTW's checkpoints."""
 
     backbone: str
     model: str = "unet"
@@ -24,7 +24,7 @@ class Architecture:
 
     @property
     def is_known(self) -> bool:
-        """Names that point at a hub or a file are not: opening a checkpoint must not call out."""
+        """Whether it can be built. A name that points to a hub or a file is never followed."""
         if self.backbone.startswith("tu-"):
             name = self.backbone.removeprefix("tu-")
             found = ":" not in name and timm.is_model(name)
@@ -33,6 +33,7 @@ class Architecture:
         return found and self.model in DECODERS
 
     def build(self, imagenet: bool = False) -> nn.Module:
+        """Return a network with random weights, or with an ImageNet encoder if `imagenet`."""
         network: nn.Module = getattr(smp, DECODERS[self.model])(
             encoder_name=self.backbone,
             encoder_weights=True if imagenet else None,

@@ -1,17 +1,17 @@
-"""From a model's logits to classes. Chips and whole maps are masked by this one rule."""
+"""Turns a model's logits into classes, by the same rule for chips and for whole maps."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from alearn.chips.chip import BACKGROUND, UNKNOWN, Chip, Classes
+from alearn.imagery.chip import BACKGROUND, UNKNOWN, Chip, Classes
 
 
 def classify(
     logits: NDArray[np.float32], valid: NDArray[np.bool_], agriculture: NDArray[np.float32] | None
 ) -> Classes:
-    """The likeliest class: background where `agriculture` rules farming out, unknown in gaps."""
+    """Return the likeliest class, but background where `agriculture` is 0 and unknown in gaps."""
     classes: Classes = logits.argmax(axis=0).astype(np.uint8)
     if agriculture is not None:
         classes[agriculture == 0] = BACKGROUND
@@ -27,5 +27,5 @@ class Prediction:
     logits: NDArray[np.float32]
 
     def classes(self, masked: bool = False) -> Classes:
-        """If `masked`, fields are kept to the chip's agricultural land."""
+        """Return each pixel's class. If `masked`, fields are limited to agricultural land."""
         return classify(self.logits, self.chip.valid, self.chip.agriculture if masked else None)

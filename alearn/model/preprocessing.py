@@ -1,4 +1,4 @@
-"""How a chip becomes a model's input. Defined here once, and stored in every checkpoint."""
+"""Turns chips into a model's input. Every checkpoint stores these settings."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from alearn.chips.chip import Chip
+from alearn.imagery.chip import Chip
 
 
 class Preprocessing(BaseModel, frozen=True):
-    """The defaults are how FTW's and Trazo's models were trained, window B first included."""
+    """The input that a model expects. The defaults are FTW's and Trazo's, with window B first."""
 
     bands: Literal["R,G,B,NIR"] = "R,G,B,NIR"
     window_order: Literal["ab", "ba"] = "ba"
@@ -22,20 +22,17 @@ class Preprocessing(BaseModel, frozen=True):
     boundary_width: float = Field(default=1.0, ge=1)
 
     def inputs(self, chips: Sequence[Chip]) -> Tensor:
+        """Return the network's input for some chips."""
         return self.prepare(torch.from_numpy(np.stack([chip.bands for chip in chips])))
 
     def prepare(self, stacks: Tensor) -> Tensor:
-        """From stacks with window A first to a batch as the network takes it."""
+        """Return the network's input for stacks that have window A first."""
         windows = {"a": stacks[:, :4], "b": stacks[:, 4:]}
         batch = torch.cat([windows[name] for name in self.window_order], dim=1) / self.divisor
         if self.upsample > 1:
             batch = interpolate(batch, scale_factor=self.upsample, mode="bilinear")
         return batch
 
-    def targets(self, masks: Tensor) -> Tensor:
-        """Masks at the size of the network's output."""
-        return masks.repeat_interleave(self.upsample, -1).repeat_interleave(self.upsample, -2)
-
     def outputs(self, logits: Tensor) -> Tensor:
-        """The network's output on the chip's own grid, by nearest neighbour as in `ftw`."""
+        """Return the network's output on the chip's grid, by nearest neighbour as `ftw` does."""
         return logits[..., :: self.upsample, :: self.upsample]

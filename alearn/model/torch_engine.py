@@ -1,4 +1,4 @@
-"""Runs a model in torch: on a GPU, and on the CPU where chips are too few for OpenVINO."""
+"""Runs a model with torch, on a GPU or on too few chips to be worth converting for OpenVINO."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from alearn.errors import ModelError, is_out_of_memory
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.deployed import Deployed
+from alearn.model.deployed import InferenceModule
 from alearn.model.devices import memory_format
 from alearn.model.engine import Engine
 
@@ -24,42 +24,49 @@ MAX_READERS = 12
 
 
 class TorchEngine(Engine):
-    """In full precision, as all that is measured must be, unless it is `half`."""
+    """An engine in full precision unless `half` is set. Metrics need full precision."""
 
-    def __init__(self, model: Deployed, device: torch.device, half: bool = False) -> None:
+    def __init__(self, model: InferenceModule, device: torch.device, half: bool = False) -> None:
         self.layout = memory_format(device)
-        self.model: Deployed = model.to(device, memory_format=self.layout)  # type: ignore[call-overload]
+        self.model: InferenceModule = model.to(device, memory_format=self.layout)  # type: ignore[call-overload]
         self._device = device
         self._half = half
         self._pixels = PIXELS_PER_BATCH[device.type]
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         readers = min(torch.get_num_threads() + 1, MAX_READERS)
-        self.threads = {"cuda": readers, "cpu": 2, "mps": 1}[device.type]  # MPS takes no more
+        self.threads = {"cuda": readers, "cpu": 2, "mps": 1}[device.type]  # MPS allows only one
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, device: torch.device, half: bool = False) -> "TorchEngine":
-        return cls(Deployed(checkpoint.network(), checkpoint.preprocessing), device, half)
+        """Return an engine for a checkpoint."""
+        return cls(InferenceModule(checkpoint.network(), checkpoint.preprocessing), device, half)
 
-    def fed(self, zoom: float = 1, **preprocessing: object) -> "TorchEngine":
-        """The same network, with its imagery prepared in another way."""
+    def with_preprocessing(self, zoom: float = 1, **preprocessing: object) -> "TorchEngine":
+        """Return an engine for the same network with another zoom or preprocessing."""
         changed = self.model.preprocessing.model_copy(update=preprocessing)
-        return TorchEngine(Deployed(self.model.network, changed, zoom), self._device, self._half)
+        return TorchEngine(
+            InferenceModule(self.model.network, changed, zoom), self._device, self._half
+        )
 
     def batch(self, size: int) -> int:
+        """Return the best number of stacks of `size` pixels to run at once."""
         return max(self._pixels // self._pixels_of(size), 1)
 
     def put(self, array: NDArray[Any]) -> Tensor:
+        """Return an array as a tensor on the model's device."""
         tensor = torch.from_numpy(array)
         if self._device.type == "cuda":
             return tensor.pin_memory().to(self._device, non_blocking=True)
         return tensor.to(self._device)
 
     def get(self, array: Tensor) -> NDArray[Any]:
+        """Return a tensor as a NumPy array."""
         return np.asarray(array.cpu())
 
     def __call__(self, stacks: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits and the features of a batch of chips."""
         results: list[tuple[Tensor, Tensor]] = []
-        with self._turn:
+        with self._lock:
             while len(stacks):
                 batch = stacks[: self.batch(stacks.shape[-1])]
                 try:
@@ -68,7 +75,7 @@ class TorchEngine(Engine):
                 except RuntimeError as error:
                     if not is_out_of_memory(error):
                         raise
-                    self._halve(batch)
+                    self._halve_batch(batch)
         logits, features = zip(*results, strict=True)
         return torch.cat(logits), torch.cat(features)
 
@@ -81,12 +88,12 @@ class TorchEngine(Engine):
     def _pixels_of(self, size: int) -> int:
         return (size * self.model.preprocessing.upsample) ** 2
 
-    def _halve(self, failed: Tensor) -> None:
+    def _halve_batch(self, failed: Tensor) -> None:
         if len(failed) == 1:
             raise ModelError(
-                f"{self._device} has too little free memory for even one chip or tile. Close what "
-                'else uses it, or set device = "cpu" in alearn.toml.'
+                f"{self._device} has too little free memory for even one chip or tile. Close other "
+                'programs that use it, or set device = "cpu" in alearn.toml.'
             ) from None
         count = len(failed) // 2
         self._pixels = count * self._pixels_of(failed.shape[-1])
-        log.info("%s ran out of memory. Going on in batches of %d.", self._device, count)
+        log.info("%s ran out of memory. Continuing in batches of %d.", self._device, count)

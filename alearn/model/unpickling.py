@@ -1,7 +1,4 @@
-"""Reads a checkpoint's tensors from beside objects that torch does not trust.
-
-Each class or function that it names gets a stand-in that does nothing. None is imported or run.
-"""
+"""Reads the tensors of a checkpoint that also contains objects which torch does not trust."""
 
 import pickle
 import re
@@ -13,7 +10,7 @@ from typing import Any
 import torch
 
 
-class _Inert:
+class _Stub:
     def __init__(self, *_: object) -> None:
         pass
 
@@ -21,22 +18,20 @@ class _Inert:
         pass
 
 
-def _as(container: type) -> type:
-    """Torch's unpickler fills only real dictionaries and lists, and no subclass of them."""
-    return type("StandIn", (), {"__new__": lambda *_: container()})
-
-
-def load_inertly(path: Path) -> Any:
+def load_safely(path: Path) -> Any:
+    """Load a file with a do-nothing stub for each class or function, so none is imported or run."""
     names = []
     if zipfile.is_zipfile(path):
         names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    stand_ins = [type(f"Inert{index}", (_Inert,), {}) for index in range(len(names))]
+    stubs = [type(f"Stub{index}", (_Stub,), {}) for index in range(len(names))]
     while True:
         try:
-            with torch.serialization.safe_globals(list(zip(stand_ins, names, strict=True))):
+            with torch.serialization.safe_globals(list(zip(stubs, names, strict=True))):
                 return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
-            filled = re.search(r"Can only (SETITEM|append|extend).*\.Inert(\d+)'", str(error))
+            filled = re.search(r"Can only (SETITEM|append|extend).*\.Stub(\d+)'", str(error))
             if filled is None:
                 raise
-            stand_ins[int(filled[2])] = _as(OrderedDict if filled[1] == "SETITEM" else list)
+            # torch fills only real dictionaries and lists, and not their subclasses.
+            new = (lambda *_: OrderedDict()) if filled[1] == "SETITEM" else (lambda *_: [])
+            stubs[int(filled[2])] = type("Container", (), {"__new__": new})

@@ -1,1 +1,1 @@
-"""The report: one HTML file that needs no network, and its metrics as CSV."""
+"""The command `report`, which writes one offline HTML page and its metrics as CSV."""

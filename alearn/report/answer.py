@@ -1,29 +1,28 @@
-"""The few sentences that open the report."""
+"""Writes the top of the report: whether the last round helped, and what to do next."""
 
 from dataclasses import dataclass
 from enum import Enum
 
+from alearn.evaluation.results import Change
 from alearn.evaluation.verdicts import HEADLINE_METRICS, Direction, direction
 from alearn.report.summary import RoundSummary, Summary
-from alearn.results import Change
-from alearn.words import duration
+from alearn.words import counted, duration
 
-NO_FIELDS = 0.005
-"""An object F1 below this is shown as 0.00."""
+NO_FIELDS = 0.005  # An object F1 below this is shown as 0.00.
 
 
 class Outcome(Enum):
-    """What a round did, in the words of the headline, and what to do about it."""
+    """The result of a round, as the end of the headline and the advice that follows from it."""
 
-    HELPED = ("helped", "Map with `alearn predict`, or go on with `alearn select`.")
+    BETTER = ("helped", "Make a map with `alearn predict`, or label more with `alearn select`.")
     WITHIN_NOISE = (
         "was within noise",
         "Label a larger batch, or more held-out chips (`alearn select --holdout`) to see smaller "
-        "changes. If the next round is flat too, more such labels will not help.",
+        "changes. If the next round shows no gain either, more labels of this kind will not help.",
     )
     TOO_FEW_BLOCKS = (
         "cannot be judged on so few held-out blocks",
-        "Have held-out chips labelled in more places before you judge by these figures.",
+        "Have held-out chips labelled in more places before you rely on these figures.",
     )
     MIXED = (
         "had mixed results",
@@ -31,22 +30,19 @@ class Outcome(Enum):
     )
     WORSE = (
         "made the model worse",
-        "Check this round's labels, and the held-out ones. Correct them, and run `alearn finetune` "
-        "again.",
+        "Correct any errors in this round's labels and the held-out ones, then run "
+        "`alearn finetune` again.",
     )
     FINDS_NO_FIELD = (
         "made a model that gets no field right",
-        "Look at the chips below. If the labels are right, label more or train for more minutes.",
+        "Look at the chips below. If the labels are right, label more or train for longer.",
     )
     REJECTED = (
         "was not kept",
-        "Check this round's labels. Correct them, or lower the learning rate, and run `alearn "
-        "finetune` again.",
+        "Correct any errors in this round's labels, or lower the learning rate, then run "
+        "`alearn finetune` again.",
     )
-    FIRST_MODEL = (
-        "made the first model",
-        "Choose more chips, which it will outline: `alearn select`.",
-    )
+    FIRST_MODEL = ("made the first model", "Run `alearn select` to have it outline more chips.")
     NOT_MEASURED = (
         "was not measured",
         "Have held-out chips labelled with the next round: `alearn select --holdout 48`.",
@@ -55,13 +51,14 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Answer:
-    """`points` are sentences by topic."""
+    """The report's headline, and the `points` below it as sentences by topic."""
 
     headline: str
     points: dict[str, str]
 
 
 def answer(summary: Summary) -> Answer:
+    """Return the headline and the main points for the latest trained round."""
     if not summary.rounds:
         step = "Choose chips to label: `alearn select`."
         if summary.open_round:
@@ -71,9 +68,9 @@ def answer(summary: Summary) -> Answer:
     outcome = _outcome(summary, round)
     verdict, step = outcome.value
     if round.accepted and _has_forgotten(summary, round):
-        joint = "but" if outcome is Outcome.HELPED else "and"
-        verdict += f", {joint} the model has clearly lost ground in the old region"
-        step += " To keep more of the old region, merge again: `alearn finetune --scale 0.5`."
+        conjunction = "but" if outcome is Outcome.BETTER else "and"
+        verdict += f", {conjunction} the model is clearly worse in the old region"
+        step += " To forget less of the old region, merge again: `alearn finetune --scale 0.5`."
     if summary.open_round:
         step = f"Round {summary.open_round} is open. Have it labelled, then run `alearn finetune`."
     points = {
@@ -86,12 +83,11 @@ def answer(summary: Summary) -> Answer:
         "Note": " ".join(summary.evaluation.notes),
         "Next": step,
     }
-    said = {topic: sentence for topic, sentence in points.items() if sentence}
-    return Answer(f"Round {round.number} {verdict}.", said)
+    return Answer(f"Round {round.number} {verdict}.", {k: v for k, v in points.items() if v})
 
 
 def _outcome(summary: Summary, round: RoundSummary) -> Outcome:
-    result = summary.result(round.number, summary.judged_on)
+    result = summary.result(round.number, summary.main_set)
     if not round.accepted:
         return Outcome.REJECTED
     if result is None:
@@ -100,27 +96,22 @@ def _outcome(summary: Summary, round: RoundSummary) -> Outcome:
         return Outcome.FINDS_NO_FIELD
     if round.is_first_model:
         return Outcome.FIRST_MODEL
-    return {
-        Direction.BETTER: Outcome.HELPED,
-        Direction.WORSE: Outcome.WORSE,
-        Direction.MIXED: Outcome.MIXED,
-        Direction.WITHIN_NOISE: Outcome.WITHIN_NOISE,
-        Direction.TOO_FEW_BLOCKS: Outcome.TOO_FEW_BLOCKS,
-    }[direction(summary.changes(round.number, summary.judged_on))]
+    # Each `Direction` has an outcome of the same name.
+    return Outcome[direction(summary.changes(round.number, summary.main_set)).name]
 
 
 def _has_forgotten(summary: Summary, round: RoundSummary) -> bool:
-    """Since the base, so that many small losses add up, and a loss made good again is none."""
-    changes = summary.since_the_base(round.number) or summary.changes(round.number, "retain")
+    """Compare with the base, so that small losses add up and recovered ones do not count."""
+    changes = summary.forgetting(round.number) or summary.changes(round.number, "retain")
     return direction(changes) in (Direction.WORSE, Direction.MIXED)
 
 
 def _result(summary: Summary, round: RoundSummary) -> str:
-    figures = _figures(summary, round, summary.judged_on)
+    figures = _figures(summary, round, summary.main_set)
     if figures is None:
         return "No held-out chip is labelled, so nothing shows whether the model is better."
-    if summary.judged_on == "val":
-        figures += " These chips also chose the model, so the figures flatter it."
+    if summary.main_set == "val":
+        figures += " These chips were also used to choose the model, so the figures are optimistic."
     if not round.accepted:
         figures += " It was clearly worse on val, so it did not replace the earlier model."
     return figures
@@ -157,20 +148,22 @@ def _cost(summary: Summary, round: RoundSummary) -> str:
         time = f" Annotators spent {duration(seconds)} on the round."
     elif round.minutes:
         time = f" The round was not timed, and is estimated at {duration(60 * round.minutes)}."
-    patches = f" On {round.patches} of this round's, only a patch." if round.patches else ""
-    return f"{round.new_chips} newly labelled training chips, {round.chips} in all.{patches}{time}"
+    added = counted(round.new_chips, "training chip")
+    patched = counted(round.patches, "chip")
+    patches = f" Only a patch was labelled on {patched}." if round.patches else ""
+    return f"The round added {added}, for a total of {round.chips}.{patches}{time}"
 
 
 def _forgetting(summary: Summary, round: RoundSummary) -> str:
     figures = _figures(summary, round, "retain")
     if figures is None and summary.rounds[0].is_first_model:
-        return ""  # a start from ImageNet weights has no region to forget
+        return ""  # a model that started from ImageNet weights has no old region
     base = summary.result(0, "retain")
     now = summary.result(round.number, "retain")
     if figures is None or base is None or now is None:
         return _agreement(summary, round) or (
             "Forgetting was not measured. To measure and limit it, add imagery of the base "
-            "model's own region, with labels or without, by `alearn add --retain`."
+            "model's own region, with or without labels, using `alearn add --retain`."
         )
     if base.pixel_iou and now.pixel_iou is not None:
         figures += f" The model keeps {now.pixel_iou / base.pixel_iou:.0%} of the base's IoU there"
@@ -186,15 +179,15 @@ def _agreement(summary: Summary, round: RoundSummary) -> str | None:
         return None
     parts = [_figure(name, getattr(row, metric), None) for metric, name in HEADLINE_METRICS.items()]
     return (
-        f"Against the base's own predictions on {row.chips} unlabelled chips of the old region, "
+        f"Against the base's predictions on {row.chips} unlabelled chips of the old region, "
         f"{' and '.join(parts)}. This measures agreement, and not accuracy."
     )
 
 
 def _in_use(summary: Summary, round: RoundSummary) -> str:
-    """Said only where it is not the model that the figures above describe."""
-    result = summary.result(round.number, summary.judged_on)
+    """Name the model in use, if it is not the one that the figures describe."""
+    result = summary.result(round.number, summary.main_set)
     in_use = summary.evaluation.in_use
     if in_use is None or result is None or in_use == f"{result.round}:{result.model}":
         return ""
-    return f"Maps and the next round come from the model `{in_use}`."
+    return f"The model `{in_use}` is used for maps and for the next round."

@@ -1,26 +1,20 @@
-"""The best, typical and worst held-out chips, with their truth and each model's prediction."""
+"""Shows the best, typical and worst held-out chips, with their labels and the predictions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from alearn.chips.chip import Classes, Example
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.metrics import estimate
-from alearn.labels.views import render, to_png
-from alearn.report.charts import data_uri
+from alearn.imagery.chip import Classes, Example
+from alearn.imagery.views import render, to_png
+from alearn.pages.pictures import PALETTE, data_uri
 
-LEGEND = {"not field": "#f2f2f2", "field": "#56b4e9", "boundary": "#14213d", "unknown": "#e69f00"}
-"""In the order of the classes."""
-
-PALETTE = np.array([list(bytes.fromhex(colour[1:])) for colour in LEGEND.values()], np.uint8)
-EACH = 2
+PER_RANK = 2
 
 
 @dataclass(frozen=True)
-class Exhibit:
-    """`pictures` are data URIs by caption."""
+class GalleryChip:
+    """A chip to show, with its metrics and its `pictures` as data URIs by caption."""
 
     rank: str
     chip: int
@@ -30,27 +24,28 @@ class Exhibit:
 
 
 def choose(counts: Sequence[Counts]) -> dict[int, str]:
-    """The rank of the chips to show, by their index and best first. Each has a field in it."""
+    """Return the rank of each chip to show by its index, best first. All contain fields."""
     metrics = [estimate([of_chip]) for of_chip in counts]
     order = [n for n, found in enumerate(metrics) if found["pixel_iou"].defined is not None]
     order.sort(key=lambda index: -metrics[index]["quality"].value)
-    middle = max((len(order) - EACH) // 2, 0)
+    middle = max((len(order) - PER_RANK) // 2, 0)
     groups = {
-        "Typical": order[middle : middle + EACH],
-        "Worst": order[-EACH:],
-        "Best": order[:EACH],
+        "Typical": order[middle : middle + PER_RANK],
+        "Worst": order[-PER_RANK:],
+        "Best": order[:PER_RANK],
     }
     ranks = {index: rank for rank, indexes in groups.items() for index in indexes}
     return {index: ranks[index] for index in order if index in ranks}
 
 
-def exhibit(
+def draw(
     rank: str, example: Example, counts: Counts, predictions: Mapping[str, Classes]
-) -> Exhibit:
+) -> GalleryChip:
+    """Return a chip's metrics, with pictures of its imagery, its label and each prediction."""
     metrics = estimate([counts])
-    pictures = {"imagery": render(example.chip, "nir"), "truth": PALETTE[example.truth]}
+    pictures = {"imagery": render(example.chip, "nir"), "label": PALETTE[example.truth]}
     pictures |= {name: PALETTE[classes] for name, classes in predictions.items()}
-    return Exhibit(
+    return GalleryChip(
         rank,
         example.chip.id,
         metrics["pixel_iou"].defined,

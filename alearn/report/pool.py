@@ -1,4 +1,4 @@
-"""Where the pool lies, how it scored, and what the rounds took from it."""
+"""Draws the pool's map and its scores, with the chips that each round selected."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,26 +13,14 @@ from strategies import Pool
 MEASURES = {
     "confidence": "Mean confidence",
     "discrepancy": "Discrepancy with land cover",
-    "discrepancy_interior": "Discrepancy, interior alone",
+    "discrepancy_interior": "Discrepancy, interiors only",
     "lines": "Share predicted as boundary",
     "disagreement": "Disagreement with land cover",
-    "boundary": "Doubt about boundaries",
+    "boundary": "Uncertainty about boundaries",
     "agriculture": "Share of agriculture",
 }
 
-Centres = Sequence[tuple[float, float]]
-"""Of chips, in the equal-area CRS."""
-
-
-@dataclass(frozen=True)
-class PoolMap:
-    pool: Centres
-    held_out: Centres
-    picked_by_round: Mapping[int, Centres]
-
-    def chart(self) -> str:
-        picked = {number: _degrees(centres) for number, centres in self.picked_by_round.items()}
-        return charts.pool_map(_degrees(self.pool), _degrees(self.held_out), picked)
+Centres = Sequence[tuple[float, float]]  # of chips, in the equal-area CRS
 
 
 @dataclass(frozen=True)
@@ -41,17 +29,24 @@ class ScoredPool:
 
     round: int
     pool: Pool
-    is_picked: NDArray[np.bool_]
+    is_selected: NDArray[np.bool_]
 
     def histograms(self) -> dict[str, str]:
+        """Return a histogram of each score that was computed, by its caption."""
         drawn = {}
         for measure, name in MEASURES.items():
             values = self.pool.column(measure).astype(np.float64)
             known = ~np.isnan(values)
             if known.any():
-                picked = values[known & self.is_picked]
-                drawn[name] = charts.distribution(values[known], picked, name)
+                selected = values[known & self.is_selected]
+                drawn[name] = charts.histogram(values[known], selected, name)
         return drawn
+
+
+def draw_map(pool: Centres, held_out: Centres, selected: Mapping[int, Centres]) -> str:
+    """Return a map of the pool, the held-out chips, and the chips `selected` in each round."""
+    by_round = {number: _degrees(centres) for number, centres in selected.items()}
+    return charts.pool_map(_degrees(pool), _degrees(held_out), by_round)
 
 
 def _degrees(centres: Centres) -> charts.Points:

@@ -1,16 +1,16 @@
-"""The metrics as CSV."""
+"""Formats the metrics as CSV."""
 
 import csv
 import io
 
 from alearn.evaluation.metrics import METRICS
-from alearn.results import Evaluation
+from alearn.evaluation.results import Evaluation
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # Spreadsheets run such a cell as a formula.
 
 
 def as_csv(project: str, evaluation: Evaluation) -> str:
-    """One line for each model and set, with each metric's 95% interval beside it."""
+    """Return a line for each model and set, with each metric's 95% interval beside it."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")]

@@ -1,5 +1,1 @@
-"""Replays the loop with a finished survey as the annotator, to compare strategies."""
-
-from alearn.simulation.simulator import Experiment, simulate
-
-__all__ = ["Experiment", "simulate"]
+"""The command `simulate`, which runs rounds with a complete survey in place of annotators."""

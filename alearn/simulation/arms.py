@@ -1,4 +1,4 @@
-"""An arm of a simulation, as it is written: strategies joined by +, and perhaps a patch."""
+"""Parses the values of --strategy, such as confidence+diverse+patch112."""
 
 import re
 from dataclasses import dataclass
@@ -7,14 +7,15 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Arm:
-    """With a `patch`, a square of so many pixels is labelled of each training chip."""
+    """One of the alternatives that a simulation compares."""
 
     name: str
     strategies: list[str]
-    patch: int | None
+    patch: int | None  # If set, only a square this many pixels wide is labelled on training chips.
 
     @classmethod
-    def of(cls, name: str) -> Self:
+    def parse(cls, name: str) -> Self:
+        """Return the arm for a name, which joins strategies and an optional patch size with +."""
         strategies = []
         patch = None
         for part in name.lower().split("+"):

@@ -1,4 +1,4 @@
-"""The database as a file: its format, its health, and copies of it."""
+"""Handles the database as a file: connects to it, checks its format, and copies it."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,11 +10,11 @@ from sqlalchemy.exc import DatabaseError
 
 from alearn.errors import WorkspaceError
 
-REVISION = "0005"
-"""The newest migration. Stated here so that opening a current workspace need not import Alembic."""
+REVISION = "0006"  # the newest migration, so that opening a workspace need not import Alembic
 
 
 def connect(path: Path) -> Engine:
+    """Return an engine that opens a new connection to the file for each transaction."""
     url = URL.create("sqlite", database=str(path))
     engine = create_engine(url, connect_args={"timeout": 30}, poolclass=NullPool)
     event.listen(engine, "connect", _configure)
@@ -22,22 +22,12 @@ def connect(path: Path) -> Engine:
 
 
 def revision_of(path: Path) -> str:
+    """Return the format of a database, and refuse one that is newer than this program."""
     with explained(path), connect(path).connect() as connection:
         revision = str(connection.scalar(text("SELECT version_num FROM alembic_version")))
     if revision > REVISION:
         raise WorkspaceError(f"{path} was written by a newer alearn. Upgrade alearn to open it.")
     return revision
-
-
-def migrate(path: Path) -> None:
-    """Bring a database, or a file that does not exist yet, to the newest schema."""
-    from alembic import command
-    from alembic.config import Config
-
-    with explained(path), connect(path).begin() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "alearn.store:migrations")
-        command.upgrade(config, "head")
 
 
 def copy(path: Path, target: Path) -> None:
@@ -51,7 +41,7 @@ def copy(path: Path, target: Path) -> None:
 
 
 def is_sound(path: Path) -> bool:
-    """Whether a file is a workspace's database, and whole on every page."""
+    """Return whether a file is a workspace's database that passes SQLite's integrity check."""
     if not path.is_file():
         return False
     try:
@@ -64,7 +54,7 @@ def is_sound(path: Path) -> bool:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turn SQLite's failures inside the block into a refusal that names the file."""
+    """Turn SQLite's failures into an error that names the file and the next step."""
     try:
         yield
     except (DatabaseError, sqlite3.DatabaseError) as error:

@@ -1,4 +1,4 @@
-"""The models, their parents, and which of them is in use."""
+"""Queries on models."""
 
 from collections.abc import Iterable
 
@@ -10,14 +10,18 @@ from alearn.store.tables import Model, ModelChoice, Round
 
 
 class Models(Queries):
+    """The stored models, their parents, and which of them is in use."""
+
     def all(self) -> list[Model]:
-        """Oldest first, which within a round is also the order of the alphabet."""
+        """Return every model, oldest first. Within a round that is also alphabetical order."""
         return list(self._session.exec(select(Model).order_by(col(Model.round), col(Model.kind))))
 
     def of_round(self, number: int) -> list[Model]:
+        """Return the models that a round made."""
         return [model for model in self.all() if model.round == number]
 
     def named(self, name: str) -> Model:
+        """Return the model with a name such as `2:merged`."""
         number, _, kind = name.partition(":")
         return self._session.get_one(Model, (int(number), ModelKind(kind)))
 
@@ -27,31 +31,32 @@ class Models(Queries):
         return self.named(round.result)
 
     def base(self) -> Model | None:
-        """An `imagenet:` start has none until it is trained."""
+        """Return the base model. A workspace made with `imagenet:` has none until it trains one."""
         return self._session.get(Model, (0, ModelKind.BASE))
 
     def base_round(self) -> int:
-        """The round that trained the base; 0 if the workspace began with one."""
+        """Return the round that trained the base, or 0 if the base was not trained here."""
         base = self.base()
         return self.named(base.parents[0]).round if base and base.parents else 0
 
     def given_base(self) -> Model | None:
-        """The base, if it was trained elsewhere and so has a region of its own."""
+        """Return the base if it was trained elsewhere, and so has a region of its own."""
         return None if self.base_round() else self.base()
 
     def in_use(self) -> Model | None:
-        """The model that scores, offers outlines and maps, and that the next round follows."""
+        """Return the model that scores, pre-annotates and maps, and that the next round follows."""
         query = select(ModelChoice.model).order_by(col(ModelChoice.id).desc())
         name = self._session.exec(query).first()
         return self.named(name) if name else None
 
     def add(self, models: Iterable[Model]) -> None:
+        """Store new models."""
         self._session.add_all(models)
 
     def set_base(self, trained: Model) -> None:
-        """Make the base of a model that was trained from ImageNet weights.
+        """Make a model that was trained from ImageNet weights the base.
 
-        Models that descend from an earlier base then name that one by the round that trained it.
+        Models and rounds that refer to an earlier base get the name of the model it was made from.
         """
         base = self.base()
         if base is not None:
@@ -64,4 +69,5 @@ class Models(Queries):
         self._session.merge(Model(round=0, kind=ModelKind.BASE, parents=[trained.name], **shared))
 
     def use(self, model: Model) -> None:
+        """Make a model the one in use."""
         self._session.add(ModelChoice(model=model.name))

@@ -1,11 +1,11 @@
-"""What the tables' queries share."""
+"""The base class and the filter that all queries share."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, true
 from sqlmodel import Session, col, func, select
 
 
@@ -16,7 +16,12 @@ class Queries:
     _session: Session
 
 
-def among(column: Any, ids: Iterable[int]) -> ColumnElement[bool]:
-    """As `IN`, for any number of ids. SQLite limits the parameters of a statement."""
+def among(column: Any, ids: Iterable[int] | None) -> ColumnElement[bool]:
+    """Return a condition like `IN` for any number of ids, or one that is always true for None.
+
+    The ids are passed as JSON because SQLite limits the number of parameters in a statement.
+    """
+    if ids is None:
+        return true()
     listed = func.json_each(json.dumps([int(id) for id in ids])).table_valued("value")
     return col(column).in_(select(listed.c.value))

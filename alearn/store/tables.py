@@ -1,4 +1,4 @@
-"""The database. A change here needs a migration; a test compares the two."""
+"""The database's tables. A change here needs a migration, and a test compares the two."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -8,10 +8,9 @@ from sqlalchemy import Dialect, String, TypeDecorator
 from sqlmodel import JSON, Field, SQLModel
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before 3.12
 
-from alearn.labels.history import timestamp
 from alearn.states import (
     Action,
-    Aside,
+    Exclusion,
     HeldOutBy,
     LabelStatus,
     ModelKind,
@@ -23,7 +22,7 @@ from alearn.states import (
 
 
 class _EnumText(TypeDecorator[StrEnum]):
-    """Plain text in the database, so that a new member needs no migration."""
+    """An enum that is stored as plain text, so that a new member needs no migration."""
 
     impl = String
     cache_ok = True
@@ -41,12 +40,13 @@ def _enum(members: type[StrEnum], **options: Any) -> Any:
 
 
 def _patch() -> Any:
-    """The column, row and side of a square of a chip, in pixels; NULL for all of it."""
+    """Return a column for a patch's column, row and side in pixels. NULL is the whole chip."""
     return Field(default=None, sa_type=JSON(none_as_null=True))
 
 
-def _this_second() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def timestamp(moment: datetime | None = None) -> str:
+    """Return a moment, or else the present, as text in UTC that sorts by time."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
 
 
 class Property(SQLModel, table=True):
@@ -59,23 +59,21 @@ class Property(SQLModel, table=True):
 
 
 class File(TypedDict):
-    """Bands of a file. A path inside the workspace is relative to it, so that it can be moved.
+    """Some bands of a file, as a stored scene refers to them."""
 
-    `stamp` changes when the file is written, and `sample` when its bytes do. `pixels` and `values`
-    are the bands' fingerprint, which a mask lacks. A zip file's `member` holds the bands.
-    """
-
-    path: str
+    path: str  # relative if it is inside the workspace, so that the workspace can be moved
     bands: list[int]
-    stamp: str
-    sample: str
-    member: NotRequired[str]
-    pixels: NotRequired[list[str]]
+    stamp: str  # changes whenever the file is written
+    sample: str  # a digest of some of its bytes
+    member: NotRequired[str]  # the file inside a zip that contains the bands
+    pixels: NotRequired[list[str]]  # with `values`, the bands' fingerprint; a mask has none
     values: NotRequired[list[float]]
 
 
-class Source(SQLModel, table=True):
-    """A scene, field for field."""
+class SceneRow(SQLModel, table=True):
+    """A stored scene. `imagery.scenes.Scene` explains the fields that the two share."""
+
+    __tablename__ = "scene"
 
     id: int = Field(default=None, primary_key=True)
     files: list[File] = Field(sa_type=JSON)
@@ -90,103 +88,89 @@ class Source(SQLModel, table=True):
     retain: bool
     nodata: float | None = None
     year: int | None = None
-    cohort: str | None = None
-    """Shared by the scenes that have been in the same draws of held-out chips, if any."""
+    cohort: str | None = None  # shared by scenes that were in the same draws of held-out chips
     held_out_by: HeldOutBy = _enum(HeldOutBy, default=HeldOutBy.BLOCKS)
     earlier_pixels: list[str] = Field(default_factory=list, sa_type=JSON)
-    """The keys of the pixels that it had before corrections, which handed-out files may name."""
+    """The digests of its pixels before each correction, which older label files may refer to."""
 
 
 class ChipRow(SQLModel, table=True):
-    """`x` and `y` are the equal-area centre. `aside` says why a chip may not be used, if so."""
+    """A stored chip: its top left pixel in its scene, and its centre in the equal-area CRS."""
 
     __tablename__ = "chip"
 
     id: int = Field(default=None, primary_key=True)
-    source_id: int = Field(foreign_key="source.id", index=True)
+    scene_id: int = Field(foreign_key="scene.id", index=True)
     row: int
     col: int
     x: float
     y: float
     split: Split = _enum(Split)
-    aside: Aside | None = _enum(Aside, default=None)
-    label_id: int | None = Field(default=None, index=True)
-    """The revision that counts, as `labels.history.decide` last ruled."""
-    drawn: bool = False
-    """Whether it is a held-out chip that was drawn at random for labelling."""
-    stratum: Stratum | None = _enum(Stratum, default=None)
-    """None unless a draw of held-out chips has looked at it."""
+    exclusion: Exclusion | None = _enum(Exclusion, default=None)
+    label_id: int | None = Field(default=None, index=True)  # the label that counts
+    drawn: bool = False  # whether it is a held-out chip that was drawn at random for labelling
+    stratum: Stratum | None = _enum(Stratum, default=None)  # set when held-out chips are drawn
 
 
 class Scoring(SQLModel, table=True):
-    """All that a score depends on. The model or the land cover is empty if it played no role.
-
-    One that is not `exact` is a survey: its features only decide which chips get exact scores.
-    """
+    """Everything that a score depends on. The model or land cover is empty if it was not used."""
 
     id: int = Field(default=None, primary_key=True)
     model_digest: str
     landcover: str
-    exact: bool
+    exact: bool  # if not, it is a rough first pass that only decides which chips to score
     measures: str
-    code: str = ""
-    """A digest of the code that computed the measures."""
+    code: str = ""  # a digest of the code that computed the measures
 
 
-class ScoreBlock(SQLModel, table=True):
-    """Little-endian arrays with a row for each chip: int64 ids, float32 measures, float16 features.
+class ScoreChunk(SQLModel, table=True):
+    """The scores of many chips, as little-endian arrays with a row for each chip.
 
-    A million chips load in a fraction of a second so, and a new measure needs no new column.
+    In this form a million chips load quickly, and a new measure needs no new column.
     """
 
     id: int = Field(default=None, primary_key=True)
     scoring_id: int = Field(foreign_key="scoring.id", index=True)
-    chips: bytes
-    measures: bytes
-    features: bytes
+    chips: bytes  # int64 ids
+    measures: bytes  # float32
+    features: bytes  # float16
 
 
 class Training(TypedDict):
-    """How a round's `finetune` went. `scales` holds the val metrics of each scale tried.
+    """The record of a round's `finetune`. None means that a value is not known."""
 
-    The first three are digests: of the labels, of the imagery and masks, and of the options.
-    `last_label` is the id of the newest label of the time, and `new_chips` of the `chips` had a
-    newer one than the round before knew. `choice` says why the round ended with its `result`.
-    """
-
-    labels: str
-    inputs: NotRequired[str]
-    recipe: str
+    labels: str  # a digest of the labels
+    inputs: str | None  # a digest of the imagery
+    recipe: dict[str, Any] | None  # the settings of the training
+    merge: dict[str, Any] | None  # the method and scale that were asked for
     chips: int
     history: list[dict[str, Any]]
     best_epoch: int
     scale: float | None
     scale_reason: str | None
-    scales: list[dict[str, Any]]
-    last_label: int
-    new_chips: int
-    choice: str | None
+    scales: list[dict[str, Any]]  # the val metrics of each scale that was tried
+    last_label: int  # the id of the newest label at the time
+    new_chips: int  # how many chips were labelled after the round before
+    choice: str | None  # why the round ended with its merged or its unmerged model
 
 
 class Round(SQLModel, table=True):
-    """`key` is random, and marks the round's project and tasks in Label Studio as its own."""
+    """One batch of selected chips, and the training that followed."""
 
     number: int = Field(primary_key=True)
-    key: str
+    key: str  # random text that marks the round's project and tasks in Label Studio
     state: RoundState = _enum(RoundState, default=RoundState.OPEN)
-    opened_at: str = Field(default_factory=_this_second)
+    opened_at: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     scoring_id: int | None = Field(default=None, foreign_key="scoring.id")
     server: str | None = None
     project_id: int | None = None
     training: Training | None = Field(default=None, sa_type=JSON)
-    followed: str | None = None
-    """The name of the model that the round went on from, and is compared with."""
-    result: str | None = None
-    """The name of the model that the round ended with."""
+    followed: str | None = None  # the name of the model that it continued from and is compared with
+    result: str | None = None  # the name of the model that it ended with
 
 
 class Pick(SQLModel, table=True):
-    """A chip sent for labelling, with the regions that it was offered with, once it has been."""
+    """A chip that a round sent for labelling."""
 
     round: int = Field(foreign_key="round.number", primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
@@ -194,20 +178,19 @@ class Pick(SQLModel, table=True):
     strategy: str
     score: float | None
     annotators: int = 1
-    released: bool = False
-    offered: list[dict[str, Any]] | None = Field(default=None, sa_type=JSON)
+    released: bool = False  # whether it was given back to the pool
+    offered: list[dict[str, Any]] | None = Field(default=None, sa_type=JSON)  # its pre-annotations
     packaged: list[str] | None = Field(default=None, sa_type=JSON)
-    """A digest of the chip's outlines in each `qgis` package, as it was written."""
-    minutes: float | None = None
-    """That one annotator was expected to take."""
+    """A digest of the chip's outlines in each package that `qgis` wrote."""
+    minutes: float | None = None  # the time that one annotator was expected to take
     patch: list[int] | None = _patch()
 
 
 class Label(SQLModel, table=True):
-    """One revision of what someone said about a chip. Rows are added, never changed or deleted.
+    """One revision of a chip's label. Rows are added, and never changed or deleted.
 
-    `reference` names the file or the annotation. The shapes are WKB, in the chip's CRS; a label
-    from an FTW folder has none, since its mask is read where it lies.
+    The shapes are WKB in the chip's CRS. A label from an FTW folder has none, because its mask is
+    read from that folder.
     """
 
     id: int = Field(default=None, primary_key=True)
@@ -215,7 +198,7 @@ class Label(SQLModel, table=True):
     round: int | None = Field(default=None, foreign_key="round.number")
     status: LabelStatus = _enum(LabelStatus, default=LabelStatus.LABELLED)
     origin: Origin = _enum(Origin)
-    reference: str
+    reference: str  # the name of the file or the annotation
     digest: str
     fields: bytes | None = None
     unknown: bytes | None = None
@@ -229,30 +212,25 @@ class Label(SQLModel, table=True):
     in_bulk: bool = False
     is_check: bool = False
     is_review: bool = False
-    problem: str | None = None
-    """Why an invalid annotation cannot be read."""
+    problem: str | None = None  # why an invalid annotation cannot be read
     brought_from: list[str] = Field(default_factory=list, sa_type=JSON)
-    """The folders of the workspaces that it came through, from the one where it was made."""
+    """The folders of the workspaces that it came through, starting where it was made."""
     patch: list[int] | None = _patch()
-    handout: str | None = None
-    """The key of the package or `labels.gpkg` that it came back in, which copies of that share."""
+    handout: str | None = None  # the key of the package or `labels.gpkg` that it came back in
 
 
-class Recall(SQLModel, table=True):
-    """A chip that has a label, sent to annotators again in the project that `key` marks.
-
-    One for review has a `reason`. A check has none, and lies unmarked among a round's chips.
-    """
+class ReviewRequest(SQLModel, table=True):
+    """A labelled chip that was sent to annotators again, in the project that `key` marks."""
 
     key: str = Field(primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
     label_id: int = Field(foreign_key="label.id")
-    reason: str | None = None
+    reason: str | None = None  # None for a check, which is hidden among a round's chips
     offered: list[dict[str, Any]] = Field(sa_type=JSON)
 
 
 class TaskListing(SQLModel, table=True):
-    """The annotations that a chip's task held at some time. Rows are only added."""
+    """The annotations that a chip's task in Label Studio had at one time. Rows are only added."""
 
     id: int = Field(default=None, primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", index=True)
@@ -263,7 +241,7 @@ class TaskListing(SQLModel, table=True):
 
 
 class LabelDecision(SQLModel, table=True):
-    """A withdrawal or a restoration. Rows are only added."""
+    """An action that a team's lead took on a revision. Rows are only added."""
 
     id: int = Field(default=None, primary_key=True)
     label_id: int = Field(foreign_key="label.id", index=True)
@@ -272,26 +250,23 @@ class LabelDecision(SQLModel, table=True):
 
 
 class Model(SQLModel, table=True):
-    """A checkpoint: the base (round 0), or a round's finetuned or merged model.
-
-    `parents` names what it was made from: the start of a finetuned model, and the base and the
-    finetuned models of a merged one. `digest` is of the weights, and `file_digest` of the bytes.
-    """
+    """A checkpoint: the base (round 0), or a round's fine-tuned or merged model."""
 
     round: int = Field(primary_key=True)
     kind: ModelKind = _enum(ModelKind, primary_key=True)
     path: str
-    digest: str
-    parents: list[str] = Field(default_factory=list, sa_type=JSON)
-    file_digest: str | None = None
+    digest: str  # of the weights
+    parents: list[str] = Field(default_factory=list, sa_type=JSON)  # trained or merged from these
+    file_digest: str | None = None  # of the file's bytes
 
     @property
     def name(self) -> str:
+        """The name that users know it by, such as `2:merged`."""
         return f"{self.round}:{self.kind}"
 
 
 class ModelChoice(SQLModel, table=True):
-    """A model was put to use, by a round or by `use`. The last row holds."""
+    """A record that a round or `use` put a model in use. The last row is the current one."""
 
     id: int = Field(default=None, primary_key=True)
     model: str
@@ -299,20 +274,19 @@ class ModelChoice(SQLModel, table=True):
 
 
 class Metric(SQLModel, table=True):
-    """A model's counts on a held-out chip. `basis` is a digest of all else that they rest on."""
+    """A model's counts of right and wrong predictions on one held-out chip."""
 
     model_digest: str = Field(primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
-    basis: str
+    basis: str  # a digest of everything else that the counts depend on
     counts: list[int] = Field(sa_type=JSON)
-    by_size: list[list[int]] = Field(sa_type=JSON)
-    """The matched, false and missed objects of each class of size."""
+    by_size: list[list[int]] = Field(sa_type=JSON)  # matched, false and missed fields by size
 
 
 class Output(SQLModel, table=True):
-    """A file as alearn wrote it, by which an edit is told. `content` is a digest of its subject."""
+    """A record of a file as alearn wrote it, by which later edits are noticed."""
 
     id: int = Field(default=None, primary_key=True)
     path: str = Field(index=True)
     file_digest: str
-    content: str
+    content: str  # a digest of the data that it shows

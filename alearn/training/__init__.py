@@ -1,1 +1,1 @@
-"""Fine-tuning, and the choice of how much of it to merge into the base."""
+"""Fine-tunes and merges models, with the commands `finetune` and `merge`."""

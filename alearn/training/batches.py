@@ -1,4 +1,4 @@
-"""Makes training batches from the region's chips and, for replay, the base's own."""
+"""Makes training batches from the new region's chips, and replayed chips of the base's region."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,20 +10,20 @@ from statistics import mean, median
 import torch
 from numpy.random import Generator
 
-from alearn.chips.chip import Example
+from alearn.imagery.chip import Example
 from alearn.labels.patches import Patch
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.augment import Sample, augment
-from alearn.training.crops import crop, fitted, known_spans
+from alearn.training.crops import crop, known_spans, tile_or_cut
 
-SAMPLED = 64
+AREA_SAMPLE_SIZE = 64
 
 
-def suited_to_patches(
+def crop_to_patches(
     settings: TrainingSettings, patches: Sequence[Patch | None]
 ) -> TrainingSettings:
-    """With crops, if most labels have a patch: whole chips would be mostly unknown ground."""
+    """Return settings with crops if most labels are patches, whose chips are mostly unknown."""
     sides = [patch.side for patch in patches if patch]
     if settings.crop or len(sides) <= len(patches) / 2:
         return settings
@@ -33,6 +33,8 @@ def suited_to_patches(
 
 @dataclass(frozen=True)
 class Batches:
+    """A source of batches. The `replay` chips keep the model from forgetting the base's region."""
+
     region: Sequence[Example]
     replay: Sequence[Example]
     preprocessing: Preprocessing
@@ -40,7 +42,7 @@ class Batches:
 
     @property
     def replayed(self) -> int:
-        """How many chips of each batch are replayed: at least one, and never all."""
+        """The number of replayed chips in a batch: with replay, at least one and never all."""
         if not self.replay or not self.settings.replay:
             return 0
         size = self.settings.batch_size
@@ -48,22 +50,22 @@ class Batches:
 
     @property
     def side(self) -> int:
-        """Of a sample, in the model's pixels."""
+        """The width of a sample, in pixels after upsampling."""
         side = min(self.settings.crop or self._chip_size, self._chip_size)
         return side * self.preprocessing.upsample
 
     @cached_property
     def labelled_pixels(self) -> int:
-        """Of the region, as the model sees them. Crops keep to the part of a chip that is known."""
+        """The region's pixel count after upsampling. With crops, only labelled parts count."""
         area: float = self._chip_size**2
         if self.settings.crop:
-            sample = self.region[:: math.ceil(len(self.region) / SAMPLED)]
+            sample = self.region[:: math.ceil(len(self.region) / AREA_SAMPLE_SIZE)]
             area = mean(math.prod(map(len, known_spans(example.truth))) for example in sample)
         return round(len(self.region) * area * self.preprocessing.upsample**2)
 
     @property
     def per_pass(self) -> int:
-        """The batches that it takes to see as many pixels as the region has."""
+        """The number of batches that hold as many pixels as the region has."""
         per_batch = (self.settings.batch_size - self.replayed) * self.side**2
         return math.ceil(self.labelled_pixels / per_batch)
 
@@ -72,28 +74,27 @@ class Batches:
         return self.region[0].chip.grid.size
 
     def draw(self, count: int, rng: Generator) -> Iterator[Sample]:
-        """`count` full batches, augmented."""
-        region = _endless(self.region, rng)
-        replay = _endless(self.replay, rng)
+        """Yield `count` full, augmented batches."""
+        region = _shuffled_forever(self.region, rng)
+        replay = _shuffled_forever(self.replay, rng)
         for _ in range(count):
             examples = [
                 *islice(region, self.settings.batch_size - self.replayed),
                 *islice(replay, self.replayed),
             ]
-            samples = [self._sample(example, rng) for example in examples]
-            images, truths = zip(*samples, strict=True)
+            images, truths = zip(*(self._sample(example, rng) for example in examples), strict=True)
             yield torch.stack(images), torch.stack(truths)
 
     def _sample(self, example: Example, rng: Generator) -> Sample:
         upsample = example.upsample or self.preprocessing.upsample
-        suited = self.preprocessing.model_copy(update={"upsample": upsample})
-        image = suited.inputs([example.chip])[0]
-        truth = suited.targets(torch.from_numpy(example.truth).long())
-        image, truth = fitted(image, truth, self._chip_size * self.preprocessing.upsample, rng)
+        preprocessing = self.preprocessing.model_copy(update={"upsample": upsample})
+        image = preprocessing.inputs([example.chip])[0]
+        truth = torch.from_numpy(example.truth.repeat(upsample, -1).repeat(upsample, -2)).long()
+        image, truth = tile_or_cut(image, truth, self._chip_size * self.preprocessing.upsample, rng)
         names = self.settings.augment
         return augment(*crop(image, truth, self.side, names, rng), names, rng)
 
 
-def _endless(examples: Sequence[Example], rng: Generator) -> Iterator[Example]:
+def _shuffled_forever(examples: Sequence[Example], rng: Generator) -> Iterator[Example]:
     while examples:
         yield from (examples[int(index)] for index in rng.permutation(len(examples)))

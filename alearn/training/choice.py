@@ -3,44 +3,41 @@
 from typing import NamedTuple
 
 from alearn.states import ModelKind
-from alearn.training.judge import Verdict
+from alearn.training.validation import ValMetrics
 
 
-class Choice(NamedTuple):
+class ChosenModel(NamedTuple):
     """The `kind` of model that a round ends with, and a sentence that says why."""
 
     kind: ModelKind
     reason: str
 
 
-ASKED_FOR = Choice(ModelKind.MERGED, "The merged model was chosen, since its scale was asked for.")
+SCALE_GIVEN = ChosenModel(ModelKind.MERGED, "The merged model was chosen, since you gave --scale.")
 SAFER = "the merged one is safer for other regions"
+NO_REGION = "there is no other region to protect"
 
 
-def choose_model(merged: Verdict | None, unmerged: Verdict | None, protects: bool) -> Choice:
-    """The merged model stands unless the unmerged one is better by more than noise.
-
-    That holds where a merge `protects` the region of a base that was trained elsewhere. Otherwise
-    nothing is given up for it. There are no verdicts if no val chip is labelled.
-    """
+def choose_model(
+    merged: ValMetrics | None, unmerged: ValMetrics | None, base_has_region: bool
+) -> ChosenModel:
+    """Return the better model on val. Within noise, prefer the merge if the base has a region."""
     if merged is None or unmerged is None:
-        kind, name = (ModelKind.MERGED, "merged") if protects else (ModelKind.FINETUNED, "unmerged")
-        why = "it is safer for other regions" if protects else "there is no other region to protect"
-        return Choice(kind, f"The {name} model was chosen: no val chip is labelled, and {why}.")
-    gain = unmerged.quality - merged.quality
-    ours, other = unmerged.quality.value, merged.quality.value
-    if gain.sign > 0 if protects else gain.value >= 0:
-        why = f"is clearly better on val (quality {ours:.3f} against {other:.3f}); {SAFER}"
-        if not protects:
-            why = (
-                f"is at least as good on val (quality {ours:.3f} against {other:.3f}), and there "
-                "is no other region to protect"
-            )
-        return Choice(ModelKind.FINETUNED, f"The unmerged model was chosen, since it {why}.")
-    why = f"it is better on val (quality {other:.3f} against {ours:.3f})"
-    if protects:
-        lead = "val has too few blocks to show that the unmerged one is better"
-        if not gain.too_few_blocks:
-            lead = "the unmerged one is not clearly better on val"
-        why = f"{lead} (quality {ours:.3f} against {other:.3f}), and {SAFER}"
-    return Choice(ModelKind.MERGED, f"The merged model was chosen, since {why}.")
+        use_unmerged = not base_has_region
+        why = f"no val chip is labelled, and {SAFER if base_has_region else NO_REGION}"
+    else:
+        gain = unmerged.quality - merged.quality
+        use_unmerged = gain.sign > 0 if base_has_region else gain.value >= 0
+        scores = f"(unmerged {unmerged.quality.value:.3f}, merged {merged.quality.value:.3f})"
+        if use_unmerged and base_has_region:
+            why = f"it is clearly better in val quality {scores}, although {SAFER}"
+        elif use_unmerged:
+            why = f"it is at least as good in val quality {scores}, and {NO_REGION}"
+        elif not base_has_region:
+            why = f"it is better in val quality {scores}"
+        elif gain.too_few_blocks:
+            why = f"val has too few blocks to compare their quality {scores}, and {SAFER}"
+        else:
+            why = f"the unmerged one is not clearly better in val quality {scores}, and {SAFER}"
+    kind, name = (ModelKind.FINETUNED, "unmerged") if use_unmerged else (ModelKind.MERGED, "merged")
+    return ChosenModel(kind, f"The {name} model was chosen, since {why}.")

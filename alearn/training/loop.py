@@ -1,11 +1,11 @@
-"""The training loop: all weights, seeded, and resumable after any epoch."""
+"""Trains all weights of a model, reproducibly. A run can be resumed after any epoch."""
 
 import logging
 import math
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +16,9 @@ from alearn.model.checkpoint import Checkpoint, save_tensors, weights_of
 from alearn.model.torch_engine import TorchEngine
 from alearn.progress import track
 from alearn.training.batches import Batches
-from alearn.training.judge import Judge
 from alearn.training.losses import total_loss
 from alearn.training.schedule import Schedule
+from alearn.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
@@ -26,21 +26,18 @@ MAX_GRADIENT_NORM = 1.0
 LAST_GOOD_FILE = "last-good.ckpt"
 
 
-class Epoch(TypedDict):
-    loss: float
-    quality: float | None
-
-
 @dataclass(frozen=True)
 class Trained:
-    """The weights of the best epoch on val, or of the last if nothing judged them."""
+    """The best epoch's weights (the last's without val), and each epoch's loss and quality."""
 
     checkpoint: Checkpoint
-    history: list[Epoch]
+    history: list[dict[str, Any]]
     best_epoch: int
 
 
 class Trainer:
+    """One training run, on a copy of the weights of `start`."""
+
     def __init__(
         self, start: Checkpoint, batches: Batches, schedule: Schedule, device: torch.device
     ) -> None:
@@ -53,39 +50,47 @@ class Trainer:
         self._optimizer = torch.optim.AdamW(self._network.parameters(), fused=True)
         self._half = _half_precision(device)
         self._scaler = torch.GradScaler("cuda", enabled=self._half == torch.float16)
-        self._history: list[Epoch] = []
+        self._history: list[dict[str, Any]] = []
         self._best_epoch = 0
         self._best_weights: dict[str, Tensor] = {}
 
-    def run(self, judge: Judge | None, seed: int, progress_file: Path) -> Trained:
-        """Train, going on from `progress_file` if an earlier run left one."""
+    def run(self, validator: Validator | None, seed: int, progress_file: Path) -> Trained:
+        """Train, resuming from `progress_file` if an earlier run left one."""
         if progress_file.exists():
             self._restore(torch.load(progress_file, map_location="cpu", weights_only=True))
             log.info("Resuming after epoch %d.", len(self._history))
         for epoch in track(range(len(self._history), self._schedule.epochs), "Training, epoch"):
-            if self._schedule.should_stop(epoch, self._best_epoch):
+            # Stop early only after a long stall, since most of the gain comes as the rate falls.
+            if epoch - self._best_epoch >= max(5, self._schedule.epochs // 2):
                 break
             loss = self._train_epoch(epoch, seed)
-            if not self._is_finite(loss):
-                raise self._divergence(epoch, progress_file.with_name(LAST_GOOD_FILE))
-            quality = self.judged_by(judge) if judge else None
-            self._record(Epoch(loss=loss, quality=quality))
+            weights = self._network.state_dict().values()
+            if not (math.isfinite(loss) and all(tensor.isfinite().all() for tensor in weights)):
+                raise self._divergence_error(epoch, progress_file.with_name(LAST_GOOD_FILE))
+            quality = self.validate(validator) if validator else None
+            best_quality = max((earlier["quality"] or 0 for earlier in self._history), default=0)
+            self._history.append({"loss": loss, "quality": quality})
+            if quality is None or quality >= best_quality:
+                self._best_epoch = len(self._history)
+                self._best_weights = weights_of(self._network)
             self.save(progress_file)
         best = replace(self._start, weights=self._best_weights)
         return Trained(best, self._history, self._best_epoch)
 
-    def judged_by(self, judge: Judge) -> float:
+    def validate(self, validator: Validator) -> float:
+        """Return the quality of the current weights on val."""
         self._network.eval()
-        return judge(self._engine).quality.value
+        return validator(self._engine).quality.value
 
     def begin_epoch(self) -> None:
+        """Put the network in training mode, except for BatchNorm if its statistics are frozen."""
         for module in self._network.train().modules():
             if isinstance(module, torch.nn.BatchNorm2d) and self._schedule.frozen_statistics:
                 module.eval()
 
     def _train_epoch(self, epoch: int, seed: int) -> float:
-        """Return the mean loss. It ends early at one that is not finite."""
-        # Seeding each epoch afresh makes a resumed run equal to an undisturbed one.
+        """Train one epoch and return its mean loss. Stop early at a loss that is not finite."""
+        # Seeding each epoch separately makes a resumed run equal to an uninterrupted one.
         rng = np.random.default_rng([seed, epoch])
         torch.manual_seed(int(rng.integers(2**32)))
         self.begin_epoch()
@@ -100,6 +105,7 @@ class Trainer:
         return float(torch.stack(losses).mean())
 
     def step(self, images: Tensor, truth: Tensor) -> Tensor:
+        """Train on one batch, and return its loss."""
         with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
             logits = self._network(images.to(self._device, memory_format=self._engine.layout))
         loss = total_loss(logits.float(), truth.to(self._device), self._batches.settings)
@@ -111,30 +117,20 @@ class Trainer:
         self._scaler.update()
         return loss.detach()
 
-    def _is_finite(self, loss: float) -> bool:
-        state = self._network.state_dict().values()
-        return math.isfinite(loss) and all(tensor.isfinite().all() for tensor in state)
-
-    def _divergence(self, epoch: int, path: Path) -> TrainingError:
-        """Keep the best weights so far, if there are any, and say what happened."""
+    def _divergence_error(self, epoch: int, path: Path) -> TrainingError:
+        """Save the best weights so far, if there are any, and return the error to raise."""
         kept = ""
         if self._best_weights:
             replace(self._start, weights=self._best_weights).save(path)
             kept = f" The weights of epoch {self._best_epoch} are in {path}."
         return TrainingError(
             f"Training stopped in epoch {epoch + 1}: the loss is no longer a finite number. The "
-            f"model in use stays, and the labels are safe.{kept} Lower learning_rate under "
+            f"model in use and the labels are unchanged.{kept} Lower learning_rate under "
             "[training] in alearn.toml, and check that the imagery is reflectance x 10000."
         )
 
-    def _record(self, result: Epoch) -> None:
-        best = max((epoch["quality"] or 0 for epoch in self._history), default=0)
-        self._history.append(result)
-        if result["quality"] is None or result["quality"] >= best:
-            self._best_epoch = len(self._history)
-            self._best_weights = weights_of(self._network)
-
     def save(self, progress_file: Path) -> None:
+        """Write everything that is needed to resume the run."""
         progress = {
             "network": self._network.state_dict(),
             "optimizer": self._optimizer.state_dict(),
@@ -151,13 +147,13 @@ class Trainer:
         if progress["scaler"]:  # empty if the run began on a CPU
             self._scaler.load_state_dict(progress["scaler"])
         self._history = progress["history"]
-        # One that was fitted to a budget would come out otherwise if it were timed again.
+        # A schedule that was fitted to --minutes would differ if it were timed again.
         self._schedule = replace(self._schedule, **progress.get("schedule", {}))
         self._best_epoch, self._best_weights = progress["best"]
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:
-    """For mixed precision, where the hardware has it. A CPU that must emulate it is far slower."""
+    """Return the type for mixed precision, if the hardware has one. Emulating it is far slower."""
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
     return torch.float16 if device.type == "cuda" else None

@@ -1,4 +1,4 @@
-"""Merges the rounds into the base, at the scale that val supports."""
+"""Merges the fine-tuned models into the base, at a scale that is chosen on val."""
 
 import math
 from collections.abc import Sequence
@@ -11,75 +11,83 @@ from alearn.errors import ModelError
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.torch_engine import TorchEngine
 from alearn.progress import track
-from alearn.training.judge import Judge, Verdict
+from alearn.training.validation import Validator, ValMetrics
 
 SCALES = (0.25, 0.5, 0.75, 0.9, 1.0)
-BLIND_SCALE = 0.75
-"""WRI's suggestion, for when there are no val chips to ask."""
+DEFAULT_SCALE = 0.75
+"""The scale that WRI suggests, which is used if no val chip is labelled."""
 
 
 @dataclass(frozen=True)
 class Merged:
-    """`verdicts` has every scale that was tried, and the base as scale 0."""
+    """A merged model, with the val metrics of each scale that was tried. Scale 0 is the base."""
 
     checkpoint: Checkpoint
     scale: float
     reason: str
-    verdicts: dict[float, Verdict]
+    val_metrics: dict[float, ValMetrics]
 
 
 @dataclass(frozen=True)
 class Merger:
+    """A base and its fine-tuned models, oldest first, to be merged at any scale."""
+
     base: Checkpoint
     tuned: Sequence[Checkpoint]
     method: str
     device: torch.device
-    protects: bool = True
-    """Whether the base was trained elsewhere, and so knows a region that a merge can keep."""
+    base_has_region: bool = True
+    """Whether the base was trained on another region, which a merge can keep it from forgetting."""
 
     def at(self, scale: float) -> Checkpoint:
+        """Return the merge at one scale."""
         return merge_checkpoints(self.base, self.tuned, scale, self.method)
 
-    def best(self, judge: Judge | None, given: float | None) -> Merged:
-        """The merge at the `given` scale, or else at the one that val supports."""
-        if judge is None:
-            if given is not None:
-                return Merged(self.at(given), given, "it was asked for", {})
-            return Merged(self.at(BLIND_SCALE), BLIND_SCALE, "there are no labelled val chips", {})
+    def best(self, validator: Validator | None, given: float | None) -> Merged:
+        """Return the merge at the `given` scale, or else at the one that is chosen on val."""
         scales = SCALES if given is None else (given,)
-        models = {scale: self.at(scale) for scale in track((0.0, *scales), "Merging, scale")}
-        verdicts = {s: judge(TorchEngine.of(model, self.device)) for s, model in models.items()}
+        metrics = {}
+        if validator is not None:
+            for scale in track((0.0, *scales), "Merging, scale"):
+                metrics[scale] = validator(TorchEngine.of(self.at(scale), self.device))
         if given is not None:
-            return Merged(models[given], given, "it was asked for", verdicts)
-        scale, reason = choose_scale({scale: verdicts[scale] for scale in scales}, self.protects)
-        return Merged(models[scale], scale, reason, verdicts)
+            scale, reason = given, "you gave --scale"
+        elif validator is None:
+            scale, reason = DEFAULT_SCALE, "there are no labelled val chips"
+        else:
+            scale, reason = choose_scale({s: metrics[s] for s in scales}, self.base_has_region)
+        return Merged(self.at(scale), scale, reason, metrics)
 
 
 def check_merge(method: str, scale: float | None, also: Sequence[str] = ()) -> None:
+    """Raise an error for an invalid scale, or a method that is unknown and not in `also`."""
     if method not in (known := [*merging.METHODS, *also]):
-        raise ModelError(f"There is no merge {method!r}. Use one of: {', '.join(known)}.")
+        raise ModelError(f"There is no merge method {method!r}. Use one of: {', '.join(known)}.")
     if scale is not None and not (math.isfinite(scale) and scale >= 0):
-        raise ModelError(f"A merge cannot have the scale {scale}. Give one from 0 to 1.")
+        raise ModelError(f"A merge cannot have the scale {scale}. Give 0 or more, such as 0.75.")
 
 
 def merge_checkpoints(
     base: Checkpoint, tuned: Sequence[Checkpoint], scale: float, method: str
 ) -> Checkpoint:
+    """Return the base with the fine-tuned weights merged into it."""
     weights = merging.merge(base.weights, [model.weights for model in tuned], scale, method)
     return replace(base, weights=weights)
 
 
-def choose_scale(verdicts: dict[float, Verdict], protects: bool = True) -> tuple[float, str]:
-    """The smallest scale within one paired standard error of the best, and the reason in words.
+def choose_scale(
+    val_metrics: dict[float, ValMetrics], base_has_region: bool = True
+) -> tuple[float, str]:
+    """Return the smallest scale within one paired standard error of the best, and the reason.
 
     Val chips from the new region always favour a large scale, and cannot show what it forgets.
-    Where the base has no region to keep, it is simply the best.
+    If the base has no region of its own, the best scale is returned.
     """
-    quality = {scale: verdict.quality for scale, verdict in sorted(verdicts.items())}
+    quality = {scale: metrics.quality for scale, metrics in sorted(val_metrics.items())}
     best = max(quality, key=lambda scale: quality[scale].value)
     shortfalls = {scale: quality[best] - other for scale, other in quality.items()}
     scale = min(s for s, short in shortfalls.items() if short.value <= short.standard_error)
-    if scale == best or not protects:
+    if scale == best or not base_has_region:
         return best, f"it is best on val (quality {quality[best].value:.3f})"
     return scale, (
         f"it is the smallest whose val quality ({quality[scale].value:.3f}) is within noise of "

@@ -1,4 +1,4 @@
-"""How long and how fast to train."""
+"""Decides how long to train, and at what learning rate."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,14 +10,12 @@ MIN_BATCHES = 20
 
 WARM_UP = 0.1
 COOL_DOWN = 0.5
-"""The shares of a run over which the rate rises from nothing, and falls back to it."""
+"""The shares of a run over which the learning rate rises from zero, and falls back to zero."""
 
 
 @dataclass(frozen=True)
 class Defaults:
-    """On whole chips, a run makes `passes`. On crops, it makes `crop_passes` over a million
-    labelled pixels, and half as many over four times that.
-    """
+    """The default number of passes over whole chips or over crops, and the learning rate."""
 
     passes: int
     crop_passes: int
@@ -28,16 +26,16 @@ FROM_SCRATCH = Defaults(passes=32, crop_passes=120, learning_rate=1.5e-3)
 FROM_TRAINED = Defaults(passes=20, crop_passes=50, learning_rate=3e-4)
 MIN_EPOCHS = 20
 
-STAGES = 10
-"""A run on crops, or to a budget, has this many epochs of whatever length: val is dear to judge."""
+FITTED_EPOCHS = 10
+"""A run on crops or with --minutes has at most this many epochs, since validating each is slow."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """A trained model's BatchNorm statistics are frozen, so that a round changes weights alone.
+    """The length and learning rate of a run. `batches` is the number in each epoch.
 
-    Every merge then runs under the statistics that its parents were trained with. Of the three
-    policies compared in docs/benchmarks.md, this one forgets least.
+    A trained model's BatchNorm statistics are frozen, so a merge runs with the statistics that its
+    parents were trained with. That forgets less than interpolating or re-estimating them.
     """
 
     epochs: int
@@ -47,7 +45,7 @@ class Schedule:
 
     @classmethod
     def plan(cls, batches: Batches, from_trained: bool) -> "Schedule":
-        """The settings' values, or else those that suit the start and the number of chips."""
+        """Return the schedule from the settings, with defaults that suit the model and labels."""
         defaults = FROM_TRAINED if from_trained else FROM_SCRATCH
         settings = batches.settings
         rate = settings.learning_rate or defaults.learning_rate
@@ -56,23 +54,22 @@ class Schedule:
         schedule = cls(settings.epochs or epochs, per_epoch, rate, frozen_statistics=from_trained)
         if settings.epochs or not settings.crop:
             return schedule
+        # `crop_passes` is for a million labelled pixels. Four times as many get half the passes.
         passes = defaults.crop_passes / math.sqrt(batches.labelled_pixels / 1e6)
-        return schedule.of_steps(max(passes * batches.per_pass, STAGES * MIN_BATCHES))
+        return schedule.with_steps(max(passes * batches.per_pass, FITTED_EPOCHS * MIN_BATCHES))
 
     @property
     def steps(self) -> int:
+        """The number of batches in the whole run."""
         return self.epochs * self.batches
 
-    def of_steps(self, steps: float) -> "Schedule":
-        """The same schedule at another length. A very short one has fewer stages."""
-        epochs = min(max(int(steps / MIN_BATCHES), 1), STAGES)
+    def with_steps(self, steps: float) -> "Schedule":
+        """Return the schedule with about this many steps. A very short one has fewer epochs."""
+        epochs = min(max(int(steps / MIN_BATCHES), 1), FITTED_EPOCHS)
         return replace(self, epochs=epochs, batches=max(int(steps / epochs), 1))
 
     def rate(self, step: int) -> float:
+        """Return the learning rate at a step."""
         rising = (step + 1) / (WARM_UP * self.steps)
         falling = (1 - step / self.steps) / COOL_DOWN
         return self.peak_rate * min(rising, 1, falling)
-
-    def should_stop(self, epoch: int, best_epoch: int) -> bool:
-        """Give up late: most of the gain on val comes only as the rate falls."""
-        return epoch - best_epoch >= max(5, self.epochs // 2)

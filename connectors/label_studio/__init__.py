@@ -1,1 +1,1 @@
-"""Label Studio, open source, 1.23: its task format, its screen, its API and its server."""
+"""Connects to open-source Label Studio 1.23: its task format, editor, API and server."""

@@ -1,4 +1,4 @@
-"""Where a Label Studio server is, and the token that opens it."""
+"""Finds the URL and the API token of a Label Studio server."""
 
 import json
 import os
@@ -19,12 +19,14 @@ NAME_FILE = "server-name.txt"
 
 @dataclass(frozen=True)
 class Address:
+    """The URL of a server, and the token for its API."""
+
     url: str
     token: str = field(repr=False)
 
 
 def find_address(studio_folder: Path) -> Address | None:
-    """The server that the environment names, or else the workspace's own, or None."""
+    """Return the server that the environment names, or else the workspace's own, or None."""
     url, token = (os.environ.get(name, "").strip() for name in (URL, TOKEN))
     if url and not token:
         raise LabelStudioError(
@@ -32,7 +34,7 @@ def find_address(studio_folder: Path) -> Address | None:
             "Studio into it."
         )
     if url and not (token.isascii() and token.isprintable()):
-        raise LabelStudioError(f"{TOKEN} holds characters that no token has. Copy it again.")
+        raise LabelStudioError(f"{TOKEN} contains invalid characters. Copy the token again.")
     if url:
         return Address(url.rstrip("/"), token)
     if (login_file := server_folder(studio_folder) / LOGIN_FILE).exists():
@@ -42,10 +44,10 @@ def find_address(studio_folder: Path) -> Address | None:
 
 
 def server_folder(studio_folder: Path) -> Path:
-    """Where a workspace's own server keeps its secrets, and its database, which holds them too.
+    """Return the folder with the secrets and the database of a workspace's own server.
 
-    People copy and share a workspace, so its `studio_folder` only names that place. One that an
-    earlier version made is the place itself, until its server is next started.
+    Workspaces get copied and shared, so `studio_folder` holds only that folder's name. An earlier
+    version's `studio_folder` holds the data itself, until its server is next started.
     """
     pointer = studio_folder / NAME_FILE
     if not pointer.exists():
@@ -53,15 +55,17 @@ def server_folder(studio_folder: Path) -> Path:
     name = pointer.read_text("utf-8", "replace").strip()
     if not re.fullmatch("[0-9a-f]{16}", name):
         raise LabelStudioError(
-            f"{pointer} names no server. Write the name of a folder of {servers_folder()} in it, "
-            "or delete it to begin with a new server."
+            f"{pointer} does not contain a server's name. Write the name of a folder of "
+            f"{servers_folder()} in it, or delete it to start a new server."
         )
     return servers_folder() / name
 
 
 def servers_folder() -> Path:
+    """Return the folder that contains all of this user's servers."""
     return user_data_path("alearn") / "studios"
 
 
 def project_link(url: str, project: int, task: int | None = None) -> str:
+    """Return the link to a project or to one of its tasks, without any password."""
     return f"{without_secrets(url)}/projects/{project}/data" + (f"?task={task}" if task else "")

@@ -1,4 +1,4 @@
-"""Label Studio's interactive ML backend: the server passes a click on, and shows the answer."""
+"""Serves an interactive ML backend, which Label Studio asks for an outline after each click."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ import shapely
 from shapely.affinity import rotate
 
 from connectors.errors import LabelStudioError
-from connectors.label_studio.tasks import Json, Picture
+from connectors.label_studio.tasks import Json, TaskImage
 
 log = logging.getLogger(__name__)
 
@@ -25,33 +25,29 @@ MAX_REQUEST_BYTES = 50_000_000
 
 
 class Click(NamedTuple):
-    """In percent of the chip. One that `corrects` was made with Alt held."""
+    """A click is a position in percent of the chip's width and height."""
 
     x: float
     y: float
-    corrects: bool = False
+    corrects: bool = False  # whether Alt was held, to correct the current outline
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """An annotator's clicks, or else a box as left, top, right and bottom.
-
-    `id` is of the last such mark. `results` are the task's regions as they were last saved, which
-    the editor does every five seconds. They are None if that has not happened yet.
-    """
+    """A prompt is an annotator's request for an outline, made with clicks or with a box."""
 
     task: int
     chip_id: int
-    key: str
-    picture: Picture
-    id: str
+    key: str  # identifies the round
+    picture: TaskImage
+    id: str  # the id of the last click or box
     clicks: list[Click]
-    box: tuple[float, float, float, float] | None
-    results: list[Json] | None
+    box: tuple[float, float, float, float] | None  # left, top, right and bottom
+    results: list[Json] | None  # the last draft, if any; the editor saves one every five seconds
 
 
 class Backend(ThreadingHTTPServer):
-    """Answers only to a caller that has `password`, which is new each time."""
+    """The backend answers only callers that send `password`, which is new at each start."""
 
     def __init__(self, host: str, port: int, answer: Callable[[Prompt], list[Json]]) -> None:
         super().__init__((host, port), _Handler)
@@ -61,6 +57,7 @@ class Backend(ThreadingHTTPServer):
 
 @contextmanager
 def serve(host: str, port: int, answer: Callable[[Prompt], list[Json]]) -> Iterator[Backend]:
+    """Run a backend in a thread until the context ends."""
     try:
         backend = Backend(host, port, answer)
     except OSError as error:
@@ -81,16 +78,16 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        if self._is_let_in():
+        if self._authenticate():
             self._reply({"status": "UP"})
 
     def do_POST(self) -> None:
-        if not self._is_let_in():
+        if not self._authenticate():
             return
         try:
             length = min(max(int(self.headers["Content-Length"]), 0), MAX_REQUEST_BYTES)
             request = json.loads(self.rfile.read(length))
-            prompt = _prompt(request) if self.path.endswith("/predict") else None
+            prompt = _parse_prompt(request) if self.path.endswith("/predict") else None
         except (ValueError, KeyError, IndexError, TypeError, AttributeError):
             self.send_error(HTTPStatus.BAD_REQUEST)
             return
@@ -102,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: object) -> None:
         log.debug(format, *args)
 
-    def _is_let_in(self) -> bool:
+    def _authenticate(self) -> bool:
         expected = b"Basic " + b64encode(f"{USER}:{self.server.password}".encode())
         if secrets.compare_digest(self.headers.get("Authorization", "").encode(), expected):
             return True
@@ -118,12 +115,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def _prompt(request: Json) -> Prompt | None:
+def _parse_prompt(request: Json) -> Prompt | None:
     marks = (request["params"]["context"] or {}).get("result")
     if not marks:
         return None
     task = request["tasks"][0]
-    picture = Picture(task["meta"].get("margin", 0))
+    picture = TaskImage(task["meta"].get("margin", 0))
     clicks = []
     box = None
     for mark in marks:
@@ -133,7 +130,7 @@ def _prompt(request: Json) -> Prompt | None:
         else:
             x, y = (picture.to_chip(mark["value"][axis]) for axis in "xy")
             clicks.append(Click(x, y, corrects=mark.get("is_positive") is False))
-    # The drafts are this annotator's alone. The task's annotations may be anyone's.
+    # Drafts belong to this annotator, whereas the task's annotations may be anyone's.
     newest = max(task.get("drafts") or [], key=lambda draft: draft["updated_at"], default=None)
     return Prompt(
         task=task["id"],
@@ -148,7 +145,7 @@ def _prompt(request: Json) -> Prompt | None:
 
 
 def _bounds(box: Json) -> tuple[float, ...]:
-    """The editor also has a box of three points, which is turned about its first."""
+    """Return a box's bounds. A box drawn with three points is rotated about the first."""
     x, y = box["x"], box["y"]
     upright = shapely.box(x, y, x + box["width"], y + box["height"])
     return tuple(rotate(upright, box.get("rotation") or 0, origin=(x, y)).bounds)

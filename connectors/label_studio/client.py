@@ -1,7 +1,7 @@
-"""A Label Studio server, through its SDK, and through plain HTTP where the SDK has no method.
+"""Calls a Label Studio server through its SDK, or by plain HTTP where the SDK has no method.
 
-Only what the server has refused is sent again here. A request that timed out may still have been
-carried out, so callers look at what the server holds before they repeat it.
+Only requests that the server refused are retried here. A request that timed out may still have
+been carried out, so callers check the server's state before they repeat it.
 """
 
 import json
@@ -21,26 +21,29 @@ from pydantic import ValidationError
 from connectors.errors import LabelStudioError, ProjectGoneError, TooLargeError
 from connectors.label_studio.address import Address
 from connectors.label_studio.tasks import Json, Task, TaskState, parse_task
-from connectors.label_studio.transport import PatientClient
+from connectors.label_studio.transport import RetryingClient
 
 Item = TypeVar("Item")
+Sender = Callable[[Sequence[Item]], object]
 
 TIMEOUT = 120.0
 TASKS_PER_PAGE = 100
-WHOLE_EXPORT = {"exportType": "JSON", "download_all_tasks": "true"}
-"""Without the second, a task whose only annotation was deleted would not be listed."""
-
+STATE_KEYS = "id,data,total_annotations,cancelled_annotations,overlap,avg_lead_time,draft_exists"
+# Without download_all_tasks, a task whose only annotation was deleted would not be listed.
+EXPORT_QUERY = {"exportType": "JSON", "download_all_tasks": "true"}
+# The server refuses image uploads to a project whose config has more than one data key.
 UPLOAD_CONFIG = "<View></View>"
-"""The server refuses image uploads to a project whose config has more than one data key."""
 
 
 class Client:
+    """A client calls one server, and raises every failure as a `LabelStudioError`."""
+
     def __init__(self, address: Address, timeout: float | None = None) -> None:
         self.url = address.url
         self._sub_path = urlsplit(self.url).path
         timeout = timeout or TIMEOUT
-        with self._explained():
-            self._http = PatientClient(self.url, timeout)
+        with self._translate_errors():
+            self._http = RetryingClient(self.url, timeout)
             self._sdk = LabelStudio(  # type: ignore[no-untyped-call]
                 base_url=self.url,
                 api_key=address.token,
@@ -50,56 +53,59 @@ class Client:
             )
 
     def close(self) -> None:
+        """Close the connections to the server."""
         self._http.close()
 
     def find_project(self, key: str, last_id: int | None) -> int | None:
-        """The project whose title or description holds `key`. An id may be another server's."""
+        """Return the project named with `key`. `last_id` is checked, as it may be out of date."""
         if last_id is not None:
             try:
-                with self._explained(last_id):
+                with self._translate_errors(last_id):
                     project = self._sdk.projects.get(id=last_id)
                 if key in f"{project.title} {project.description}":
                     return last_id
             except ProjectGoneError:
                 pass
-        with self._explained():
+        with self._translate_errors():
             listed: list[Any] = list(self._sdk.projects.list(title=key))
         found: list[int] = [project.id for project in listed if key in project.title]
         return min(found, default=None)
 
     def create_project(self, title: str, description: str) -> int:
-        with self._explained():
+        """Create a project that is ready for uploads, and return its id."""
+        with self._translate_errors():
             created = self._sdk.projects.create(
                 title=title, description=description, label_config=UPLOAD_CONFIG
             )
             return int(str(created.id))
 
     def configure(self, project: int, **settings: Any) -> None:
-        with self._explained(project):
+        """Change a project's settings."""
+        with self._translate_errors(project):
             self._sdk.projects.update(id=project, **settings)
 
     def show_predictions(self, project: int, model_version: str) -> None:
-        """The editor shows only predictions of the project's version, which must exist first."""
-        with self._explained(project):
+        """Make the editor show the predictions of `model_version`, if the project has any yet."""
+        with self._translate_errors(project):
             if self._sdk.projects.get(id=project).total_predictions_number:
                 self.configure(project, model_version=model_version, show_collab_predictions=True)
 
     def hide_columns(self, project: int, columns: Sequence[str]) -> None:
-        """In the task list that the project opens with, unless someone has arranged one."""
-        with self._explained(project):
+        """Hide columns in the project's task list, unless someone has already saved a view."""
+        with self._translate_errors(project):
             if not self._request("GET", "/api/dm/views/", project=project).json():
                 hidden = {"explore": columns, "labeling": columns}
                 view = {"title": "Chips", "type": "list", "hiddenColumns": hidden}
                 self._request("POST", "/api/dm/views/", {"project": project, "data": view})
 
     def attach_backend(self, project: int, url: str, user: str, password: str) -> None:
-        """Let the editor ask `url` for outlines, in place of any backend of the title `user`."""
+        """Let the editor ask `url` for outlines, replacing any backend titled `user`."""
         self.detach_backend(project, user)
         backend = {"project": project, "title": user, "url": url, "is_interactive": True}
         login = {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
-        with self._explained(project):
-            # The server goes on to subscribe a new backend to all annotations, and fails there if
-            # webhooks may not be local. None is wanted, so the backend's presence is what tells.
+        with self._translate_errors(project):
+            # The server then adds a webhook for the backend, and fails if local ones are forbidden.
+            # No webhook is needed, so success is checked by looking for the backend afterwards.
             try:
                 self._request("POST", "/api/ml/", backend | login)
             except ApiError as error:
@@ -110,62 +116,62 @@ class Client:
                     self._request("DELETE", f"/api/webhooks/{webhook['id']}/")
             if not self._backends(project, user):
                 raise LabelStudioError(
-                    f"Label Studio at {self.url} cannot or may not reach {url}. Give --url as that "
-                    "server sees this machine, with --host 0.0.0.0 if it is another. For an "
-                    "address on a private network, the server needs ML_BLOCK_LOCAL_IP=false."
+                    f"Label Studio at {self.url} cannot or may not reach {url}. Give --url the "
+                    "address at which that server reaches this machine, and add --host 0.0.0.0 if "
+                    "it runs elsewhere. A private address needs ML_BLOCK_LOCAL_IP=false there."
                 )
 
     def detach_backend(self, project: int, title: str) -> None:
-        with self._explained(project):
+        """Remove the project's backends that have this title."""
+        with self._translate_errors(project):
             for id in self._backends(project, title):
                 self._request("DELETE", f"/api/ml/{id}")
 
     def drafts(self, task: int) -> list[Json]:
-        with self._explained():
+        """Return the drafts that the editor has saved for a task."""
+        with self._translate_errors():
             return list(self._request("GET", f"/api/tasks/{task}/drafts").json())
 
     def uploads(self, project: int) -> dict[str, str]:
-        """The URL of each uploaded file, by the name that it was given."""
-        with self._explained(project):
+        """Return the URL of each uploaded file, by its original name."""
+        with self._translate_errors(project):
             files = self._request("GET", f"/api/projects/{project}/file-uploads", all="true").json()
         # The server stores a file as upload/PROJECT/<8 hex digits>-NAME.
         stored = ("upload/" + file["file"].partition("upload/")[2] for file in files)
         return {path.partition("-")[2]: f"{self._sub_path}/data/{path}" for path in stored}
 
     def upload(self, project: int, pictures: Mapping[str, bytes]) -> None:
-        """At most 100 files, each under a form field of its own, or only one would be kept."""
+        """Upload at most 100 images. Each has its own form field, or only one would be kept."""
 
         def send(names: Sequence[str]) -> None:
             files = {name: (name, pictures[name]) for name in names}
-            with self._explained(project):
-                path = f"/api/projects/{project}/import"
-                self._request("POST", path, files=files, commit_to_project="false")
+            path = f"/api/projects/{project}/import"
+            self._request("POST", path, files=files, commit_to_project="false")
 
-        self._in_parts(send, list(pictures))
+        self._send_in_batches(project, send, list(pictures))
 
     def check_image(self, url: str) -> None:
-        with self._explained():
+        """Raise an error unless the server serves the uploaded image at `url`."""
+        with self._translate_errors():
             self._request("GET", url.removeprefix(self._sub_path))
 
     def add_tasks(self, project: int, tasks: Sequence[Json]) -> None:
-        def send(some: Sequence[Json]) -> None:
-            with self._explained(project):
-                self._sdk.projects.import_tasks(id=project, request=some)  # type: ignore[arg-type]
-
-        self._in_parts(send, tasks)
+        """Import tasks into a project."""
+        send: Any = self._sdk.projects.import_tasks  # the SDK's type for `request` is too narrow
+        self._send_in_batches(project, lambda some: send(id=project, request=some), tasks)
 
     def set_overlap(self, task: int, annotators: int) -> None:
-        with self._explained():
+        """Set how many annotators must label a task."""
+        with self._translate_errors():
             self._sdk.tasks.update(id=str(task), overlap=annotators)
 
     def delete_task(self, task: int) -> None:
-        with self._explained():
+        """Delete a task, with its annotations."""
+        with self._translate_errors():
             self._sdk.tasks.delete(id=str(task))
 
     def task_states(self, project: int) -> list[TaskState]:
-        fields = (
-            "id,data,total_annotations,cancelled_annotations,overlap,avg_lead_time,draft_exists"
-        )
+        """Return the progress of each task, without the contents of its annotations."""
         return [
             TaskState(
                 task["id"],
@@ -176,15 +182,15 @@ class Client:
                 task.get("avg_lead_time"),
                 bool(task.get("draft_exists")),
             )
-            for task in self._pages(project, 10 * TASKS_PER_PAGE, include=fields, fields="all")
+            for task in self._pages(project, 10 * TASKS_PER_PAGE, include=STATE_KEYS, fields="all")
         ]
 
     def tasks(self, project: int) -> list[Task]:
-        """Every task: in one export, or page by page if a gateway gives up on that."""
-        with self._explained(project):
+        """Return every task from one export, or page by page if the export times out or fails."""
+        with self._translate_errors(project):
             try:
                 path = f"/api/projects/{project}/export"
-                exported = self._request("GET", path, **WHOLE_EXPORT).json()
+                exported = self._request("GET", path, **EXPORT_QUERY).json()
             except (httpx.TimeoutException, httpx.RemoteProtocolError, ApiError) as error:
                 if isinstance(error, ApiError) and (error.status_code or 0) < 500:
                     raise
@@ -192,13 +198,14 @@ class Client:
             return [parse_task(task) for task in exported]
 
     def emails(self) -> dict[str, str]:
-        """Each user's address, by their id."""
-        with self._explained():
+        """Return each user's email address, by user id."""
+        with self._translate_errors():
             users = self._request("GET", "/api/users/").json()
         return {str(user["id"]): user["email"] for user in users}
 
     def invite_path(self) -> str:
-        with self._explained():
+        """Return the path of the link with which new annotators sign up."""
+        with self._translate_errors():
             return str(self._request("GET", "/api/invite").json()["invite_url"])
 
     def _backends(self, project: int, title: str) -> list[int]:
@@ -206,10 +213,10 @@ class Client:
         return [backend["id"] for backend in backends if backend["title"] == title]
 
     def _pages(self, project: int, size: int, **query: str) -> Iterator[Json]:
-        """A server may give fewer to a page than it is asked for."""
+        """Yield a project's tasks. A server may put fewer on a page than `size`."""
         seen = 0
         for page in count(1):
-            with self._explained(project):
+            with self._translate_errors(project):
                 answer = self._request(
                     "GET", "/api/tasks/", project=project, page=page, page_size=size, **query
                 ).json()
@@ -223,15 +230,16 @@ class Client:
                     "If some were deleted just now, try again."
                 )
 
-    def _in_parts(self, send: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> None:
-        """At once, or in halves if that is too much for the server."""
+    def _send_in_batches(self, project: int, send: Sender[Item], items: Sequence[Item]) -> None:
+        """Send all items at once, and halve the batch whenever the server finds it too large."""
         try:
-            send(items)
+            with self._translate_errors(project):
+                send(items)
         except TooLargeError:
             if len(items) == 1:
                 raise
-            self._in_parts(send, items[: len(items) // 2])
-            self._in_parts(send, items[len(items) // 2 :])
+            self._send_in_batches(project, send, items[: len(items) // 2])
+            self._send_in_batches(project, send, items[len(items) // 2 :])
 
     def _request(
         self, method: str, path: str, body: Any = None, files: Any = None, **query: Any
@@ -245,11 +253,11 @@ class Client:
         return response
 
     @contextmanager
-    def _explained(self, project: int | None = None) -> Iterator[None]:
+    def _translate_errors(self, project: int | None = None) -> Iterator[None]:
         try:
             yield
         except ApiError as error:
-            raise self._refusal(error, project) from None
+            raise self._error_for_status(error, project) from None
         except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, ssl.SSLError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise LabelStudioError(
@@ -263,7 +271,7 @@ class Client:
         except (json.JSONDecodeError, ParsingError, ValidationError):
             raise self._not_label_studio() from None
 
-    def _refusal(self, error: ApiError, project: int | None) -> LabelStudioError:
+    def _error_for_status(self, error: ApiError, project: int | None) -> LabelStudioError:
         status = error.status_code or 0
         server = f"Label Studio at {self.url}"
         if status == 401 and "legacy token authentication has been disabled" in str(error.body):
@@ -297,6 +305,6 @@ class Client:
 
     def _not_label_studio(self) -> LabelStudioError:
         return LabelStudioError(
-            f"What answers at {self.url} is not Label Studio's API. Set LABEL_STUDIO_URL to the "
+            f"The server at {self.url} is not Label Studio's API. Set LABEL_STUDIO_URL to the "
             "server's address alone, without the path of a page."
         )

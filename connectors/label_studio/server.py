@@ -1,4 +1,4 @@
-"""Installs and runs a private Label Studio. Its pinned dependencies need an environment apart."""
+"""Installs and runs a private Label Studio. Its pinned packages need their own environment."""
 
 import json
 import logging
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 VERSION = "1.23.2"
 NEWEST_PYTHON = (3, 13)
 PROGRAM = "ALEARN_LABEL_STUDIO"
-"""Names a `label-studio` program to run, in place of installing one."""
+"""This environment variable names a `label-studio` program to run, instead of installing one."""
 
 START_SECONDS = 600
 LOCK_SECONDS = 3600
-"""How long a task that someone opened and left is kept from the others. The default is a day."""
+"""A task that an annotator opened and left is locked for this long. The default is a day."""
 
 KEYMAP = {
     "annotation:skip": {"key": "alt+shift+s", "description": "Skip the task"},
@@ -48,7 +48,7 @@ KEYMAP = {
 }
 """By default these are Ctrl+Space and Ctrl+Backspace, and Ctrl is held for drawing."""
 
-QUIET = {
+PRIVACY_SETTINGS = {
     "COLLECT_ANALYTICS": "false",
     "SENTRY_DSN": "",
     "FRONTEND_SENTRY_DSN": "",
@@ -58,30 +58,35 @@ QUIET = {
     # The server fetches its tips from GitHub, with no switch. A proxy address without a host
     # makes that request fail before it opens a socket.
     "https_proxy": "http://",
-    "no_proxy": "127.0.0.1,localhost",  # for the outlines that it asks of this machine
+    "no_proxy": "127.0.0.1,localhost",  # so that click to outline can be reached
 }
 
 
 @dataclass(frozen=True)
 class Server:
+    """A running Label Studio process."""
+
     address: Address
     login_file: Path
     log_file: Path
     process: subprocess.Popen[bytes]
 
     def wait(self) -> None:
-        """Block until interrupted. A server that ends by itself has failed."""
+        """Block until interrupted, and raise an error if the server stops by itself."""
         self.process.wait()
-        raise LabelStudioError(f"Label Studio has stopped. {self.log_file} says why.")
+        raise LabelStudioError(f"Label Studio has stopped. See {self.log_file} for the cause.")
 
 
 @contextmanager
 def serve(studio_folder: Path, host: str, port: int) -> Iterator[Server]:
-    """Run the server that a workspace's `studio_folder` names, until the block ends."""
-    _require_free(host, port)
-    program = os.environ.get(PROGRAM) or _installed()
-    folder = _private_folder(studio_folder)
-    with _alone_in(folder):
+    """Run the server that a workspace's `studio_folder` names, during a `with` block."""
+    _require_free_port(host, port)
+    program = os.environ.get(PROGRAM) or _install_if_missing()
+    if not (studio_folder / NAME_FILE).exists():
+        link_server_folder(studio_folder, new_server_folder())
+    folder = server_folder(studio_folder)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with server_lock(folder):
         login = _login(folder, f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}")
         process = _start(program, folder, login, host, port)
         address = Address(login["url"], login["token"])
@@ -94,7 +99,8 @@ def serve(studio_folder: Path, host: str, port: int) -> Iterator[Server]:
             process.wait()
 
 
-def _alone_in(folder: Path) -> AbstractContextManager[object]:
+def server_lock(folder: Path) -> AbstractContextManager[object]:
+    """Lock a server's folder, or raise an error if that server is running."""
     try:
         return FileLock(folder / "lock", timeout=0).acquire()
     except Timeout:
@@ -104,37 +110,28 @@ def _alone_in(folder: Path) -> AbstractContextManager[object]:
         ) from None
 
 
-def _private_folder(studio_folder: Path) -> Path:
-    """Make the server's folder, and move into it what an earlier version left in the workspace."""
-    pointer = studio_folder / NAME_FILE
-    studio_folder.mkdir(exist_ok=True)
-    if not pointer.exists():
-        folder = servers_folder() / secrets.token_hex(8)
-        folder.mkdir(mode=0o700, parents=True)
-        with _alone_in(studio_folder):
-            without_lock = shutil.ignore_patterns("lock")
-            shutil.copytree(studio_folder, folder, ignore=without_lock, dirs_exist_ok=True)
-            folder.chmod(0o700)
-            _write_privately(pointer, f"{folder.name}\n")
-    folder = server_folder(studio_folder)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if (studio_folder / LOGIN_FILE).exists() and (folder / LOGIN_FILE).exists():
-        shutil.rmtree(studio_folder / "data", ignore_errors=True)
-        (studio_folder / "server.log").unlink(missing_ok=True)
-        (studio_folder / LOGIN_FILE).unlink()
-        log.info("Label Studio's data and login have moved out of the workspace, to %s.", folder)
+def new_server_folder() -> Path:
+    """Make a folder for a server's data and secrets, which only its owner can read."""
+    folder = servers_folder() / secrets.token_hex(8)
+    folder.mkdir(mode=0o700, parents=True)
     return folder
 
 
+def link_server_folder(studio_folder: Path, folder: Path) -> None:
+    """Record in a workspace's `studio_folder` which folder its server uses."""
+    studio_folder.mkdir(exist_ok=True)
+    _write_privately(studio_folder / NAME_FILE, f"{folder.name}\n")
+
+
 def _write_privately(path: Path, text: str) -> None:
-    """Whole or not at all, and for its owner alone to read."""
+    """Write a file atomically, so that only its owner can read it."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as private:
         private.write(text)
     Path(private.name).replace(path)
 
 
-def _require_free(host: str, port: int) -> None:
-    """Label Studio would move to the next port in silence, and we would talk to a stranger."""
+def _require_free_port(host: str, port: int) -> None:
+    """Label Studio would silently use the next port, and alearn would call another program."""
     try:
         socket.create_server((host, port)).close()
     except OSError as error:
@@ -144,7 +141,7 @@ def _require_free(host: str, port: int) -> None:
         ) from None
 
 
-def _installed() -> str:
+def _install_if_missing() -> str:
     environment = user_data_path("alearn") / f"label-studio-{VERSION}"
     scripts = environment / ("Scripts" if sys.platform == "win32" else "bin")
     finished = environment / "installed"
@@ -172,7 +169,7 @@ def _installed() -> str:
 
 
 def suitable_python() -> str:
-    """This interpreter if the server installs on it, or else one on the PATH on which it does."""
+    """Return a Python on which Label Studio installs: this one, or else one on the PATH."""
     if sys.version_info[:2] <= NEWEST_PYTHON:
         return sys.executable
     for minor in range(NEWEST_PYTHON[1], 9, -1):
@@ -190,7 +187,7 @@ def suitable_python() -> str:
 
 
 def _login(folder: Path, url: str) -> dict[str, str]:
-    """The admin's login, made on first use, in a file that only its owner can read."""
+    """Return the admin's login, which is made on first use and stored privately."""
     path = folder / LOGIN_FILE
     login = {
         "email": "admin@example.com",
@@ -223,18 +220,18 @@ def _start(
     descriptor = os.open(folder / "server.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     process = subprocess.Popen(
         command,
-        env=inherited | QUIET | admin,
+        env=inherited | PRIVACY_SETTINGS | admin,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         umask=-1 if sys.platform == "win32" else 0o077,
     )
-    threading.Thread(target=_keep_log, args=(process.stdout, descriptor), daemon=True).start()
+    threading.Thread(target=_write_log, args=(process.stdout, descriptor), daemon=True).start()
     return process
 
 
-def _keep_log(output: IO[bytes], descriptor: int) -> None:
-    """The server logs every URL that it is asked for, and an invite link holds a secret."""
+def _write_log(output: IO[bytes], descriptor: int) -> None:
+    """Write the server's log without tokens, since it logs every URL, including invite links."""
     with output, os.fdopen(descriptor, "wb", buffering=0) as file:
         for line in output:
             file.write(re.sub(rb"(token(?:=|%3D))[\w-]+", rb"\1...", line))
@@ -250,4 +247,4 @@ def _await_health(server: Server) -> None:
             time.sleep(0.5)
         else:
             return
-    raise LabelStudioError(f"Label Studio did not start. {server.log_file} says why.")
+    raise LabelStudioError(f"Label Studio did not start. See {server.log_file} for the cause.")

@@ -1,4 +1,4 @@
-"""A QGIS project that opens ready for tracing, and styles for layers of fields."""
+"""Generates a QGIS project that is set up for digitising fields, and styles for field layers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from pyproj import CRS
 
 
 class Bookmark(NamedTuple):
+    """A spatial bookmark zooms to the extent `wkt`."""
+
     name: str
     crs: str
     wkt: str
@@ -17,27 +19,24 @@ class Bookmark(NamedTuple):
 
 @dataclass(frozen=True)
 class Project:
-    """`crs` is that of the canvas, its `extent` and the `snapping` distance.
-
-    All files lie beside the project. `layers` names those of fields, unknown and selection, and
-    `views` has the CRS of each raster, whose twelve bands are the four views.
-    """
+    """A project shows chips and the layers to draw on. All its files are in its own folder."""
 
     title: str
-    crs: str
+    crs: str  # the CRS of the canvas, of `extent` and of the `snapping` distance
     extent: tuple[float, float, float, float]
     snapping: float
-    layers: Mapping[str, str]
+    layers: Mapping[str, str]  # the files of the layers "fields", "unknown" and "selection"
     layer_crs: str
-    views: Mapping[str, str]
+    views: Mapping[str, str]  # the CRS of each raster file, whose 12 bands are four RGB views
     bookmarks: Sequence[Bookmark]
 
     def xml(self) -> str:
+        """Return the contents of the .qgs file."""
         return _render("project.qgs.jinja", vars(self))
 
 
 class Rule(NamedTuple):
-    """`condition` is an expression with {} for the column, or ELSE."""
+    """A rule colours the features that meet an expression (with {} for the column), or ELSE."""
 
     label: str
     condition: str
@@ -46,12 +45,13 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Style:
-    """Colours by one column. QGIS takes it up from a .qml file with its layer's name."""
+    """A style colours by one column. QGIS loads it from a .qml file named like the layer's."""
 
     column: str
     rules: Sequence[Rule]
 
     def xml(self, renamed: Mapping[str, str]) -> str:
+        """Return the contents of the .qml file, for a layer whose columns may be `renamed`."""
         column = renamed.get(self.column, self.column)
         return _render("style.qml.jinja", {"column": f'"{column}"', "rules": self.rules})
 

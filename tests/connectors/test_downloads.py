@@ -1,4 +1,4 @@
-"""The real download code, against a hub and a release page served on loopback."""
+"""Tests downloads against a local server that imitates Hugging Face and a release page."""
 
 import hashlib
 import json
@@ -14,6 +14,8 @@ from connectors.errors import DownloadError
 from tests.servers import Quiet, serving
 
 COMMIT = "1" * 40
+ASSERT_NO_TELEMETRY = "import huggingface_hub.constants as c; assert c.HF_HUB_DISABLE_TELEMETRY"
+IMPORT = "from connectors.downloads import from_hugging_face"
 
 
 class Hub(Quiet):
@@ -50,7 +52,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def python(hub, tmp_path, code):
-    """huggingface_hub reads its address when it is imported, so this takes a new process."""
+    """Run code in a new process, because huggingface_hub reads its address on import."""
     env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf")}
     command = [sys.executable, "-c", code]
     return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
@@ -58,35 +60,34 @@ def python(hub, tmp_path, code):
 
 def test_a_published_model_is_its_repositorys_one_checkpoint(hub, tmp_path, base):
     hub.files = {"README.md": b"card", "any_name.ckpt": base.read_bytes()}
-    init = (
-        "import alearn, huggingface_hub.constants as c; alearn.Workspace.init('w', base='trazo2')"
-    )
-    first = python(hub, tmp_path, f"{init}; assert c.HF_HUB_DISABLE_TELEMETRY")
+    init = "import alearn; alearn.Workspace.init('w', base='trazo2')"
+    first = python(hub, tmp_path, f"{init}; {ASSERT_NO_TELEMETRY}")
     assert first.returncode == 0, first.stderr
     kept = checkpoint.load(tmp_path / "w/rounds/000/base.ckpt")
     assert (kept.preprocessing.upsample, kept.preprocessing.boundary_width) == (1, 2)
     hub.requests.clear()
-    again = (
-        "from connectors.downloads import *; from_hugging_face('worldresourcesinstitute/Trazo2')"
-    )
+    again = f"{IMPORT}; from_hugging_face('worldresourcesinstitute/Trazo2')"
     assert (python(hub, tmp_path, again).returncode, hub.requests) == (0, [])
 
 
-def test_two_checkpoints_are_not_guessed_between(hub, tmp_path):
+def test_a_repository_with_two_checkpoints_is_refused(hub, tmp_path):
     hub.files = {"a.ckpt": b"1", "b.ckpt": b"2"}
-    result = python(hub, tmp_path, "from connectors.downloads import *; from_hugging_face('a/b')")
+    result = python(hub, tmp_path, f"{IMPORT}; from_hugging_face('a/b')")
     assert "found: a.ckpt, b.ckpt" in result.stderr
 
 
-def test_a_url_is_fetched_once(hub):
+def test_a_url_is_downloaded_once_and_again_if_the_cached_file_is_damaged(hub, tmp_path, capfd):
     hub.files = {"m.ckpt": b"weights"}
-    assert [downloads.from_url(f"{hub.url}/m.ckpt").read_bytes() for _ in "12"] == [b"weights"] * 2
-    assert len(hub.requests) == 1
+    url, cached = f"{hub.url}/m.ckpt", tmp_path / "cache/models/m.ckpt"
+    assert [downloads.from_url(url) for _ in range(2)] == [cached] * 2
+    assert (len(hub.requests), capfd.readouterr().err) == (1, "")
+    cached.write_bytes(b"damaged")
+    assert downloads.from_url(url, hashlib.sha256(b"weights").hexdigest()).read_text() == "weights"
 
 
-@pytest.mark.parametrize("name", ["absent.ckpt", "cut-off.ckpt"])
-def test_a_failed_download_leaves_nothing(hub, tmp_path, name):
-    hub.files = {"cut-off.ckpt": b"wei"}
-    with pytest.raises(DownloadError, match=name):
-        downloads.from_url(f"{hub.url}/{name}")
-    assert not list(tmp_path.rglob("*.ckpt"))
+@pytest.mark.parametrize(("name", "md5"), [("absent", None), ("cut-off", None), ("other", "md5:0")])
+def test_a_failed_download_leaves_nothing(hub, tmp_path, name, md5):
+    hub.files = {"cut-off": b"wei", "other": b"weights"}
+    with pytest.raises(DownloadError, match=f"{name} could not be downloaded"):
+        downloads.from_url(f"{hub.url}/{name}", md5)
+    assert not list((tmp_path / "cache/models").iterdir())

@@ -55,12 +55,8 @@ def test_mapbiomas_as_downloaded_on_a_utm_grid(sample_data):
 
 
 def test_a_map_in_parts_and_a_folder_of_years(tmp_path):
-    for name, code, left in (
-        ("parts/w", 39, 0),
-        ("parts/e", 3, 3),
-        ("y/c_2019", 3, 0),
-        ("y/c_2020", 39, 0),
-    ):
+    files = [("parts/w", 39, 0), ("parts/e", 3, 3), ("y/c_2019", 3, 0), ("y/c_2020", 39, 0)]
+    for name, code, left in files:
         place = TRANSFORM @ Affine.translation(left, 0)
         write_raster(tmp_path / f"{name}.tif", np.full((1, 6, 3), code, "uint8"), place)
     assert top_row(tmp_path / "parts", CROPS).tolist() == [1, 1, 1, 0, 0, 0]

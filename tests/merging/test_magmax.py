@@ -26,6 +26,6 @@ def test_statistics_follow_the_last_model_and_counters_the_base():
 
 
 @pytest.mark.parametrize("other", [state(w=[1.0, 2.0]), state(v=[1.0])])
-def test_misfits_are_refused(other):
+def test_models_with_other_tensors_are_refused(other):
     with pytest.raises(MergeError):
         merge(state(w=[1.0]), [other], 1)

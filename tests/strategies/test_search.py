@@ -5,7 +5,7 @@ import pytest
 
 import strategies
 from strategies import Plan, Pool, cascade
-from strategies.reach import Search
+from strategies.search import Search
 from strategies.texture import textures
 
 
@@ -29,8 +29,8 @@ def pool_of(agriculture, fields, **more):
     return Pool(np.arange(len(fields)), columns | more)
 
 
-def kept(search, full):
-    best = {choice.id for choice in strategies.select(full, search.plan)}
+def share_found(search, full):
+    best = {pick.id for pick in strategies.select(full, search.plan)}
     return len(best & set(search.scored.ids.tolist())) / len(best)
 
 
@@ -67,7 +67,7 @@ def test_coverage_needs_only_its_sample_of_clear_chips(names, clear):
     search = searching(full, Plan.of([names], 10, 0), "agriculture")
     search.finish()
     assert strategies.select(search.scored, search.plan) == strategies.select(full, search.plan)
-    assert (len(search.scored) < 1000) == (1500 * clear > search.plan.sample)
+    assert (len(search.scored) < 1000) == (1500 * clear > search.plan.sample_size)
 
 
 def landscape(count=4000):
@@ -82,27 +82,27 @@ def cascaded(features, share, name="confidence"):
     full = pool_of(agriculture, share, confidence=share, lines=share, features=features)
     search = searching(full, Plan.of([name], 80, 0), "agriculture", "features")
     outcome = cascade.run(search)
-    return outcome, kept(search, full), len(search.scored) / len(full)
+    return outcome, share_found(search, full), len(search.scored) / len(full)
 
 
 @pytest.mark.parametrize(
     "name", ["confidence", "confidence-agriculture", "discrepancy", "lines+random"]
 )
 def test_a_cascade_keeps_the_best_and_says_what_it_misses(name):
-    outcome, share_kept, share_scored = cascaded(*landscape(), name)
-    assert share_kept >= 0.95
+    outcome, found, share_scored = cascaded(*landscape(), name)
+    assert found >= 0.95
     assert share_scored < 0.2
-    assert outcome.missed == pytest.approx(1 - share_kept, abs=0.04)
+    assert outcome.missed == pytest.approx(1 - found, abs=0.04)
 
 
 def test_a_cascade_beside_coverage_adds_only_its_sample():
-    outcome, share_kept, share_scored = cascaded(*landscape(), "confidence+coverage")
+    outcome, found, share_scored = cascaded(*landscape(), "confidence+coverage")
     assert not outcome.gave_up
-    assert share_kept >= 0.95
+    assert found >= 0.95
     assert 0.5 <= share_scored < 0.7  # coverage looks at 2,000 of the 4,000
 
 
-def test_rare_cloud_is_looked_at_because_it_is_strange():
+def test_rare_cloud_is_scored_because_it_is_unusual():
     features, share = landscape()
     features[:, 1] = 0
     features[:12, 1] = 5
@@ -111,7 +111,7 @@ def test_rare_cloud_is_looked_at_because_it_is_strange():
     assert cascaded(features, share)[1] >= 0.95
 
 
-def test_a_second_landscape_with_another_rule_is_learned():
+def test_a_second_landscape_with_another_rule_is_fitted():
     features, share = landscape()
     features[:600, 1] += 6
     share[:600] = 1 - share[:600] - 0.05
@@ -124,20 +124,20 @@ def test_a_failed_check_widens_the_search():
     check = strategies.shuffled(np.arange(4000), 1)[cascade.SAMPLE : 2 * cascade.SAMPLE]
     usual = cascaded(features, share)
     share[check[share[check] > 0.5][:3]] = 0.1
-    outcome, share_kept, share_scored = cascaded(features, share)
-    assert outcome.surprises > usual[0].surprises
+    outcome, found, share_scored = cascaded(features, share)
+    assert outcome.failed_checks > usual[0].failed_checks
     assert share_scored > 1.5 * usual[2]
-    assert share_kept >= 0.95
+    assert found >= 0.95
 
 
 @pytest.mark.parametrize("scores_too", [False, True])
 def test_chips_that_are_all_alike_are_scored_exactly(scores_too):
     features, share = landscape(1500)
-    outcome, share_kept, _ = cascaded(0 * features, np.where(scores_too, 0.5, share))
-    assert (outcome.gave_up, outcome.missed, share_kept) == (True, 0, 1)
+    outcome, found, _ = cascaded(0 * features, np.where(scores_too, 0.5, share))
+    assert (outcome.gave_up, outcome.missed, found) == (True, 0, 1)
 
 
-def test_textures_tell_edges_and_colours_but_hardly_directions():
+def test_textures_depend_on_edges_and_colours_but_hardly_on_directions():
     flat = np.full((8, 64, 64), 1000, np.float32)
     stripes = flat + 500 * (np.arange(64, dtype=np.float32) // 8 % 2)
     turned = stripes.transpose(0, 2, 1)

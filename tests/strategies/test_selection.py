@@ -28,8 +28,8 @@ def select(pool, names, n, seed=0, labelled=None, **options):
     return strategies.select(pool, Plan.of(names, n, seed, **options), labelled)
 
 
-def ids(choices):
-    return [choice.id for choice in choices]
+def ids(picks):
+    return [pick.id for pick in picks]
 
 
 def random_pool(seed, size=200):
@@ -49,8 +49,8 @@ def test_the_contract_of_every_strategy(name, options):
         chosen = select(pool, [name], 30, seed, **options)
         assert len(set(ids(chosen)) & set(pool.ids)) == len(chosen) == 30
         assert chosen == select(pool[np.arange(200)[::-1]], [name], 30, seed, **options)
-        for choice in chosen:
-            strategy, own = STRATEGIES[choice.strategy], pool.among(np.array([choice.id]))
+        for pick in chosen:
+            strategy, own = STRATEGIES[pick.strategy], pool.among(np.array([pick.id]))
             assert own.farmland[0] or not strategy.farmland_only
             assert not strategy.measure or np.isfinite(own.column(strategy.measure.__name__))
         for size in (0, 1, 5):
@@ -108,14 +108,14 @@ def test_another_seed_gives_other_chips():
 
 def test_trazo_shares_equally():
     chosen = select(random_pool(0), ["trazo"], 40)
-    assert Counter(choice.strategy for choice in chosen) == dict.fromkeys(RECIPES["trazo"], 10)
+    assert Counter(pick.strategy for pick in chosen) == dict.fromkeys(RECIPES["trazo"], 10)
 
 
 def test_a_strategy_that_runs_out_leaves_its_turns():
     assert ids(select(POOL, ["confidence-agriculture", "confidence"], 4)) == [30, 20, 10, 40]
 
 
-def test_a_varied_batch_skips_twins_and_what_is_labelled():
+def test_diverse_picks_skip_chips_like_better_or_labelled_ones():
     clear = POOL.with_column("haze", np.zeros(4))
     assert ids(select(clear, ["confidence"], 3, diverse=True)) == [20, 30, 10]
     assert ids(select(clear, ["confidence"], 2, labelled=np.array([[5.2]]), diverse=True)) == [

@@ -1,0 +1,1 @@
+"""Gets chips labelled, with `studio`, `assist`, `push`, `pull`, `review` and `qgis`."""

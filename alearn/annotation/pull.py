@@ -1,0 +1,265 @@
+"""Stores Label Studio's annotations as labels in map coordinates."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from shapely.errors import GEOSException
+
+from alearn.annotation.results import Pulled
+from alearn.annotation.server import connect, project_of
+from alearn.errors import LabelError, RoundError
+from alearn.evaluation.flags import review_round
+from alearn.evaluation.sets import LabelledSets
+from alearn.gestures.drawing import Drawing, read_drawing
+from alearn.gestures.editing import resolve
+from alearn.gestures.sent import offered_regions, patch_of, sent_in_project
+from alearn.imagery.workspace_chips import Chips
+from alearn.labels.label_files import update_label_files
+from alearn.labels.outlines import Outlines
+from alearn.labels.revisions import new_label, standings_of, update_counting_labels
+from alearn.progress import track
+from alearn.states import LabelStatus, Origin, RoundState, Standing
+from alearn.store import Label, OpenWorkspace, Pick, ReviewRequest, Store
+from alearn.store.tables import TaskListing, timestamp
+from alearn.words import counted
+from connectors.errors import ConnectorError, LabelStudioError, ProjectGoneError
+from connectors.label_studio.client import Client
+from connectors.label_studio.tasks import Annotation, Task, read_export
+
+log = logging.getLogger(__name__)
+
+
+def pull(workspace: OpenWorkspace) -> Pulled:
+    """Store new, edited and deleted annotations from the project of every round and review."""
+    client = workspace.resources.enter_context(connect(workspace))
+    rounds = [round for round in workspace.store.rounds.all() if round.project_id is not None]
+    reviews = workspace.store.review_requests.review_keys()
+    if not rounds and not reviews:
+        raise RoundError("No round has been sent to Label Studio. Send one with `alearn push`.")
+    importer = _Importer(workspace)
+    for round in rounds:
+        try:
+            project = project_of(client, round)
+        except ProjectGoneError:
+            if round.state is RoundState.OPEN:
+                raise
+            log.warning("Round %d's project is gone. Its pulled labels are kept.", round.number)
+            continue
+        round.server = client.url
+        round.project_id = project
+        importer.store_project(client, project, round.key)
+    for key in reviews:
+        if review := client.find_project(key, None):
+            importer.store_project(client, review, key)
+    open_rounds = {round.number for round in rounds if round.state is RoundState.OPEN}
+    return importer.summary(importer.changed_rounds | open_rounds)
+
+
+def pull_file(workspace: OpenWorkspace, path: Path) -> Pulled:
+    """Store the annotations of an export made in Label Studio's own interface."""
+    tasks = read_export(path)
+    rounds = {round.key: round for round in workspace.store.rounds.all()}
+    keys = [*rounds, *workspace.store.review_requests.review_keys()]
+    if foreign := next((task for task in tasks if task.meta.get("round_key") not in keys), None):
+        origin = f"project {foreign.project}, which alearn did not make"
+        if "workspace" in foreign.meta:
+            part = f"round {number}" if (number := foreign.meta.get("round")) else "a review"
+            origin = f"{part} of a workspace {foreign.meta['workspace']!r}"
+        raise LabelError(
+            f"{path} is an export of {origin}. It belongs to no round of this workspace, "
+            f"{workspace.settings.name!r} in {workspace.root}. Export the one that `alearn status` "
+            "names."
+        )
+    importer = _Importer(workspace)
+    exported = {task.meta["round_key"] for task in tasks}
+    for key in sorted(exported):
+        importer.store_tasks(key, [task for task in tasks if task.meta["round_key"] == key])
+    return importer.summary({rounds[key].number for key in exported if key in rounds})
+
+
+def pull_first(workspace: OpenWorkspace) -> None:
+    """Pull before a round ends. A failure is an error only if annotations could be missed."""
+    rounds = workspace.store.rounds
+    is_pushed = any(round.project_id is not None for round in rounds.all())
+    if not is_pushed and not workspace.store.review_requests.review_keys():
+        return
+    try:
+        pulled = pull(workspace)
+    except ConnectorError as error:
+        current = rounds.open()
+        picks = rounds.picks(current.number) if current and current.project_id is not None else []
+        missing = [pick for pick, label in picks if label is None]
+        if missing and (len(missing) == len(picks) or not isinstance(error, ProjectGoneError)):
+            raise RoundError(f"{error} To use only the stored labels, add --no-pull.") from error
+        log.warning("Only the labels that are already stored will be used. %s", error)
+    else:
+        log.info("Pulled %s.", counted(pulled.new_revisions, "new or edited annotation"))
+        if pulled.withdrawn:
+            log.info("Withdrew %s.", counted(pulled.withdrawn, "deleted annotation"))
+        if pulled.flags:
+            log.warning("The report flags %s for review.", counted(len(pulled.flags), "label"))
+
+
+class _Importer:
+    """One pull, which stores and counts what is new in each project's tasks."""
+
+    def __init__(self, workspace: OpenWorkspace) -> None:
+        self.changed_rounds: set[int] = set()
+        self._workspace = workspace
+        self._chips = Chips(workspace)
+        self._store = workspace.store
+        self._new = 0
+        self._withdrawn = 0
+
+    def store_project(self, client: Client, project: int, key: str) -> None:
+        tasks = client.tasks(project)
+        _store_emails(self._store, client, key, tasks)
+        self.store_tasks(key, tasks)
+
+    def store_tasks(self, key: str, tasks: Sequence[Task]) -> None:
+        sent = {str(id): offer for id, offer in sent_in_project(self._store, key).items()}
+        ours = [task for task in tasks if task.chip_id in sent]
+        ids = [offer.chip_id for offer in sent.values()]
+        newest = {
+            label.reference: label.made_at
+            for label in self._store.labels.revisions(ids)
+            if label.round_key == key
+        }
+        deleted = self._deleted(ids)
+        revisions = []
+        for task in track(ours, "Reading annotations"):
+            for annotation in task.annotations:
+                reference = _reference(task, annotation)
+                # An older version, as in a stale export, could never count.
+                if timestamp(annotation.updated_at) > newest.get(reference, ""):
+                    newest[reference] = timestamp(annotation.updated_at)
+                    revisions.append(self._label(key, sent[task.chip_id], task, annotation))
+        self._store.labels.add(revisions)
+        self._store.labels.add(self._new_listings(key, ours))
+        changed = update_counting_labels(self._store, ids)
+        self._release_declined_remainders(revisions)
+        self._workspace.save()
+        self._new += len(revisions)
+        self._withdrawn += len(self._deleted(ids) - deleted)
+        if revisions or changed:
+            self.changed_rounds |= {pick.round for pick in sent.values() if isinstance(pick, Pick)}
+
+    def summary(self, numbers: set[int]) -> Pulled:
+        """Return the counts of this pull, with the flags of these rounds."""
+        update_label_files(self._workspace, self._chips, pulled=numbers)
+        sets = LabelledSets(self._workspace, self._chips)
+        reviews = [
+            review_round(self._workspace.store, sets, self._store.rounds.get(number))
+            for number in sorted(numbers)
+        ]
+        flags = [flag for review in reviews for flag in review.flags]
+        return Pulled(self._new, len(self._store.rounds.waiting()), flags, self._withdrawn)
+
+    def _release_declined_remainders(self, revisions: list[Label]) -> None:
+        """If the rest of a chip is skipped or unusable, keep its patch and release the chip."""
+        for label in revisions:
+            if label.status in (LabelStatus.SKIPPED, LabelStatus.UNUSABLE) and not label.patch:
+                counting = self._store.labels.counting(label.chip_id)
+                pick = self._store.rounds.pick(label.round, label.chip_id)
+                if pick and counting and counting.patch:
+                    pick.released = True
+
+    def _deleted(self, ids: list[int]) -> set[str]:
+        return {
+            self._store.labels.get(id).reference
+            for ruling in standings_of(self._store, ids).values()
+            for id, standing in ruling.standings.items()
+            if standing is Standing.DELETED
+        }
+
+    def _new_listings(self, key: str, tasks: Sequence[Task]) -> list[TaskListing]:
+        known = {
+            (row.task_id, row.listed_at, *row.annotations)
+            for row in self._store.labels.listings()
+            if row.round_key == key
+        }
+        listings = [
+            TaskListing(
+                chip_id=int(task.chip_id),
+                round_key=key,
+                task_id=task.id,
+                listed_at=timestamp(task.listed_at),
+                annotations=sorted(_reference(task, annotation) for annotation in task.annotations),
+            )
+            for task in tasks
+            if task.listed_at
+        ]
+        return [
+            row for row in listings if (row.task_id, row.listed_at, *row.annotations) not in known
+        ]
+
+    def _label(
+        self, key: str, sent: Pick | ReviewRequest, task: Task, annotation: Annotation
+    ) -> Label:
+        drawing = read_drawing(annotation.raw)
+        status = _status(annotation, drawing)
+        problem = drawing.problem
+        outlines = Outlines(patch=patch_of(self._store, sent))
+        if status is LabelStatus.LABELLED:
+            try:
+                outlines = self._outlines(sent, drawing)
+            except GEOSException:
+                status = LabelStatus.INVALID
+                problem = "its outlines are too tangled to be made into fields"
+        return new_label(
+            sent.chip_id,
+            outlines,
+            status,
+            round=self._round_of(sent),
+            round_key=key,
+            is_check=isinstance(sent, ReviewRequest) and not sent.reason,
+            is_review=isinstance(sent, ReviewRequest) and bool(sent.reason),
+            origin=Origin.LABEL_STUDIO,
+            reference=_reference(task, annotation),
+            annotator=annotation.annotator,
+            seconds=annotation.seconds,
+            task_id=task.id,
+            raw=annotation.raw,
+            made_at=timestamp(annotation.updated_at),
+            problem=problem,
+        )
+
+    def _round_of(self, sent: Pick | ReviewRequest) -> int | None:
+        """An answer to a review belongs to the round of the label that was sent back."""
+        if isinstance(sent, Pick):
+            return sent.round
+        return self._store.labels.get(sent.label_id).round if sent.reason else None
+
+    def _outlines(self, sent: Pick | ReviewRequest, drawing: Drawing) -> Outlines:
+        grid = self._chips.grid(sent.chip_id)
+        min_pixels = self._workspace.settings.min_field_area / grid.pixel_area
+        outlines = resolve(drawing.regions, offered_regions(sent), grid, min_pixels)
+        if "no_fields" in drawing.statuses:
+            outlines = Outlines(unknown=outlines.unknown)
+        patch = patch_of(self._store, sent)
+        return patch.limit(outlines, grid) if patch else outlines
+
+
+def _status(annotation: Annotation, drawing: Drawing) -> LabelStatus:
+    if drawing.problem:
+        return LabelStatus.INVALID
+    if annotation.skipped:
+        return LabelStatus.SKIPPED
+    return LabelStatus.UNUSABLE if "unusable" in drawing.statuses else LabelStatus.LABELLED
+
+
+def _reference(task: Task, annotation: Annotation) -> str:
+    return f"chip {task.chip_id}, task {task.id}, annotation {annotation.id}"
+
+
+def _store_emails(store: Store, client: Client, key: str, tasks: Sequence[Task]) -> None:
+    """Store the authors' emails, if the token may list users. Annotations give only their ids."""
+    by_round = store.properties.get("annotators", {})
+    known = by_round.get(key, {})
+    authors = {annotation.annotator for task in tasks for annotation in task.annotations}
+    if authors - known.keys():
+        with suppress(LabelStudioError):
+            emails = {id: email for id, email in client.emails().items() if id in authors}
+            store.properties.set("annotators", by_round | {key: known | emails})

@@ -1,1 +1,0 @@
-"""What the steps share: an open workspace's chips, labels, models and files."""

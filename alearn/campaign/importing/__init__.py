@@ -1,1 +1,0 @@
-"""Works out which chips an imported file is about, and what it says of them."""

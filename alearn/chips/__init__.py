@@ -1,1 +1,0 @@
-"""Imagery cut into chips: their grids, their pixels, and which of them are held out."""

@@ -1,0 +1,77 @@
+"""Turns a label into an example, which is the chip's imagery with the true class of each pixel."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from alearn.digests import digest, file_digest
+from alearn.evaluation.protocol import Protocol
+from alearn.imagery.chip import UNKNOWN, Chip, Classes, Example
+from alearn.imagery.stored_scenes import scene_digest
+from alearn.imagery.workspace_chips import Chips
+from alearn.labels.masks import to_mask
+from alearn.labels.revisions import outlines_of
+from alearn.model.base_imagery import BaseImagery, base_imagery
+from alearn.model.workspace_models import engine_of
+from alearn.states import Origin
+from alearn.store import Label, OpenWorkspace
+
+if TYPE_CHECKING:
+    from alearn.model.torch_engine import TorchEngine
+
+
+class ExampleReader:
+    """Reads the examples of one workspace."""
+
+    def __init__(self, workspace: OpenWorkspace, chips: Chips, averaged: bool = False) -> None:
+        self._workspace = workspace
+        self.chips = chips
+        self.protocol = replace(Protocol.of(workspace.settings), averaged=averaged)
+        self._base_classes: dict[int, Classes] = {}
+
+    def example(self, label: Label, boundary_width: float | None = None) -> Example:
+        """Return a label's example. Pixels without imagery are marked as unknown."""
+        place = self.chips.place(label.chip_id)
+        chip = self.chips.read(label.chip_id, landcover=self.protocol.masked)
+        upsample, usual_width = self._preparation(label)
+        if label.origin is Origin.BASE:
+            truth = self._predicted_by_base(chip, upsample)
+        elif label.origin is Origin.FTW and place.scene.mask:
+            truth = self.chips.reader.mask(place.scene.mask, place.row, place.col)
+        else:
+            truth = to_mask(outlines_of(label), chip.grid, boundary_width or usual_width)
+        truth[~chip.valid] = UNKNOWN
+        return Example(chip, truth, self.chips.block(label.chip_id), upsample)
+
+    def content(self, label: Label) -> str:
+        """Return a digest of everything that an example depends on, except the label's shapes."""
+        stored = self.chips.scene_row(label.chip_id)
+        mask = self.chips.scene(stored.id).mask if label.origin is Origin.FTW else None
+        mask_content = file_digest(mask) if isinstance(mask, Path) else mask
+        return digest(scene_digest(stored), mask_content, self._preparation(label))
+
+    def _predicted_by_base(self, chip: Chip, upsample: int | None) -> Classes:
+        if chip.id not in self._base_classes:
+            unlabelled = Example(chip, np.zeros(chip.valid.shape, np.uint8), upsample=upsample)
+            ((_, classes),) = self.protocol.predictions(self._base_engine, [unlabelled])
+            self._base_classes[chip.id] = classes
+        return self._base_classes[chip.id]
+
+    @cached_property
+    def _base_engine(self) -> "TorchEngine":
+        (base,) = self._workspace.store.models.of_round(0)
+        return engine_of(self._workspace, base)
+
+    def _preparation(self, label: Label) -> tuple[int | None, float]:
+        """Return a chip's upsampling (None for the model's own) and its boundary width."""
+        if not self.chips.scene_row(label.chip_id).retain:
+            return None, self._workspace.settings.model.boundary_width
+        upsample = self._base_imagery.upsample_for(self.chips.grid(label.chip_id))
+        return upsample, self._base_imagery.boundary_width
+
+    @cached_property
+    def _base_imagery(self) -> BaseImagery:
+        return base_imagery(self._workspace)

@@ -1,0 +1,167 @@
+"""Adds up a round's annotations, and flags the labels that someone should check."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from alearn.evaluation.annotators import Review
+from alearn.evaluation.counts import Counts
+from alearn.evaluation.examples import ExampleReader
+from alearn.evaluation.metrics import estimate
+from alearn.evaluation.results import Flag
+from alearn.gestures.corrections import corrections
+from alearn.gestures.drawing import Region, read_drawing
+from alearn.gestures.editing import EditState, edit_state
+from alearn.gestures.sent import offered_regions
+from alearn.gestures.slips import careless_submission, failed_gestures
+from alearn.imagery.chip import UNKNOWN
+from alearn.imagery.landcover import agriculture_share
+from alearn.labels.history import Standings
+from alearn.labels.revisions import outlines_of, standings_of
+from alearn.states import LabelStatus, Standing
+from alearn.store import Label, Pick, Round, Store
+from connectors.label_studio.address import project_link
+
+DISAGREEMENT = 0.5  # A chip is flagged if pixel IoU or object F1 between annotators is lower.
+
+
+def review_round(store: Store, sets: ExampleReader, round: Round) -> Review:
+    """Return the totals of a round's annotations, with a flag for each doubt about a label."""
+    picks = store.rounds.picks(round.number)
+    ids = [pick.chip_id for pick, _ in picks]
+    standings = standings_of(store, ids)
+    annotations = defaultdict(list)
+    for label in store.labels.revisions(ids):
+        if label.round == round.number and label.round_key == round.key:
+            annotations[label.chip_id].append(label)
+    review = Review(round.number)
+    confirmed = store.labels.confirmed()
+    for pick, counting in picks:
+        made = annotations[pick.chip_id]
+        newest = {label.reference: label for label in made}  # withdrawn ones took time too
+        review.annotations += len(newest)
+        review.seconds += sum(label.seconds or 0 for label in newest.values())
+        if counting and counting.is_review:
+            reasons = _doubts_about_review(store, sets, counting)
+            review.flags += [Flag(round.number, pick.chip_id, why, None) for why in reasons if why]
+            continue
+        flagged = _flags(sets, review, pick, counting, made, standings[pick.chip_id])
+        if not (counting and counting.id in confirmed):
+            for label, reason in flagged:
+                review.flags.append(Flag(round.number, pick.chip_id, reason, _link(round, label)))
+    return review
+
+
+def flagged_among(
+    store: Store, sets: ExampleReader, labels: Sequence[Label]
+) -> dict[int, list[str]]:
+    """Return the doubts about some labels by chip, except for reviewed or confirmed labels."""
+    confirmed = store.labels.confirmed()
+    annotated = [
+        label for label in labels if label.raw and not label.is_review and label.id not in confirmed
+    ]
+    standings = standings_of(store, [label.chip_id for label in annotated])
+    flagged = {}
+    for label in annotated:
+        revisions = store.labels.revisions([label.chip_id])
+        made = [other for other in revisions if other.round_key == label.round_key]
+        pick = store.rounds.pick(label.round, label.chip_id)
+        if reasons := _flags(sets, Review(0), pick, label, made, standings[label.chip_id]):
+            flagged[label.chip_id] = [reason for _, reason in reasons]
+    return flagged
+
+
+def _flags(
+    sets: ExampleReader,
+    review: Review,
+    pick: Pick | None,
+    counting: Label | None,
+    made: list[Label],
+    history: Standings,
+) -> list[tuple[Label, str]]:
+    """Return the doubts about the annotations `made` on one task, each with its label."""
+    flagged = list(_from_history(made, history))
+    if counting is None or counting not in made:
+        return flagged
+    offered = offered_regions(pick) if pick else []
+    if _drops_own_fields(offered, counting):
+        flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
+    if counting.status is LabelStatus.LABELLED:
+        rivals = [label for label in made if history.standings[label.id] is Standing.OUTRANKED]
+        reasons = _tally_and_check(sets, review, offered, counting, rivals)
+        flagged += [(counting, reason) for reason in reasons if reason]
+    return flagged
+
+
+def _from_history(annotations: list[Label], history: Standings) -> Iterator[tuple[Label, str]]:
+    objections = {revision.id for revision in history.objections}
+    unreadable = {revision.id for revision in history.unreadable}
+    for label in annotations:
+        if label.id in objections:
+            yield label, "someone calls it unusable, but someone else's outlines are used"
+        if label.id in unreadable:
+            yield label, f"an annotation is left out: {label.problem}"
+
+
+def _drops_own_fields(offered: list[Region], label: Label) -> bool:
+    if label.status is not LabelStatus.UNUSABLE:
+        return False
+    return any(
+        region.label == "field" and edit_state(region, offered) > EditState.UNTOUCHED
+        for region in read_drawing(label.raw or {}).regions
+    )
+
+
+def _doubts_about_review(store: Store, sets: ExampleReader, answer: Label) -> list[str | None]:
+    """Return the doubts about a reviewer's annotation, which counts in no round's totals."""
+    request = store.review_requests.answered_by(answer)
+    if request is None or answer.status is not LabelStatus.LABELLED:
+        return []
+    doubts = _tally_and_check(sets, Review(0), offered_regions(request), answer, [])
+    later = [one for one in store.labels.revisions([answer.chip_id]) if one.id > request.label_id]
+    labelled = [one for one in later if one.status is LabelStatus.LABELLED]
+    if any(not (one.is_review or one.is_check) for one in labelled):
+        doubts.append("the review replaces a correction made after the chip was sent for review")
+    return doubts
+
+
+def _tally_and_check(
+    sets: ExampleReader, review: Review, offered: list[Region], label: Label, rivals: list[Label]
+) -> list[str | None]:
+    """Add an annotation to the totals in `review`, and return the doubts about it."""
+    drawing = read_drawing(label.raw or {})
+    grid = sets.chips.grid(label.chip_id)
+    fields = [grid.to_pixels(field) for field in outlines_of(label).fields]
+    corrected = corrections(drawing.regions, offered, fields, grid.size)
+    review.offered += corrected.offered
+    review.kept += corrected.kept
+    review.edited += corrected.edited
+
+    def agriculture() -> float:
+        return agriculture_share(sets.chips.read(label.chip_id, landcover=True))
+
+    doubts = [
+        careless_submission(drawing, offered, label.seconds, agriculture),
+        *failed_gestures(drawing, offered, corrected, fields, grid.size),
+    ]
+    labelled = [rival for rival in rivals if rival.status is LabelStatus.LABELLED]
+    if others := [rival for rival in labelled if rival.annotator != label.annotator]:
+        review.agreement.append(agreement(sets, label, others[-1]))
+        metrics = estimate(review.agreement[-1:])
+        iou, f1 = metrics["pixel_iou"].value, metrics["object_f1"].value
+        if iou < DISAGREEMENT or f1 < DISAGREEMENT:
+            doubts.append(f"two annotators disagree (pixel IoU {iou:.2f}, object F1 {f1:.2f})")
+    return doubts
+
+
+def agreement(sets: ExampleReader, one: Label, other: Label) -> Counts:
+    """Compare two labels of a chip where both are known, taking `one` as the truth."""
+    first = sets.example(one)
+    second = sets.example(other)
+    first.truth[second.truth == UNKNOWN] = UNKNOWN
+    return sets.protocol.count(first, second.truth)
+
+
+def _link(round: Round, label: Label) -> str | None:
+    if round.server and round.project_id:
+        return project_link(round.server, round.project_id, label.task_id)
+    return None

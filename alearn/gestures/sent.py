@@ -1,0 +1,27 @@
+"""Looks up the outlines and the patch with which a chip was sent to annotators."""
+
+from alearn.gestures.drawing import Region
+from alearn.labels.patches import Patch
+from alearn.store import Pick, ReviewRequest, Store
+
+
+def offered_regions(sent: Pick | ReviewRequest) -> list[Region]:
+    """Return the regions that a chip was sent with."""
+    return [Region(**region) for region in sent.offered or ()]
+
+
+def patch_of(store: Store, sent: Pick | ReviewRequest) -> Patch | None:
+    """Return the patch that a task asks for, or None if it asks for the whole chip."""
+    asked = sent if isinstance(sent, Pick) else store.labels.get(sent.label_id)
+    return Patch.from_column(asked.patch)
+
+
+def sent_in_project(store: Store, key: str) -> dict[int, Pick | ReviewRequest]:
+    """Return the picks or review requests in the project of a round or a review, by chip."""
+    sent: dict[int, Pick | ReviewRequest] = {
+        request.chip_id: request for request in store.review_requests.of(key)
+    }
+    for round in store.rounds.all():
+        if round.key == key:
+            sent |= {pick.chip_id: pick for pick, _ in store.rounds.picks(round.number)}
+    return sent

@@ -1,0 +1,1 @@
+"""Scenes, chips, splits, years and land cover, with the commands `fetch` and `relink`."""

@@ -1,0 +1,121 @@
+"""Finds imagery that has moved, accepts imagery that was exported again, or removes it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from alearn.errors import ImageryError
+from alearn.imagery.changed_files import (
+    Likeness,
+    changed_error,
+    is_missing,
+    likeness,
+    required_likeness,
+    use_files,
+    was_sent_or_labelled,
+)
+from alearn.imagery.stamps import stamp
+from alearn.imagery.stored_scenes import files_of
+from alearn.store import OpenWorkspace, SceneRow
+from alearn.store.tables import File
+from connectors.errors import RasterError
+from connectors.locations import Location, locate
+from connectors.rasters import SUFFIXES
+
+
+def relink(workspace: OpenWorkspace, places: Sequence[Path]) -> int:
+    """Point each scene at files with the pixels that were added, and count the files updated."""
+    candidates = _Candidates(workspace, places)
+    count = 0
+    for stored in workspace.store.scenes.all():
+        found: dict[str, Location] = {}
+        for file in files_of(stored):
+            location = locate(file["path"], workspace.root)
+            if is_missing(location) or stamp(location) != file["stamp"]:
+                found[file["path"]] = _find(workspace, stored, file, candidates)
+        if found:
+            use_files(workspace, stored, found)
+            count += len(found)
+    workspace.save()
+    return count
+
+
+def forget_missing(workspace: OpenWorkspace) -> int:
+    """Remove the unused scenes whose files are missing or replaced, and count those files."""
+    store = workspace.store
+    count = 0
+    for stored in store.scenes.all():
+        gone = [
+            location
+            for file in files_of(stored)
+            if is_missing(location := locate(file["path"], workspace.root))
+            or likeness(workspace, stored, file, location) < Likeness.CLOSE
+        ]
+        if not gone:
+            continue
+        if was_sent_or_labelled(store, stored):
+            raise ImageryError(
+                f"{gone[0]} has chips that were sent or labelled, and cannot be removed. Put it "
+                "back, or say where it is now with `alearn relink FOLDER`."
+            )
+        store.scores.forget(store.chips.of_scene(stored.id))
+        store.scenes.remove(stored)
+        count += len(gone)
+    workspace.save()
+    return count
+
+
+class _Candidates:
+    """The rasters in the places that the user named."""
+
+    def __init__(self, workspace: OpenWorkspace, places: Sequence[Path]) -> None:
+        self.all: list[Path] = []
+        self.by_name_or_size = defaultdict[str, list[Path]](list)
+        for place in places:
+            if not place.exists():
+                raise ImageryError(f"{place} does not exist. Check the path.")
+            for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
+                if path.suffix.lower() in (*SUFFIXES, ".zip") and path.is_file():
+                    self.all.append(path.resolve())
+                    self.by_name_or_size[path.name].append(path.resolve())
+                    self.by_name_or_size[str(path.stat().st_size)].append(path.resolve())
+        self.of_known_scenes = {
+            locate(file["path"], workspace.root)
+            for stored in workspace.store.scenes.all()
+            for file in files_of(stored)
+        }
+
+
+def _find(
+    workspace: OpenWorkspace, stored: SceneRow, file: File, candidates: _Candidates
+) -> Location:
+    """Return a file of any name with the same pixels, or else a close one of the same name."""
+    old = Path(locate(file["path"], workspace.root))
+    in_place = None if is_missing(old) else likeness(workspace, stored, file, old)
+    if in_place is Likeness.SAME:
+        return old
+    close = set()
+    likeliest = (candidates.by_name_or_size[key] for key in (old.name, file["stamp"].split()[0]))
+    for path in chain(*likeliest, candidates.all):
+        is_another_scenes = path in candidates.of_known_scenes
+        if is_another_scenes and "pixels" not in file:
+            continue
+        with suppress(RasterError):  # a folder may have other rasters too
+            found = likeness(workspace, stored, file, path)
+            if found >= Likeness.SAME_SAMPLE:
+                return path
+            if found is Likeness.CLOSE and path.name == old.name and not is_another_scenes:
+                close.add(path)
+    if in_place is not None:
+        if in_place < min(required_likeness(workspace.store, stored), Likeness.CLOSE):
+            raise changed_error(old, stored, in_place)
+        return old
+    if len(close) != 1:
+        raise ImageryError(
+            f"{old} is missing, and no file was found with its grid and its pixels. Give `alearn "
+            "relink` the folder that has it now, or the file itself. To use another image of the "
+            f"same season, save it as {old} and add it again with --correct."
+        )
+    return close.pop()

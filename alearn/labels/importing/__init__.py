@@ -1,0 +1,1 @@
+"""Works out which chips an imported file covers, and stores their labels."""

@@ -1,1 +1,0 @@
-"""From whole scenes to a layer of fields, in memory that does not grow with the scene."""

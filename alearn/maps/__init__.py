@@ -1,0 +1,1 @@
+"""Turns whole scenes into a layer of fields, with the commands `predict` and `change`."""

@@ -1,0 +1,58 @@
+"""The columns of the field layers. A new one is named here, and computed in `with_columns`."""
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from alearn.evaluation.reliability import Reliability
+from alearn.imagery.landcover import ConfiguredLandCover
+from alearn.maps.class_rasters import CODE_BANDS
+
+PREDICT_COLUMNS = ["confidence", "hectares", "probability", "year", "model", "landcover", "zone"]
+CHANGE_COLUMNS = ["confidence", "changed", "year", "change", "change_ha", "replaced", "hectares"]
+CHANGE_COLUMNS += ["probability", "harvest_year", "model", "landcover"]
+
+IN_POPUPS = ("hectares", "probability", "confidence", "year", "landcover", "zone")
+"""The columns that the map page shows for a field."""
+
+IN_SHAPEFILES = {
+    "metrics:area": "area_m2",
+    "metrics:perimeter": "perim_m",
+    "determination:method": "method",
+    "probability": "prob",
+    "harvest_year": "harvest",
+}
+"""The short names of columns in a shapefile, which allows only ten letters."""
+
+
+def with_columns(
+    fields: gpd.GeoDataFrame,
+    model: str,
+    reliability: Reliability | None,
+    landcover: ConfiguredLandCover | None,
+) -> gpd.GeoDataFrame:
+    """Add the columns of every layer to fields that have a `confidence`, `year` and `area`."""
+    probability = np.full(len(fields), np.nan)
+    if reliability:
+        probability = reliability(*fields[["confidence", "area"]].to_numpy().T)
+    legend = landcover.legend if landcover else None
+    covers = {}
+    for column in fields.filter(CODE_BANDS):
+        names = {code: legend.describe([code]) for code in set(fields[column]) if code and legend}
+        covers[column] = fields[column].map(names).astype("string")
+    if landcover and "landcover" in covers:
+        years = fields["harvest_year" if "harvest_year" in fields else "year"]
+        covers["landcover"] += _other_years(years, landcover)
+    return fields.assign(
+        hectares=(fields["area"] / 10_000).round(3),
+        probability=probability,
+        model=pd.array([model] * len(fields), "string"),
+        **covers,
+    ).reset_index(drop=True)
+
+
+def _other_years(years: pd.Series, landcover: ConfiguredLandCover) -> pd.Series:
+    """Return the land cover's year in brackets, for each field that is of another year."""
+    others = {year: landcover.year_for(int(year)) for year in years.dropna().unique()}
+    notes = {year: f" ({other})" for year, other in others.items() if other not in (None, year)}
+    return years.astype(object).map(notes).astype("string").fillna("")

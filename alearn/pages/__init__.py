@@ -1,0 +1,1 @@
+"""The layout, style and helpers that all HTML pages share."""

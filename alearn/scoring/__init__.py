@@ -1,1 +1,0 @@
-"""Scores chips in blocks, which any thread or machine can take."""

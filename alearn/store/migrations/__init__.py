@@ -1,1 +1,0 @@
-"""Alembic's scripts. Revisions are numbered in order, with four digits."""

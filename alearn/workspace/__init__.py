@@ -1,0 +1,1 @@
+"""The public `Workspace`, and the commands that span several subjects, such as `init`."""

@@ -1,0 +1,248 @@
+"""Reads vector layers, repairs their shapes, and explains why a file cannot be used."""
+
+import json
+import logging
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
+from shapely.errors import GEOSException
+
+from connectors.errors import VectorError
+from connectors.geometry import DEGREES, repaired, reproject, tangled_indexes
+from connectors.vectors.formats import FORMATS, ROWS_AT_ONCE, format_of
+from connectors.vectors.paths import pyogrio_path, require_file
+
+log = logging.getLogger(__name__)
+
+NO_GEOMETRY = "is a table without shapes. Give a layer of polygons."
+ZIPPED_SUFFIXES = [suffix for suffix, format in FORMATS.items() if not format.is_parquet]
+
+
+@dataclass(frozen=True)
+class Area:
+    """An area limits which features are read. Its polygons are listed by their CRS."""
+
+    polygons: dict[str, list[shapely.Polygon]]
+
+    def to(self, crs: CRS) -> shapely.Geometry:
+        """Return the union of the polygons in `crs`, without any that it cannot represent."""
+        target = DEGREES if crs == DEGREES else crs.to_wkt()
+        parts = [reproject(np.array(found), own, target) for own, found in self.polygons.items()]
+        projected = np.concatenate([np.array([], object), *parts])
+        return shapely.union_all(repaired(projected[np.isfinite(shapely.area(projected))]))
+
+
+@dataclass(frozen=True)
+class _Layer:
+    dataset: str  # the name under which GDAL opens the file
+    name: str
+    geometry_type: str
+
+    @property
+    def has_polygons(self) -> bool:
+        if "Polygon" in self.geometry_type or "Surface" in self.geometry_type:
+            return True
+        first = gpd.read_file(self.dataset, layer=self.name, columns=[], max_features=100)
+        return bool(shapely.area(first.geometry.values).any())
+
+
+def read_polygons(
+    path: Path,
+    layer: str | None = None,
+    columns: Collection[str] = (),
+    area: Area | None = None,
+    parts: bool = False,
+) -> gpd.GeoDataFrame:
+    """Return what `read_shapes` returns, without the points and lines."""
+    frame = read_shapes(path, layer, columns, area, parts)
+    polygons = frame[shapely.area(frame.geometry.values) > 0]
+    if len(frame) and not len(polygons):
+        raise VectorError(
+            f"{path} contains points or lines, and no polygons. Convert them to polygons "
+            "(QGIS: Lines to Polygons)."
+        )
+    return polygons.reset_index(drop=True)
+
+
+def read_shapes(
+    path: Path,
+    layer: str | None = None,
+    columns: Collection[str] = (),
+    area: Area | None = None,
+    parts: bool = False,
+) -> gpd.GeoDataFrame:
+    """Return a file's shapes, repaired and in 2D; with an `area`, only those that intersect it.
+
+    `layer` and `columns` are given in lower case and match any case. Missing columns are ignored,
+    and if no layer has that name, the only one with polygons is read. `parts` splits multipart
+    shapes into rows first, so that the repair does not merge parts that touch.
+    """
+    read = _read_parquet if format_of(path).is_parquet else _read_layer
+    with _translate_errors(path):
+        frame = read(path, layer, columns, area)
+    if not np.isfinite(shapely.get_coordinates(frame.geometry.values)).all():
+        raise VectorError(f"{path} has coordinates that are not numbers. Repair it in your GIS.")
+    if (shapeless := frame.geometry.is_empty | frame.geometry.isna()).any():
+        log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
+    frame = frame[~shapeless].rename(columns=_normalise)
+    frame = (frame.explode() if parts else frame).reset_index(drop=True)
+    _require_crs(path, frame.crs, frame.total_bounds)
+    if tangled := tangled_indexes(frame.geometry.to_numpy()):
+        x, y = shapely.get_coordinates(frame.geometry.iloc[tangled[0]])[0]
+        raise VectorError(
+            f"{path} has an outline at {x:.7g}, {y:.7g} that crosses itself hundreds of times, as "
+            "when its vertices are out of order. Redraw it, or delete it."
+        )
+    shapes = repaired(frame.geometry.force_2d().to_numpy(), keep_collapsed=False)
+    return frame.set_geometry(gpd.array.from_shapely(shapes, frame.crs))
+
+
+def layer_names(path: Path) -> list[str]:
+    """Return the names of the layers that have geometry, or none if GDAL cannot open the file."""
+    try:
+        with pyogrio_path(path) as readable:
+            return [layer.name for layer in _layers(readable)]
+    except (DataSourceError, zipfile.BadZipFile, FileNotFoundError):
+        return []
+
+
+def text_columns(path: Path, layer: str | None = None) -> list[str]:
+    """Return the names of a layer's text columns, in lower case as `read_shapes` takes them."""
+    with _translate_errors(path):
+        if format_of(path).is_parquet:
+            is_text = {field.name: "string" in str(field.type) for field in pq.read_schema(path)}
+        else:
+            with pyogrio_path(path) as readable:
+                chosen = _select_layer(path, _layers(readable), layer)
+                info = pyogrio.read_info(chosen.dataset, chosen.name)
+            is_text = dict(zip(info["fields"], info["dtypes"] == "object", strict=True))
+    return [_normalise(name) for name in is_text if is_text[name]]
+
+
+@contextmanager
+def _translate_errors(path: Path) -> Iterator[None]:
+    require_file(path)
+    failures = DataSourceError, DataLayerError, pa.ArrowException, GEOSException, zipfile.BadZipFile
+    try:
+        with warnings.catch_warnings(action="ignore"):  # GDAL warns about each unclosed ring
+            yield
+    except UnicodeDecodeError as error:
+        raise VectorError(
+            f"{path} contains text that is not in the encoding that it declares. For a shapefile, "
+            "write the right one in its .cpg, such as ISO-8859-1; or save it as a GeoPackage."
+        ) from error
+    except (*failures, ValueError) as error:
+        raise VectorError(
+            f"{path} cannot be read as a vector layer ({error}). Save it as a GeoPackage from "
+            "your GIS."
+        ) from error
+
+
+def _layers(path: Path) -> list[_Layer]:
+    datasets = [str(path)]
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            members = map(PurePosixPath, archive.namelist())
+        datasets = [
+            f"/vsizip/{path}/{member}"
+            for member in members
+            if member.suffix.lower() in ZIPPED_SUFFIXES and not member.name.startswith(".")
+        ] or datasets
+    return [
+        _Layer(dataset, name, kind)
+        for dataset in datasets
+        for name, kind in pyogrio.list_layers(dataset)
+        if kind is not None
+    ]
+
+
+def _select_layer(path: Path, layers: list[_Layer], wanted: str | None) -> _Layer:
+    if not layers:
+        raise VectorError(f"{path} {NO_GEOMETRY}")
+    layers = [layer for layer in layers if layer.name.lower() == wanted] or layers
+    if len(layers) > 1:
+        layers = [layer for layer in layers if layer.has_polygons] or layers
+    if len(layers) > 1:
+        rename = f"name it {wanted!r}, or " if wanted else ""
+        raise VectorError(
+            f"{path} has several layers ({', '.join(layer.name for layer in layers)}). To say "
+            f"which one you mean, {rename}export it to a file of its own."
+        )
+    return layers[0]
+
+
+def _read_layer(
+    path: Path, layer: str | None, columns: Collection[str], area: Area | None
+) -> gpd.GeoDataFrame:
+    with pyogrio_path(path) as readable:
+        chosen = _select_layer(path, _layers(readable), layer)
+        info = pyogrio.read_info(chosen.dataset, chosen.name)
+        crs = CRS(info["crs"]) if info["crs"] else None
+        crs = _require_crs(path, crs, info["total_bounds"] or ())
+        names, mask = _column_names(columns, info["fields"]), area.to(crs) if area else None
+        return pyogrio.read_dataframe(
+            chosen.dataset, chosen.name, columns=names, mask=mask, on_invalid="fix"
+        )
+
+
+def _read_parquet(
+    path: Path, _layer: str | None, columns: Collection[str], area: Area | None
+) -> gpd.GeoDataFrame:
+    with pq.ParquetFile(path) as file:
+        info = json.loads((file.schema_arrow.metadata or {}).get(b"geo", "{}"))
+        if "primary_column" not in info:
+            raise VectorError(f"{path} {NO_GEOMETRY}")
+        primary = info["primary_column"]
+        geometry = info["columns"][primary]
+        names = [*_column_names(columns, file.schema_arrow.names), primary]
+        if area is None or geometry["encoding"] != "WKB":
+            frame = gpd.read_parquet(path, names)
+            return frame if primary == "geometry" else frame.rename_geometry("geometry")
+        stated = geometry.get("crs", "OGC:CRS84")
+        crs = CRS.from_user_input(stated) if stated else None
+        crs = _require_crs(path, crs, geometry.get("bbox", ()))
+        wanted = area.to(crs)
+        shapely.prepare(wanted)
+        tables = [pd.DataFrame(columns=[*names[:-1], "geometry"])] * (not file.metadata.num_rows)
+        for batch in file.iter_batches(ROWS_AT_ONCE, columns=names):
+            table = batch.to_pandas(ignore_metadata=True)
+            shapes = shapely.from_wkb(table.pop(primary), on_invalid="fix")
+            tables.append(table.assign(geometry=shapes)[shapely.intersects(wanted, shapes)])
+    return gpd.GeoDataFrame(pd.concat(tables), geometry="geometry", crs=crs)
+
+
+def _column_names(columns: Collection[str], names: Sequence[str]) -> list[str]:
+    """Return the file's spelling of each column that it has, preferring split to Split."""
+    spellings = {_normalise(name): name for name in sorted(names)}
+    return [spellings[column] for column in columns if column in spellings]
+
+
+def _normalise(name: str) -> str:
+    return name.strip().lower()
+
+
+def _require_crs(path: Path, crs: CRS | None, bounds: Sequence[float]) -> CRS:
+    if crs is None:
+        raise VectorError(
+            f"{path} has no CRS, so its shapes cannot be located. Assign one in your GIS and save "
+            "it again; a shapefile needs its .prj beside it."
+        )
+    if crs.is_geographic and any(360 < abs(edge) < np.inf for edge in bounds):
+        raise VectorError(
+            f"{path} is marked as longitude and latitude, but its coordinates are not degrees. "
+            "Assign its real CRS in your GIS and save it again."
+        )
+    return crs

@@ -1,0 +1,189 @@
+"""What a client receives: the layer's columns, its filters, its figures and its map page."""
+
+import geopandas as gpd
+import numpy as np
+import pytest
+
+from alearn import AlearnError
+from alearn.evaluation.reliability import Outcomes, Reliability
+from alearn.evaluation.sizes import count_by_size
+from alearn.imagery.zones import Zones
+from alearn.workspace.model_card import credits_of
+from connectors import legends
+from tests.helpers import CRS, drawing, ground, write_layer
+
+pytestmark = pytest.mark.xdist_group("client_layer")  # so that its fixtures are made once
+
+HOSTILE = "<img src=x onerror=\"document.title='ran'\"></script> São José"
+
+
+@pytest.fixture(scope="module")
+def zones(tmp_path_factory):
+    halves = [ground(0, 0, 128, 256), ground(128, 0, 256, 256)]
+    path = tmp_path_factory.mktemp("zones") / "z.gpkg"
+    return write_layer(path, halves, CD_MUN=["51", "52"], NM_MUN=[HOSTILE, "Sorriso"])
+
+
+@pytest.fixture(scope="module")
+def delivered(two_rounds, zones, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("alearn.evaluation.reliability.FEWEST", 2)
+        yield two_rounds.predict(
+            out=tmp_path_factory.mktemp("map") / "f.gpkg", zones=zones, view=True
+        )
+
+
+def test_zones_are_named_by_their_finest_division(tmp_path):
+    halves = [ground(0, 0, 1, 1), ground(1, 0, 2, 1)]
+    path = write_layer(tmp_path / "z.gpkg", halves, NAME_1=["Bahia"] * 2, NAME_2=["Luís", "Cocos"])
+    assert Zones.read(path).names == ["Luís", "Cocos"]
+
+
+def test_fields_are_counted_by_size():
+    truth = drawing("##.#.#. ##.....")
+    predicted = drawing("##.#... #.....#")
+    assert count_by_size(truth, predicted, 0, 3000) == [[1, 1, 1], [1, 0, 0], *[[0, 0, 0]] * 3]
+
+
+def test_the_probability_is_the_share_that_is_right():
+    rng = np.random.default_rng(0)
+    confidence, area = rng.uniform(0.5, 0.99, 4000), rng.lognormal(10, 1, 4000)
+    probability = 1 / (1 + (1 - confidence) / confidence * 60_000 / area)
+    reliability = Reliability(
+        Outcomes(confidence, area, rng.random(4000) < probability, np.ones(4000))
+    )
+    assert np.abs(reliability(confidence, area) - probability).mean() < 0.02
+
+
+def test_fields_carry_what_a_client_asks_for(delivered):
+    layer = gpd.read_file(delivered.path)
+    assert layer["hectares"].tolist() == pytest.approx((layer.area / 1e4).tolist(), rel=3e-3)
+    assert delivered.hectares == pytest.approx(layer["hectares"].sum(), abs=0.1)
+    assert layer["model"].str.fullmatch(r"2:merged \(\w{16}\)").all()
+    assert layer["probability"].between(0, 1).all()
+    assert layer["landcover"].mode()[0] == "39 soybean"
+    assert ((layer.representative_point().x > 501_280) == (layer["zone"] == "Sorriso")).all()
+
+
+@pytest.mark.parametrize(("suffix", "column"), [("shp", "prob"), ("kml", "probability")])
+def test_shapefile_and_kml(two_rounds, delivered, tmp_path, suffix, column):
+    layer = gpd.read_file(two_rounds.predict(out=tmp_path / f"f.{suffix}").path)
+    same = gpd.read_file(delivered.path)
+    assert layer.to_crs(CRS).area.tolist() == pytest.approx(same.area.tolist(), rel=1e-3)
+    assert layer[column].astype(float).tolist() == pytest.approx(same["probability"].tolist())
+    assert (tmp_path / "f.qml").exists() == (suffix == "shp")
+    assert suffix == "kml" or "&#34;prob&#34; &gt;= 0.6" in (tmp_path / "f.qml").read_text()
+
+
+def test_filters_keep_fields_whole_and_report_what_they_remove(two_rounds, delivered, tmp_path):
+    everything, west = gpd.read_file(delivered.path), ground(0, 0, 140, 256)
+    least = everything["probability"].median()
+    within = write_layer(tmp_path / "w.gpkg", [west])
+    (tmp_path / "f.qml").write_text("mine")
+    mapped = two_rounds.predict(out=tmp_path / "f.gpkg", within=within, min_probability=least)
+    inside = everything[everything.representative_point().within(west)]
+    expected = inside[inside["probability"] >= least].reset_index()
+    assert gpd.read_file(mapped.path).geom_equals(expected).all()
+    border, unlikely = mapped.filters
+    assert border.fields == everything.intersects(west).sum() - len(inside) > 0
+    assert (unlikely.fields, unlikely.set) == (len(inside) - len(expected), "test")
+    assert 0 < border.recall_lost < 0.3
+    assert 0 < unlikely.recall_lost < 1
+    assert (tmp_path / "f.qml").read_text() == "mine"
+
+
+def test_bad_zones_and_filters_are_refused_before_any_work(workspace, zones, tmp_path):
+    elsewhere = write_layer(tmp_path / "far.gpkg", [ground(9000, 0, 9100, 99)])
+    points = write_layer(tmp_path / "points.gpkg", [ground(0, 0, 9, 9).centroid])
+    for options, cause in [
+        ({"within": elsewhere}, r"far\.gpkg touches the imagery"),
+        ({"zones": elsewhere}, r"far\.gpkg touches the imagery"),
+        ({"zones": points}, "no polygons"),
+        ({"min_probability": 50}, "from 0 to 1"),
+        ({"min_probability": 0.5}, "no probability to filter by"),
+        ({"view": True, "out": tmp_path / "f.tif"}, "raster of classes"),
+        ({"within": zones, "out": zones, "overwrite": True}, "would be replaced"),
+    ]:
+        with pytest.raises(AlearnError, match=cause):
+            workspace.predict(**{"out": tmp_path / "f.gpkg"} | options)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["far.gpkg", "farm", "points.gpkg"]
+
+
+def test_figures_by_size_and_zone_add_up(two_rounds, zones, tmp_path):
+    groups = two_rounds.evaluate(zones=zones).breakdown
+    by_zone, by_size = ([group for group in groups if group.by == by] for by in ("zone", "size"))
+    assert [(group.name, group.chips, group.set) for group in by_zone] == [
+        (HOSTILE, 4, "test"),
+        ("Sorriso", 4, "test"),
+    ]
+    row = [row for row in two_rounds.evaluate().rows if row.set == "test"][-1]
+    for split in (by_zone, by_size):
+        found = sum(group.fields * (group.figures["object_recall"] or 0) for group in split)
+        assert found / sum(group.fields for group in split) == pytest.approx(row.object_recall)
+    with pytest.raises(AlearnError, match="contains a labelled val or test chip"):
+        two_rounds.evaluate(zones=write_layer(tmp_path / "z.gpkg", [ground(0, 200, 99, 256)]))
+
+
+@pytest.mark.parametrize(
+    ("base", "credited", "not_credited"),
+    [
+        ("trazo2", "World Resources Institute", "PRUE"),
+        ("prue-b3-ccby", "PRUE is by", "Trazo"),
+        ("ours.ckpt", "credits of ours.ckpt are not known", "Trazo"),
+        ("imagenet:resnet18", "Imagery: CBERS-4 by INPE", "Copernicus"),
+    ],
+)
+def test_the_card_credits_the_real_base_and_data(base, credited, not_credited):
+    text = " ".join(credits_of(base, ["CBERS-4 by INPE"], legends.WORLDCOVER))
+    assert (credited in text, not_credited in text) == (True, False)
+    assert ("WorldCover" in text, "MapBiomas" in text) == (True, False)
+
+
+def test_the_map_page_works_from_disk_and_its_marks_select_chips(
+    delivered, workspace, browser, tmp_path
+):
+    page, trouble = browser.new_page(viewport={"width": 1200, "height": 800}), []
+    page.on("pageerror", trouble.append)
+    page.on(
+        "request",
+        lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or trouble.append(sent.url),
+    )
+    page.goto(delivered.view.as_uri())
+    assert page.locator(".zone").all_inner_texts() == [HOSTILE, "Sorriso"]
+    page.get_by_label("Uncertainty").check()
+    page.wait_for_function("[...document.images].filter(i => i.naturalWidth > 200).length == 2")
+
+    def click(point):
+        place = gpd.GeoSeries([point], crs=CRS).to_crs(4326)[0]
+        at = page.evaluate(f"map.latLngToContainerPoint([{place.y}, {place.x} - data.meridian])")
+        page.locator("#map").click(position=at)
+
+    layer = gpd.read_file(delivered.path)
+    field = layer.loc[layer[layer["zone"] == HOSTILE].area.idxmax()]
+    click(field.geometry.representative_point())
+    said = page.locator(".leaflet-popup-content").inner_text()
+    assert said.startswith(
+        f"Field {field['id']}\nhectares: {field['hectares']:.1f}".removesuffix(".0")
+    )
+    assert said.endswith(f"zone: {HOSTILE}")
+    page.locator(".leaflet-popup-close-button").click()
+
+    page.get_by_role("button", name="Points").click()
+    for corner in ((32, 64), (224, 224)):
+        click(ground(*corner, corner[0] + 32, corner[1] + 32).centroid)
+    page.get_by_role("button", name="Undo").click()
+    page.get_by_role("button", name="Area").click()
+    for corner in ground(130, 130, 190, 158).exterior.coords[:4]:
+        click(gpd.points_from_xy(*zip(corner))[0])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save marks").click()
+    download.value.save_as(tmp_path / "marks.geojson")
+    picked = workspace.select(
+        "random", 9, holdout=0, within=tmp_path / "marks.geojson", dry_run=True
+    )
+    expected = {ground(x, y, x + 32, y + 32).bounds for x, y in ((32, 64), (128, 128), (160, 128))}
+    assert {chip.bounds for chip in picked.chips} == expected
+    assert page.locator(".speck").count() == 0
+    page.evaluate("void map.setZoom(6, { animate: false })")
+    assert page.locator(".speck").count() == 1
+    assert (trouble, page.title()) == ([], "farm: alearn map")
