@@ -1,4 +1,4 @@
-"""The base class of all results, which has a short `repr`, and their conversion to tables."""
+"""Defines the base class of all results, with a short `repr`, and turns results into tables."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
@@ -13,7 +13,7 @@ MAX_REPR_LENGTH = 60
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Result:
-    """The base of every result. It makes the class a frozen dataclass."""
+    """The base of every result. It makes each subclass a frozen dataclass."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 

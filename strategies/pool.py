@@ -16,7 +16,8 @@ Column = NDArray[np.floating]
 class Pool:
     """A table of chips with a column for each measure. A missing value is NaN.
 
-    Diverse picks also need the column `features`, and spaced ones `place`, as x, y, z in km.
+    `Plan.diverse` also needs the column `features`, a vector that describes each chip's imagery.
+    `Plan.min_distance` needs `place`, each chip's position as x, y, z in km.
     """
 
     ids: Ids
@@ -57,7 +58,7 @@ def shuffled(ids: Ids, seed: int) -> NDArray[np.intp]:
 
 
 def random_keys(ids: Ids, seed: int) -> NDArray[np.uint32]:
-    """Return a random number for each chip."""
+    """Return a pseudo-random number for each chip, fixed by its id and the seed."""
     from sklearn.utils import murmurhash3_32  # slow to import, and scoring does not need it
 
     return np.asarray(murmurhash3_32(ids.astype(np.int32), seed=seed % 2**32, positive=True))

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 WEIGHTS = Path(__file__).with_name("click_model.pt")
-LAYERS = 9
-WIDTHS = (16, 24, 32, 48)
+LAYERS = 9  # the input rasters from `Canvas.layers`, not layers of the network
+WIDTHS = (16, 24, 32, 48)  # the number of channels at each level of the U-Net
 
 
 class ClickNetwork(nn.Module):
@@ -33,7 +33,7 @@ class ClickNetwork(nn.Module):
         self.head = nn.Conv2d(WIDTHS[0], 1, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        """Return each pixel's logit of belonging to the field."""
+        """Return each pixel's log odds (logit) of being in the field. Above 0 means inside."""
         skips = []
         for block in self.down:
             features = block(features)

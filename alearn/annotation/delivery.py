@@ -27,7 +27,7 @@ CHIPS_PER_REQUEST = 25  # each has four views, and the server accepts 100 files 
 
 @dataclass(frozen=True)
 class Assignment:
-    """A chip to work on. `reason` says why its label is sent back, if it is."""
+    """A chip to label, with the outlines `offered` to start from. A review gives a `reason`."""
 
     chip_id: int
     offered: Sequence[Region]
@@ -37,7 +37,10 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Delivery:
-    """A delivery to the project of a `round`, or else of a review. `key` identifies it."""
+    """Sends chips to the project of a round, or of a review if `round` is None.
+
+    `key` identifies that round or review.
+    """
 
     _workspace: OpenWorkspace
     chips: Chips
@@ -47,7 +50,7 @@ class Delivery:
     round: int | None
 
     def send(self, assignments: Sequence[Assignment], instructions: str | None) -> int:
-        """Create and count the missing tasks. `instructions` are the team's own, if it has any."""
+        """Create the missing tasks and return how many. `instructions` replace the default ones."""
         present = {task.chip_id for task in self.client.task_states(self.project)}
         missing = [chip for chip in assignments if str(chip.chip_id) not in present]
         settings = self._workspace.settings.annotation
@@ -68,7 +71,10 @@ class Delivery:
         return len(missing)
 
     def finish(self, annotators: dict[int, int]) -> None:
-        """Remove duplicate tasks, set each chip's number of `annotators`, and show the outlines."""
+        """Remove duplicate tasks, set how many people label each, and show the offered outlines.
+
+        `annotators` has that number for each chip id.
+        """
         wanted = {str(id): number for id, number in annotators.items()}
         seen = set()
         states = self.client.task_states(self.project)
@@ -157,7 +163,7 @@ def _pictures(surroundings: Sequence[tuple[Chip, Patch | None]]) -> dict[str, by
 
 
 def _name(chip_id: int, view: str) -> str:
-    """The suffix `wide` tells these pictures from those that an earlier version uploaded."""
+    """Return a picture's file name. `wide` keeps it distinct from an earlier version's uploads."""
     return f"chip{chip_id}_{view}_wide.png"
 
 

@@ -9,7 +9,7 @@ from alearn.options import Argument, Option, Options
 
 
 class PullFirstOption(Options):
-    """The option of the commands that pull before they act. `cancel` has no other."""
+    """The option shared by commands that pull before they act. It is `cancel`'s only option."""
 
     _: KW_ONLY
     pull: bool = True
@@ -20,7 +20,7 @@ class StudioOptions(Options):
     """The options of `studio`."""
 
     host: str = "127.0.0.1"
-    """Give 0.0.0.0 to open it to your network."""
+    """The address to listen on. Give 0.0.0.0 to let other machines reach Label Studio."""
     port: Annotated[int, Option(min=1, max=65535)] = 8080
     """The port to listen on."""
 
@@ -34,7 +34,7 @@ class AssistOptions(Options):
     """The port to listen on."""
     _: KW_ONLY
     url: str | None = None
-    """How Label Studio reaches it, if not by host and port."""
+    """The URL at which Label Studio reaches `assist`, if that differs from host and port."""
 
 
 class PullOptions(Options):
@@ -51,7 +51,7 @@ class ReviewOptions(PullFirstOption):
     """The options of `review`."""
 
     n: Annotated[int, Option(min=0)] = 10
-    """How many of the labels that differ most from a model to add."""
+    """Also send this many training labels: those that differ most from a model's prediction."""
     _: KW_ONLY
     dry_run: bool = False
     """Only show which chips would be sent."""

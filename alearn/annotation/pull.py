@@ -10,7 +10,7 @@ from shapely.errors import GEOSException
 from alearn.annotation.results import Pulled
 from alearn.annotation.server import connect, project_of
 from alearn.errors import LabelError, RoundError
-from alearn.evaluation.flags import review_round
+from alearn.evaluation.flags import summarise_round
 from alearn.evaluation.sets import LabelledSets
 from alearn.gestures.drawing import Drawing, read_drawing
 from alearn.gestures.editing import resolve
@@ -151,7 +151,7 @@ class _Importer:
         update_label_files(self._workspace, self._chips, pulled=numbers)
         sets = LabelledSets(self._workspace, self._chips)
         reviews = [
-            review_round(self._workspace.store, sets, self._store.rounds.get(number))
+            summarise_round(self._workspace.store, sets, self._store.rounds.get(number))
             for number in sorted(numbers)
         ]
         flags = [flag for review in reviews for flag in review.flags]

@@ -8,7 +8,7 @@ import numpy as np
 
 from alearn.annotation.delivery import Assignment, Delivery, create_project, own_instructions
 from alearn.annotation.pre_annotations import predicted_fields, starting_outlines
-from alearn.annotation.quality_control import labels_for_checks, picks_for_two
+from alearn.annotation.quality_control import labels_for_checks, picks_to_label_twice
 from alearn.annotation.results import Pushed
 from alearn.annotation.server import connect
 from alearn.errors import RoundError
@@ -68,7 +68,7 @@ def _prepare(workspace: OpenWorkspace, chips: Chips, round: Round, picks: Sequen
         id: [asdict(region) for region in to_regions(fields, chips.size)]
         for id, fields in (starting_outlines(workspace, chips, fresh) | dict(checks)).items()
     }
-    for pick in picks_for_two(workspace.settings, fresh):
+    for pick in picks_to_label_twice(workspace.settings, fresh):
         pick.annotators = 2
     for pick in fresh:
         pick.offered = regions[pick.chip_id]

@@ -11,7 +11,7 @@ import shapely
 
 from alearn.annotation.pre_annotations import starting_outlines
 from alearn.annotation.qgis_imagery import mosaic_groups, write_imagery, write_views
-from alearn.annotation.quality_control import picks_for_two
+from alearn.annotation.quality_control import picks_to_label_twice
 from alearn.errors import RoundError
 from alearn.files import atomic, rename_to_keep
 from alearn.gestures.snapping import reach
@@ -74,7 +74,7 @@ def _divide(settings: Settings, picks: list[Pick], names: Sequence[str]) -> dict
             raise RoundError(f"{name} is named twice. Give each annotator a name of their own.")
     if len(names) > len(picks):
         raise RoundError(f"There are more annotators than chips ({len(picks)}). Name fewer people.")
-    twice = {pick.chip_id for pick in picks_for_two(settings, picks)}
+    twice = {pick.chip_id for pick in picks_to_label_twice(settings, picks)}
     shares: dict[str, list[Pick]] = {name: [] for name in names}
     for index, pick in enumerate(sorted(picks, key=lambda pick: pick.strategy == "holdout")):
         turns = [index, index + 1] if pick.chip_id in twice else [index]

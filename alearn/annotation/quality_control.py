@@ -1,4 +1,4 @@
-"""Chooses the chips for two annotators, and the labels that annotators are checked against."""
+"""Chooses the chips that two people label, and the labels that annotators are checked against."""
 
 import logging
 from collections.abc import Sequence
@@ -15,15 +15,16 @@ from strategies import shuffled
 log = logging.getLogger(__name__)
 
 
-def picks_for_two(settings: Settings, picks: Sequence[Pick]) -> list[Pick]:
-    """Return the `double_share` of the picks, at random, which go to two annotators."""
+def picks_to_label_twice(settings: Settings, picks: Sequence[Pick]) -> list[Pick]:
+    """Return a random share (`double_share`) of the picks, each to be labelled by two people."""
     order = shuffled(np.array([pick.chip_id for pick in picks], np.int64), settings.seed + 1)
     return [picks[index] for index in order[: round(len(picks) * settings.annotation.double_share)]]
 
 
 def labels_for_checks(workspace: OpenWorkspace, number: int, picks: int) -> list[Label]:
-    """Return some complete labels that the lead imported, to measure a round's annotators by.
+    """Return whole-chip labels that the team's lead imported, to check annotators against.
 
+    `number` is the round's number, and `picks` is how many chips it sends.
     A round's own `labels.gpkg` holds annotators' work, whoever imports it, so it is never used.
     """
     wanted = round(picks * workspace.settings.annotation.check_share)

@@ -13,7 +13,7 @@ from alearn.annotation.options import ReviewOptions
 from alearn.annotation.results import Reviewed, SentBack
 from alearn.annotation.server import connect
 from alearn.errors import RoundError
-from alearn.evaluation.flags import review_round
+from alearn.evaluation.flags import summarise_round
 from alearn.evaluation.metrics import estimate
 from alearn.evaluation.sets import LabelledSets
 from alearn.gestures.drawing import Region, read_drawing
@@ -82,7 +82,7 @@ def _reasons(workspace: OpenWorkspace, sets: LabelledSets, n: int) -> dict[int, 
 
     found = defaultdict(list)
     for round in store.rounds.all():
-        for flag in review_round(store, sets, round).flags:
+        for flag in summarise_round(store, sets, round).flags:
             found[flag.chip].append(flag.reason)
     for split in (Split.VAL, Split.TEST):  # labels from another workspace belong to no round
         found |= {id: flags for id, flags in sets.flagged(split).items() if id not in found}

@@ -34,7 +34,10 @@ def missing_annotations(store: Store, round: Round, tasks: dict[str, TaskState])
 
 
 def wait_for_annotators(workspace: OpenWorkspace) -> None:
-    """Wait until the open round has all its annotations. A later outage does not end the wait."""
+    """Wait until the open round has all its annotations.
+
+    The server must answer at first. If it stops answering during the wait, keep trying.
+    """
     round = workspace.store.rounds.open()
     if round is None or round.project_id is None:
         return

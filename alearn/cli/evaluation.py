@@ -14,7 +14,7 @@ def evaluate(workspace: Workspace, options: EvaluateOptions, as_json: bool) -> N
 
 
 def models(workspace: Workspace, as_json: bool) -> None:
-    """List the models with their parents, labels and figures, and show which is in use."""
+    """List the models, what each was made from and its figures, and show which is in use."""
     listed = workspace.models()
     step = "alearn use ROUND, to change the model" if listed.models else "alearn status"
     show_result(listed, as_json, _describe_models(listed), step)
@@ -41,10 +41,10 @@ def describe_evaluation(evaluation: Evaluation, since: int = 0) -> Lines:
             yield from _describe_change(f"{change.model} against {change.against}", change)
     for measures in evaluation.robustness:
         yield f"\nRobustness of round {measures.round}, {measures.model}, on {measures.set}:"
-        yield f"  agreement under translation: {cell(measures.translation_consistency)}"
+        yield f"  share of pixels unchanged by a shift: {cell(measures.translation_consistency)}"
         for name in ("window_order", "preprocessing", "scale"):
             figures = _listed(getattr(measures, name))
-            yield f"  change under another {name.replace('_', ' ')}: {figures}"
+            yield f"  mean change with different {name.replace('_', ' ')}: {figures}"
         yield f"  gain with Sentinel-2's +1000 offset added: {_listed(measures.offset)}"
     yield from evaluation.notes
 
@@ -85,7 +85,7 @@ def _describe_models(listed: ModelList) -> Lines:
 
 def _model_row(model: ModelInfo, sets: list[str]) -> list[object]:
     parents = ", ".join(model.parents) or "-"
-    made_from = parents if model.scale is None else f"{parents} at {model.scale:g}"
+    made_from = parents if model.scale is None else f"{parents} at scale {model.scale:g}"
     figures = {row.set: f"{cell(row.pixel_iou)} / {cell(row.object_f1)}" for row in model.figures}
     remarks = [
         "in use" if model.in_use else "",

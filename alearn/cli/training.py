@@ -18,7 +18,7 @@ def finetune(workspace: Workspace, options: FinetuneOptions, as_json: bool) -> N
     elif result.choice:
         lines.append(result.choice)
     lines.append(f"The model in use is {result.model}")
-    step = "alearn select" if result.accepted else "correct the labels and alearn finetune again"
+    step = "alearn select" if result.accepted else "correct the labels and rerun alearn finetune"
     show_result(result, as_json, lines, f"read {result.report}, then {step}")
 
 
@@ -26,4 +26,4 @@ def merge(options: MergeOptions) -> None:
     """Merge checkpoints. This needs no workspace."""
     written = Workspace.merge(options)
     line = f"Wrote {written}, at scale {options.scale:g}."
-    show([line], f"alearn init --base {options.out}, or use it with ftw")
+    show([line], f"alearn init --base {options.out}, or give the file to FTW's `ftw` command")

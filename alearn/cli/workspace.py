@@ -31,7 +31,7 @@ def add(workspace: Workspace, options: AddOptions, as_json: bool) -> None:
 
 
 def export(workspace: Workspace, options: ExportOptions, as_json: bool) -> None:
-    """Write the labelled chips in FTW's layout, with their polygons, the model and its card."""
+    """Write the labelled chips in FTW's layout, their polygons, the model and its description."""
     exported = workspace.export(options)
     model = " and the model" if exported.model else ""
     line = f"Wrote {counted(exported.chips, 'chip')}{model} to {exported.folder}"
@@ -83,7 +83,7 @@ def _describe_status(status: Status) -> Lines:
         if last.unpulled:
             yield f"{last.unpulled} of the waiting chips are done in Label Studio but not pulled."
         if last.drafts:
-            yield f"Label Studio has drafts, never submitted, on {counted(last.drafts, 'task')}."
+            yield f"Label Studio has unsubmitted drafts on {counted(last.drafts, 'task')}."
         if last.minutes_per_chip:
             yield f"This round takes {last.minutes_per_chip:.1f} minutes a chip."
         if last.project_url and last.state == "open":

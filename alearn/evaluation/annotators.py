@@ -36,14 +36,14 @@ class Work:
 
 
 @dataclass
-class Review:
+class RoundTotals:
     """The totals of one round's annotations, and the labels that were flagged."""
 
     round: int
     seconds: float = 0.0
     annotations: int = 0
     offered: int = 0  # the model's outlines that the annotators started from
-    kept: int = 0
-    edited: int = 0
+    kept: int = 0  # how many of those they left as they were
+    edited: int = 0  # how many they changed; they deleted the rest
     agreement: list[Counts] = field(default_factory=list)  # for each chip with two annotators
     flags: list[Flag] = field(default_factory=list)

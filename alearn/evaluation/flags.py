@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from alearn.evaluation.annotators import Review
+from alearn.evaluation.annotators import RoundTotals
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.examples import ExampleReader
 from alearn.evaluation.metrics import estimate
@@ -24,7 +24,7 @@ from connectors.label_studio.address import project_link
 DISAGREEMENT = 0.5  # A chip is flagged if pixel IoU or object F1 between annotators is lower.
 
 
-def review_round(store: Store, sets: ExampleReader, round: Round) -> Review:
+def summarise_round(store: Store, sets: ExampleReader, round: Round) -> RoundTotals:
     """Return the totals of a round's annotations, with a flag for each doubt about a label."""
     picks = store.rounds.picks(round.number)
     ids = [pick.chip_id for pick, _ in picks]
@@ -33,7 +33,7 @@ def review_round(store: Store, sets: ExampleReader, round: Round) -> Review:
     for label in store.labels.revisions(ids):
         if label.round == round.number and label.round_key == round.key:
             annotations[label.chip_id].append(label)
-    review = Review(round.number)
+    review = RoundTotals(round.number)
     confirmed = store.labels.confirmed()
     for pick, counting in picks:
         made = annotations[pick.chip_id]
@@ -65,14 +65,14 @@ def flagged_among(
         revisions = store.labels.revisions([label.chip_id])
         made = [other for other in revisions if other.round_key == label.round_key]
         pick = store.rounds.pick(label.round, label.chip_id)
-        if reasons := _flags(sets, Review(0), pick, label, made, standings[label.chip_id]):
+        if reasons := _flags(sets, RoundTotals(0), pick, label, made, standings[label.chip_id]):
             flagged[label.chip_id] = [reason for _, reason in reasons]
     return flagged
 
 
 def _flags(
     sets: ExampleReader,
-    review: Review,
+    review: RoundTotals,
     pick: Pick | None,
     counting: Label | None,
     made: list[Label],
@@ -116,7 +116,7 @@ def _doubts_about_review(store: Store, sets: ExampleReader, answer: Label) -> li
     request = store.review_requests.answered_by(answer)
     if request is None or answer.status is not LabelStatus.LABELLED:
         return []
-    doubts = _tally_and_check(sets, Review(0), offered_regions(request), answer, [])
+    doubts = _tally_and_check(sets, RoundTotals(0), offered_regions(request), answer, [])
     later = [one for one in store.labels.revisions([answer.chip_id]) if one.id > request.label_id]
     labelled = [one for one in later if one.status is LabelStatus.LABELLED]
     if any(not (one.is_review or one.is_check) for one in labelled):
@@ -125,7 +125,11 @@ def _doubts_about_review(store: Store, sets: ExampleReader, answer: Label) -> li
 
 
 def _tally_and_check(
-    sets: ExampleReader, review: Review, offered: list[Region], label: Label, rivals: list[Label]
+    sets: ExampleReader,
+    review: RoundTotals,
+    offered: list[Region],
+    label: Label,
+    rivals: list[Label],
 ) -> list[str | None]:
     """Add an annotation to the totals in `review`, and return the doubts about it."""
     drawing = read_drawing(label.raw or {})

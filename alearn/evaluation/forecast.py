@@ -15,16 +15,16 @@ from alearn.evaluation.results import Forecast, Gain
 STEP = 0.026  # the expected gain in object F1 when the hours double
 STEP_SD = 0.02  # the standard deviation of that step between regions
 NOISE_SD = 0.012  # the standard deviation of object F1 between runs on similar labels
-NOISE_WEIGHT = 4  # NOISE_SD counts as this many rounds, beside the scatter of the real ones.
+NOISE_WEIGHT = 4  # In estimating the noise, NOISE_SD weighs as much as this many real rounds.
 Z = 1.645  # for 90% ranges
 HOURS_AHEAD = (10, 50)
-NEGLIGIBLE = 0.01
+NEGLIGIBLE = 0.01  # A smaller gain in object F1 is not worth more labelling.
 FEWEST_ROUNDS = 2
 
 
 @dataclass(frozen=True)
 class LearningCurve:
-    """The hours of training labels that each round's model was trained on, and its object F1."""
+    """For each round, the total hours spent labelling training chips, and the object F1."""
 
     hours: Sequence[float]
     f1: Sequence[float]

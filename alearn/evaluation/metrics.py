@@ -37,7 +37,7 @@ class Estimate:
     """
 
     value: float
-    deviations: Values  # from the jackknife, by block; their norm is the standard error
+    deviations: Values  # one per left-out block, scaled so that their norm is the standard error
     blocks: int  # the number of blocks that contain a true field
     freedom: float  # the degrees of freedom of Student's t
 
@@ -81,7 +81,7 @@ class Estimate:
 
     @property
     def share_interval(self) -> tuple[float, float] | None:
-        """The 95% interval of a figure that cannot be negative."""
+        """The 95% interval limited to the range from 0 to 1, for a figure that is a share."""
         interval = self.interval
         return (max(interval[0], 0.0), interval[1]) if interval else None
 
@@ -139,7 +139,10 @@ def sums_by_block(chips: Values, blocks: Sequence[Hashable]) -> Values:
 
 
 def freedom(sizes: Values) -> float:
-    """Return the degrees of freedom, which are Kish's effective number of blocks minus one."""
+    """Return the degrees of freedom for blocks of these `sizes`.
+
+    That is Kish's effective number of blocks minus one. Unequal sizes make it smaller.
+    """
     effective = sizes.sum() ** 2 / max(np.sum(sizes**2), 1)
     return max(float(effective) - 1, 1)
 

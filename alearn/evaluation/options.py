@@ -10,7 +10,7 @@ from alearn.options import Option, Options
 
 
 class ZonesOption(Options):
-    """The option of the commands that give figures by zone. `report` has no other."""
+    """The option shared by commands that give figures by zone. It is `report`'s only option."""
 
     _: KW_ONLY
     zones: Annotated[Path | None, Option("LAYER")] = None

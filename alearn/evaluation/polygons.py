@@ -16,8 +16,8 @@ from alearn.imagery.chip import BOUNDARY, INTERIOR, Classes, Example
 from connectors.geometry import EQUAL_AREA, reproject
 
 PART = 0.5  # A polygon is part of another if more than this share of it lies inside.
-TOUCH = 0.01  # A prediction is on no field if true fields cover less than this share of it.
-CLEARANCE = 2  # Gradients ignore this many pixels beside a true outline.
+TOUCH = 0.01  # A prediction counts in `on_no_field` if true fields cover a smaller share of it.
+CLEARANCE = 2  # `_gradient_ratios` ignores the image within this many pixels of a true outline.
 
 Shapes = NDArray[np.object_]
 
@@ -44,7 +44,7 @@ def score_polygons(
     unknown: Geometry,
     min_area: float,
 ) -> PolygonScore:
-    """Compare shapes given in chip pixels, by their true area and outside the `unknown` area."""
+    """Compare shapes given in chip pixels by their area on the ground, ignoring `unknown`."""
     grid = example.chip.grid
     frame = shapely.box(0, 0, grid.size, grid.size)
 
@@ -81,7 +81,7 @@ def score_polygons(
 
 
 def summarise(scores: Sequence[PolygonScore], weights: Sequence[float]) -> dict[str, float | None]:
-    """Return the details of a set of chips. The IoUs are weighted, and the counts are not."""
+    """Return summary figures for some chips. `weights` apply to the IoUs, but not to counts."""
     of_field = np.repeat(weights, [len(score.best_iou) for score in scores])
     best = [iou for score in scores for iou in score.best_iou]
     ratios = [ratio for score in scores for ratio in score.gradient_ratios]
@@ -104,8 +104,9 @@ def _median(values: Sequence[float], weights: NDArray[np.float64]) -> float:
 
 
 def _gradient_ratios(example: Example, classes: Classes, split_fields: Shapes) -> list[float]:
-    """Return, for each split field, the image gradient on the cuts divided by that elsewhere.
+    """Return, for each split field, how sharp the image is on the predicted dividing lines.
 
+    That is the mean image gradient on them, divided by that on the field's predicted interior.
     About 1 means that the model invented the line. More suggests an edge that the label missed.
     """
     if not len(split_fields):

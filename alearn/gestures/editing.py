@@ -90,7 +90,7 @@ def resolve(
             fields += [part for index in indexes for part in remaining.pop(index)]
         elif label == "cut":
             fields = cut(fields, [gestures[index].geometry for index in indexes])
-        else:
+        elif label == "join":
             later = [part for parts in remaining.values() for part in parts]
             for index in indexes:
                 fields = _join(fields, gestures[index].geometry, later)

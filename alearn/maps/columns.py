@@ -1,4 +1,4 @@
-"""The columns of the field layers. A new one is named here, and computed in `with_columns`."""
+"""Lists the columns of the field layers. Most are computed in `with_columns`."""
 
 import geopandas as gpd
 import numpy as np

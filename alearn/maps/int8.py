@@ -1,4 +1,8 @@
-"""Chooses the tiles that calibrate an int8 model, and compares it with the exact model."""
+"""Supports `predict --fast`, which runs the model in 8-bit integers (int8).
+
+It chooses the tiles from which that model's value ranges are set (calibration), and compares the
+model with the exact one.
+"""
 
 from collections.abc import Sequence
 
@@ -18,7 +22,7 @@ MAX_TRIES = 400
 
 
 def sample_tiles(mosaics: Sequence[Mosaic], size: int) -> list[Mosaic]:
-    """Return enough random tiles with imagery to calibrate and check a model, or else none."""
+    """Return random tiles to calibrate and check a model, or none if too few have imagery."""
     places = [
         (mosaic, row, col)
         for mosaic in mosaics

@@ -90,4 +90,6 @@ class Changed(Result):
 def _read(path: Path) -> "gpd.GeoDataFrame":
     import geopandas as gpd
 
-    return gpd.read_parquet(path) if path.suffix.lower() == ".parquet" else gpd.read_file(path)
+    from connectors.vectors.formats import format_of
+
+    return gpd.read_parquet(path) if format_of(path).is_parquet else gpd.read_file(path)

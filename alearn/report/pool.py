@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from alearn.report import charts
 from connectors.geometry import DEGREES, EQUAL_AREA, transformer
-from strategies import Pool
+from strategies import STRATEGIES, Pool
 
-MEASURES = {
+CAPTIONS = {
     "confidence": "Mean confidence",
     "discrepancy": "Discrepancy with land cover",
     "discrepancy_interior": "Discrepancy, interiors only",
@@ -34,7 +34,8 @@ class ScoredPool:
     def histograms(self) -> dict[str, str]:
         """Return a histogram of each score that was computed, by its caption."""
         drawn = {}
-        for measure, name in MEASURES.items():
+        ranked = [each.measure.__name__ for each in STRATEGIES.values() if each.measure]
+        for measure, name in ({name: name for name in ranked} | CAPTIONS).items():
             values = self.pool.column(measure).astype(np.float64)
             known = ~np.isnan(values)
             if known.any():

@@ -10,7 +10,7 @@ import numpy as np
 from alearn.errors import AlearnError
 from alearn.evaluation.breakdown import break_down
 from alearn.evaluation.figures import evaluate_models
-from alearn.evaluation.flags import review_round
+from alearn.evaluation.flags import summarise_round
 from alearn.evaluation.measuring import Subject
 from alearn.evaluation.results import Evaluation, Group
 from alearn.evaluation.sets import LabelledSets
@@ -89,7 +89,7 @@ def _summary(workspace: OpenWorkspace, sets: LabelledSets, evaluation: Evaluatio
                     minutes=sum(pick.minutes or 0 for pick in labelled),
                 )
             )
-    reviews = [review_round(store, sets, round) for round in store.rounds.all()]
+    reviews = [summarise_round(store, sets, round) for round in store.rounds.all()]
     current = store.rounds.open()
     return Summary(
         evaluation,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from alearn.evaluation.annotators import Review, Work
+from alearn.evaluation.annotators import RoundTotals, Work
 from alearn.evaluation.results import Change, Evaluation, Forecast, Row
 
 
@@ -33,7 +33,7 @@ class Summary:
 
     evaluation: Evaluation
     rounds: list[RoundSummary]
-    reviews: list[Review] = field(default_factory=list)
+    reviews: list[RoundTotals] = field(default_factory=list)
     open_round: int | None = None
     team: dict[str, Work] = field(default_factory=dict)
     forecast: Forecast | None = None
