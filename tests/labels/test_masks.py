@@ -87,7 +87,7 @@ def test_a_field_that_its_mask_would_split_at_a_neck_is_offered_as_two():
     assert len(trace_to_offer(classes, 10, grid(32), boundary_width=4)) == 2
 
 
-@pytest.mark.parametrize("direction", ["to_pixels", "to_ground"])
+@pytest.mark.parametrize("direction", ["to_pixels", "to_crs"])
 def test_a_hairline_spike_that_rounding_closes_leaves_a_valid_shape(direction):
     place = Grid("EPSG:2154", Affine(6.7, 0, 521664.65, 0, -6.7, 6552915.25), 224)
     start, scale = (521700, 6.7**-2) if direction == "to_pixels" else (0, 6.7**2)

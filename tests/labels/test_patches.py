@@ -41,7 +41,7 @@ MINUTES = "select sum(minutes) from pick"
 
 
 def mask_of(*fields, width=3):
-    return to_mask(PATCH.label(Outlines(fields), grid(SIZE)), grid(SIZE), width)
+    return to_mask(PATCH.limit(Outlines(fields), grid(SIZE)), grid(SIZE), width)
 
 
 def known_pixels(workspace):
@@ -89,7 +89,7 @@ def test_a_hole_that_touches_its_shell_survives_rounding_to_map_coordinates():
         field = affine_transform(drawn, place.transform.to_shapely())
         broken += not field.is_valid
         traced = Outlines((field,))
-        for outlines in (PATCH.label(traced, place), outlines_of(new_label(1, traced))):
+        for outlines in (PATCH.limit(traced, place), outlines_of(new_label(1, traced))):
             assert shapely.is_valid(outlines.fields).all()
             assert shapely.area(outlines.fields).sum() == pytest.approx(field.area)
     assert broken

@@ -27,7 +27,7 @@ def zones(tmp_path_factory):
 @pytest.fixture(scope="module")
 def delivered(two_rounds, zones, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("alearn.evaluation.reliability.FEWEST", 2)
+        patch.setattr("alearn.evaluation.reliability.MIN_FIELDS", 2)
         yield two_rounds.predict(
             out=tmp_path_factory.mktemp("map") / "f.gpkg", zones=zones, view=True
         )

@@ -56,7 +56,7 @@ def test_training_that_runs_out_of_memory_says_so_and_loses_nothing(workspace, l
         fail("MPS backend out of memory"),
     ):
         monkeypatch.setattr(Trainer, "step", failure)
-        with pytest.raises(AlearnError, match=r"run out of memory.* batch_size"):
+        with pytest.raises(AlearnError, match=r"run out of memory.*batch_size"):
             workspace.finetune(epochs=1)
     assert [(r.state, r.labelled) for r in workspace.status().rounds] == [("open", 2)]
 

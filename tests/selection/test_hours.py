@@ -86,7 +86,7 @@ def test_a_budget_keeps_the_order_of_a_published_strategy_and_allows_for_second_
 
 
 def test_a_shortlist_grows_when_more_chips_fit_than_was_guessed(workspace, monkeypatch, caplog):
-    monkeypatch.setattr(Costs, "typical", 1000)
+    monkeypatch.setattr(Costs, "typical_minutes", 1000)
     selection = workspace.select("instability", hours=0.2, holdout=0, dry_run=True)
     assert 0.18 < selection.hours <= 0.2
     assert "take only" not in caplog.text

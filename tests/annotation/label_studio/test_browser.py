@@ -25,7 +25,7 @@ def corners(left, top, right, bottom):
 def pushed(workspace, server, monkeypatch):
     """Pushes one chip, offered with outlines whose areas are known."""
     monkeypatch.setattr(
-        push, "offers", lambda _workspace, _chips, picks: {picks[0].chip_id: OFFERED}
+        push, "starting_outlines", lambda _workspace, _chips, picks: {picks[0].chip_id: OFFERED}
     )
     return lambda: workspace.select("random-agriculture", 1, holdout=0)
 
