@@ -8,11 +8,13 @@ from alearn.evaluation.results import (
     Forecast,
     Gain,
     Group,
+    LayerAccuracy,
     ModelInfo,
     ModelList,
     Robustness,
     Row,
 )
+from alearn.farms.results import FarmStatus
 from alearn.imagery.results import Added, Fetched
 from alearn.labels.results import Decided, Imported, LabelHistory, Revision
 from alearn.maps.results import Agreement, Changed, Farmland, FilterCost, Mapped
@@ -31,6 +33,7 @@ __all__ = [
     "Decided",
     "Evaluation",
     "Exported",
+    "FarmStatus",
     "Farmland",
     "Fetched",
     "FilterCost",
@@ -41,6 +44,7 @@ __all__ = [
     "Group",
     "Imported",
     "LabelHistory",
+    "LayerAccuracy",
     "Mapped",
     "ModelInfo",
     "ModelList",

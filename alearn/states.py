@@ -2,6 +2,11 @@
 
 from enum import StrEnum
 
+FARMS = "farms"
+ERRORS = "errors"
+FOR_MAP = (FARMS, ERRORS)
+"""The strategies whose tasks correct the map in a chosen place."""
+
 
 class Split(StrEnum):
     """What a chip is used for. No chip may overlap one of a stricter split, listed after it."""
@@ -24,6 +29,7 @@ class Exclusion(StrEnum):
     OVERLAPS_HELD_OUT = "overlaps held-out ground"
     OVERLAPS_TRAINING = "overlaps training ground"  # held out too late; training there goes on
     LEARNED = "learned before it was held out"  # held out by another team; training stopped
+    EDGE = "added at the scene's edge"  # it overlaps its neighbours, and serves only the map
 
 
 class Stratum(StrEnum):

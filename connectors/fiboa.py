@@ -24,14 +24,17 @@ TYPES = REQUIRED | METRICS | {"determination:method": pa.string()}
 
 
 def table(
-    fields: gpd.GeoDataFrame, areas: NDArray[np.float64], perimeters: Sequence[float]
+    fields: gpd.GeoDataFrame,
+    areas: NDArray[np.float64],
+    perimeters: Sequence[float],
+    is_manual: NDArray[np.bool_],
 ) -> gpd.GeoDataFrame:
     """Return the fields with fiboa's columns first. Areas are in m2 and perimeters in metres."""
     columns = {
         "id": np.arange(1, len(fields) + 1).astype(str),
         "metrics:area": np.round(areas, 1),
         "metrics:perimeter": np.round(perimeters, 1),
-        "determination:method": np.full(len(fields), "auto-imagery"),
+        "determination:method": np.where(is_manual, "manual", "auto-imagery"),
     }
     return fields.assign(**columns)[[*columns, *fields.columns]]
 

@@ -12,8 +12,8 @@ from alearn.demo.landscape import PLAINS, generate
 from alearn.demo.run import SMALL
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.training import schedule
-from tests.helpers import SIZE, ground, write_layer
-from tests.models import by_brightness
+from tests.helpers import SIZE, ground, write_layer, write_raster
+from tests.models import by_brightness, painted
 
 
 @pytest.fixture(autouse=True)
@@ -121,3 +121,21 @@ def browser():
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def painted_with(base, tmp_path):
+    """Makes a workspace of 4 x 4 chips whose model sees the given fields.
+
+    Chips are numbered from 1, row by row. Chip 13 is val and chip 16 is test.
+    """
+
+    def make(*fields, size=4 * SIZE, **options):
+        made = Workspace.init(tmp_path / "painted", base=base, chip_size=SIZE, min_field_area=1000)
+        corners = [ground(0, 96, 32, 128), ground(96, 96, 128, 128)]
+        held_out = write_layer(tmp_path / "corners.gpkg", corners, split=["val", "test"])
+        imagery = painted(fields or [ground(-9, -9, -8, -8)], size)
+        made.add(write_raster(tmp_path / "painted.tif", imagery), splits=held_out, **options)
+        return made
+
+    return make

@@ -132,3 +132,21 @@ def redraw(path, chip_id, *fields, layer="fields"):
 def counting(workspace):
     """The label that counts on each chip."""
     return {label.chip: label for label in workspace.labels().labels if label.counts}
+
+
+def pixel_bounds(shapes):
+    """The sorted bounds of shapes in metres, in whole pixels of the test grid."""
+    return sorted(tuple(round(edge) for edge in grid().to_pixels(s).bounds) for s in shapes)
+
+
+def layer_of(workspace, **options):
+    """The fields that `predict` writes."""
+    out = workspace.root.with_name("layer.gpkg")
+    return workspace.predict(out=out, overwrite=True, **options).to_frame()
+
+
+def check(workspace, fields, *areas, name="fields", **options):
+    """Import fields as finished inside some areas."""
+    folder = workspace.root.parent
+    done = write_layer(folder / "done.gpkg", areas)
+    return workspace.import_(write_layer(folder / f"{name}.gpkg", fields), done=done, **options)

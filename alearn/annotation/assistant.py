@@ -15,7 +15,7 @@ from shapely import Polygon
 from alearn.annotation.proposing import Canvas, Seed
 from alearn.gestures.drawing import Region, read_regions, to_results
 from alearn.gestures.editing import resolve, to_regions
-from alearn.gestures.sent import offered_regions, patch_of, sent_in_project
+from alearn.gestures.sent import is_for_map, offered_regions, patch_of, sent_in_project
 from alearn.imagery.chip import Chip, Grid
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.outlines import polygons_of
@@ -151,8 +151,8 @@ class Assistant:
             grid = chips.grid(chip_id)
             min_pixels = workspace.settings.min_field_area / grid.pixel_area
             # A held-out chip measures the model, so the model must not influence its label.
-            is_training = chips.split(chip_id) is Split.TRAIN
-            canvas = self._canvas(workspace, chips.read(chip_id)) if is_training else None
+            may_help = chips.split(chip_id) is Split.TRAIN or is_for_map(workspace.store, sent)
+            canvas = self._canvas(workspace, chips.read(chip_id)) if may_help else None
             patch = patch_of(workspace.store, sent) or Patch(0, 0, chips.size)
             return OpenChip(grid, patch.square, offered_regions(sent), min_pixels, canvas)
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+import shapely
 from shapely import Polygon
 
+from alearn.checked.overlay import lay_over
+from alearn.checked.stored import checked_by
 from alearn.evaluation.protocol import Protocol
 from alearn.imagery.workspace_chips import Chips
+from alearn.labels.outlines import polygons_of
 from alearn.labels.patches import Patch
-from alearn.labels.revisions import outlines_of
-from alearn.labels.tracing import trace_to_offer
+from alearn.labels.tracing import fit_for_editor, trace_to_offer
 from alearn.model.workspace_models import engine_of
 from alearn.progress import track
 from alearn.states import Split
@@ -18,31 +22,35 @@ from alearn.store import OpenWorkspace, Pick
 def starting_outlines(
     workspace: OpenWorkspace, chips: Chips, picks: Sequence[Pick]
 ) -> dict[int, list[Polygon]]:
-    """Return each chip's starting fields in pixels, for its patch or around an earlier patch."""
+    """Return each chip's starting fields in pixels: a layer's or the model's, and what is checked.
+
+    Chips that were drawn for val or test get none, because nothing may influence those labels.
+    """
+    store = workspace.store
+    helped = [pick for pick in picks if pick.for_map or chips.split(pick.chip_id) is Split.TRAIN]
     patches = {pick.chip_id: Patch(*pick.patch) for pick in picks if pick.patch}
-    predicted = dict(predicted_fields(workspace, chips, [pick.chip_id for pick in picks], patches))
-    found = {}
-    for pick in picks:
-        fields = predicted.get(pick.chip_id, [])
-        label = workspace.store.labels.counting(pick.chip_id)
-        if pick.patch:
-            fields = patches[pick.chip_id].clip(fields)
-        elif label and label.patch:
-            traced = map(chips.grid(pick.chip_id).to_pixels, outlines_of(label).fields)
-            fields = Patch(*label.patch).complete(traced, fields)
-        found[pick.chip_id] = fields
+    ids = [pick.chip_id for pick in helped if pick.outlines is None]
+    predicted = dict(predicted_fields(workspace, chips, ids, patches))
+    found: dict[int, list[Polygon]] = {pick.chip_id: [] for pick in picks}
+    for pick in helped:
+        id, grid = pick.chip_id, chips.grid(pick.chip_id)
+        fields = predicted.get(id, [])
+        if pick.outlines is not None:
+            fields = polygons_of([shapely.from_wkb(pick.outlines)])
+        for checked in checked_by(chips, store.labels.stack(id)):
+            placed = np.array([grid.to_crs(field) for field in fields], object)
+            laid = lay_over(placed, checked, workspace.settings.min_field_area)
+            fields = polygons_of(map(grid.to_pixels, laid.outlines & grid.footprint))
+        fields = patches[id].clip(fields) if pick.patch else fields
+        found[id] = fields if fields is predicted.get(id) else fit_for_editor(fields)
     return found
 
 
 def predicted_fields(
-    workspace: OpenWorkspace, chips: Chips, chip_ids: Sequence[int], patches: Mapping[int, Patch]
+    workspace: OpenWorkspace, chips: Chips, ids: Sequence[int], patches: Mapping[int, Patch]
 ) -> Iterator[tuple[int, list[Polygon]]]:
-    """Yield each training chip's id and predicted fields, in pixels.
-
-    Held-out chips get none, because a model must not influence the labels that measure it.
-    """
+    """Yield each chip's id and predicted fields, in pixels."""
     model = workspace.store.models.in_use()
-    ids = [id for id in chip_ids if chips.split(id) is Split.TRAIN]
     if model is None or not ids:
         return
     protocol = Protocol.of(workspace.settings)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from shapely.errors import GEOSException
@@ -14,7 +15,7 @@ from alearn.evaluation.flags import summarise_round
 from alearn.evaluation.sets import LabelledSets
 from alearn.gestures.drawing import Drawing, read_drawing
 from alearn.gestures.editing import resolve
-from alearn.gestures.sent import offered_regions, patch_of, sent_in_project
+from alearn.gestures.sent import is_for_map, offered_regions, patch_of, sent_in_project
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.label_files import update_label_files
 from alearn.labels.outlines import Outlines
@@ -163,7 +164,7 @@ class _Importer:
             if label.status in (LabelStatus.SKIPPED, LabelStatus.UNUSABLE) and not label.patch:
                 counting = self._store.labels.counting(label.chip_id)
                 pick = self._store.rounds.pick(label.round, label.chip_id)
-                if pick and counting and counting.patch:
+                if pick and not pick.for_map and counting and (counting.patch or counting.part):
                     pick.released = True
 
     def _deleted(self, ids: list[int]) -> set[str]:
@@ -215,6 +216,7 @@ class _Importer:
             round=self._round_of(sent),
             round_key=key,
             is_check=isinstance(sent, ReviewRequest) and not sent.reason,
+            for_map=is_for_map(self._store, sent),
             is_review=isinstance(sent, ReviewRequest) and bool(sent.reason),
             origin=Origin.LABEL_STUDIO,
             reference=_reference(task, annotation),
@@ -239,7 +241,9 @@ class _Importer:
         if "no_fields" in drawing.statuses:
             outlines = Outlines(unknown=outlines.unknown)
         patch = patch_of(self._store, sent)
-        return patch.limit(outlines, grid) if patch else outlines
+        outlines = patch.limit(outlines, grid) if patch else outlines
+        reviewed = None if isinstance(sent, Pick) else self._store.labels.get(sent.label_id)
+        return replace(outlines, part=reviewed.part) if reviewed else outlines
 
 
 def _status(annotation: Annotation, drawing: Drawing) -> LabelStatus:

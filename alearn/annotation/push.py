@@ -17,7 +17,7 @@ from alearn.gestures.sent import offered_regions
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.patches import Patch
 from alearn.settings import Settings
-from alearn.states import RoundState
+from alearn.states import RoundState, Split
 from alearn.store import OpenWorkspace, Pick, ReviewRequest, Round, Store
 from connectors.label_studio.address import project_link
 
@@ -63,7 +63,8 @@ def _prepare(workspace: OpenWorkspace, chips: Chips, round: Round, picks: Sequen
     fresh = [pick for pick in picks if pick.offered is None]
     is_first_push = len(fresh) == len(picks) and not workspace.store.review_requests.of(round.key)
     trusted = labels_for_checks(workspace, round.number, len(fresh)) if is_first_push else []
-    checks = predicted_fields(workspace, chips, [label.chip_id for label in trusted], {})
+    ids = [label.chip_id for label in trusted if chips.split(label.chip_id) is Split.TRAIN]
+    checks = predicted_fields(workspace, chips, ids, {})
     regions = {
         id: [asdict(region) for region in to_regions(fields, chips.size)]
         for id, fields in (starting_outlines(workspace, chips, fresh) | dict(checks)).items()

@@ -36,7 +36,7 @@ def labels_for_checks(workspace: OpenWorkspace, number: int, picks: int) -> list
         for split in Split
         for label in workspace.store.labels.traced(split, retain=False)
         if label.origin is not Origin.LABEL_STUDIO and label.chip_id not in picked
-        if not label.annotator and not label.presence_only and not label.patch
+        if not label.annotator and not (label.presence_only or label.patch or label.for_map)
         if not label.handout and not label.reference.endswith(f"/{LABELS_FILE}")
     ]
     if len(trusted) < wanted:

@@ -49,8 +49,9 @@ def review(workspace: OpenWorkspace, options: ReviewOptions) -> Reviewed:
     store = workspace.store
     sets = LabelledSets(workspace, Chips(workspace))
     client = None if options.dry_run else workspace.resources.enter_context(connect(workspace))
-    reasons = _reasons(workspace, sets, options.n)
-    labels = [label for id in reasons if (label := store.labels.counting(id))]
+    found = _reasons(workspace, sets, options.n)
+    labels = [label for label, _ in found.values()]
+    reasons = {id: reason for id, (_, reason) in found.items()}
     chips = [
         SentBack(label.chip_id, annotator_name(store, label), reasons[label.chip_id])
         for label in labels
@@ -72,29 +73,34 @@ def review(workspace: OpenWorkspace, options: ReviewOptions) -> Reviewed:
     return Reviewed(chips, next(filter(None, reversed(links)), None))
 
 
-def _reasons(workspace: OpenWorkspace, sets: LabelledSets, n: int) -> dict[int, str]:
-    """Return each chip's reason. No label is sent back twice, and a review's answer is final."""
+def _reasons(workspace: OpenWorkspace, sets: LabelledSets, n: int) -> dict[int, tuple[Label, str]]:
+    """Return a label and a reason by chip. None is sent back twice, and a review is final."""
     store = workspace.store
     already_sent = {request.label_id for request in store.review_requests.for_review()}
 
-    def can_be_sent(label: Label | None) -> bool:
-        return label is not None and label.id not in already_sent and not label.is_review
+    def can_be_sent(label: Label) -> bool:
+        return label.id not in already_sent and not label.is_review
 
+    answers = {(pick.round, pick.chip_id): label for pick, label in store.rounds.picks() if label}
     found = defaultdict(list)
     for round in store.rounds.all():
         for flag in summarise_round(store, sets, round).flags:
-            found[flag.chip].append(flag.reason)
+            if label := answers.get((round.number, flag.chip)) or store.labels.counting(flag.chip):
+                found[label.id].append(flag.reason)
     for split in (Split.VAL, Split.TEST):  # labels from another workspace belong to no round
-        found |= {id: flags for id, flags in sets.flagged(split).items() if id not in found}
-    for pick, label in store.rounds.picks():
-        if label and label.status is LabelStatus.SKIPPED:
-            found[pick.chip_id] = ["it was skipped"]
-    reasons = {id: "; ".join(found[id]) for id in found if can_be_sent(store.labels.counting(id))}
+        for id, flags in sets.flagged(split).items():
+            if label := store.labels.counting(id):
+                found.setdefault(label.id, flags)
+    for label in answers.values():
+        if label.status is LabelStatus.SKIPPED:
+            found[label.id] = ["it was skipped"]
+    flagged = filter(can_be_sent, map(store.labels.get, found))
+    reasons = {label.chip_id: (label, "; ".join(found[label.id])) for label in flagged}
     # No model chooses held-out labels for review, because it must not influence them.
-    trained_on = sets.of(Split.TRAIN).labels
-    others = [label for label in trained_on if can_be_sent(label) and label.chip_id not in reasons]
-    for _, chip_id, reason in sorted(_disagreements(workspace, sets, others if n else []))[:n]:
-        reasons[chip_id] = reason
+    trained_on = filter(can_be_sent, sets.of(Split.TRAIN).labels if n else [])
+    others = {label.chip_id: label for label in trained_on if label.chip_id not in reasons}
+    for _, chip_id, reason in sorted(_disagreements(workspace, sets, [*others.values()]))[:n]:
+        reasons[chip_id] = others[chip_id], reason
     return reasons
 
 

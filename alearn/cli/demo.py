@@ -6,10 +6,11 @@ from alearn.demo.options import DemoOptions
 
 
 def demo(options: DemoOptions) -> None:
-    """Run two rounds on a synthetic landscape, with a simulated annotator and no downloads."""
+    """Train a model and check 30 farms on a synthetic landscape, with a simulated annotator."""
     from alearn.demo.run import run_demo
 
-    result = run_demo(options.folder)
+    result, plots = run_demo(options.folder)
     lines = [*describe_evaluation(result.evaluation), *filter(None, [result.choice])]
+    lines.append(f"The {len(plots.farms)} farms have {plots.fields} checked plots, in {plots.path}")
     lines.append("The data is synthetic: these figures say nothing about real fields.")
-    show(lines, f"open {result.report}")
+    show(lines, f"open {result.report} and {result.report.with_name('fields.map.html')}")

@@ -46,6 +46,8 @@ def describe_evaluation(evaluation: Evaluation, since: int = 0) -> Lines:
             figures = _listed(getattr(measures, name))
             yield f"  mean change with different {name.replace('_', ' ')}: {figures}"
         yield f"  gain with Sentinel-2's +1000 offset added: {_listed(measures.offset)}"
+    if evaluation.layer:
+        yield str(evaluation.layer)
     yield from evaluation.notes
 
 

@@ -1,6 +1,7 @@
 """The commands `predict` and `change`."""
 
 from alearn.cli.output import Lines, show_result
+from alearn.cli.workspace import describe_farms
 from alearn.maps.options import ChangeOptions, PredictOptions
 from alearn.maps.results import Changed, FilterCost, Mapped
 from alearn.words import counted
@@ -11,7 +12,12 @@ def predict(workspace: Workspace, options: PredictOptions, as_json: bool) -> Non
     """Map the named scenes, or else all the workspace's imagery."""
     mapped = workspace.predict(options)
     step = "open it in your GIS; to label where it is wrong, alearn select --within AREA"
-    if mapped.view:
+    if mapped.farms:
+        is_done = all(farm.checked == 1 for farm in mapped.farms)
+        step = "open it in your GIS" + (
+            "" if is_done else "; to have the rest checked, alearn select --farms FILE"
+        )
+    elif mapped.view:
         step = f"open {mapped.view}, mark the errors, then alearn select --within marks.geojson"
     show_result(mapped, as_json, _describe_map(mapped), step)
 
@@ -28,10 +34,13 @@ def _describe_map(mapped: Mapped) -> Lines:
         classes = "0 background, 1 interior, 2 boundary, 255 no data"
         yield f"Wrote the classes ({classes}) to {mapped.path}"
     else:
-        fields = counted(mapped.fields, "field")
+        fields = counted(mapped.fields, "plot" if mapped.farms else "field")
+        yield from describe_farms(mapped.farms)
         yield f"Wrote {fields} ({mapped.hectares:,.1f} ha) to {mapped.path}"
+        if mapped.checked and mapped.checked < mapped.fields:
+            yield f"People checked {mapped.checked:,} of them. The column `source` says which."
     yield from map(_describe_filter, mapped.filters)
-    if farmland := mapped.farmland:
+    if (farmland := mapped.farmland) and farmland.blocks:
         low, high = farmland.interval
         yield (
             f"Corrected with the test labels of {farmland.blocks} blocks, the mapped area has "

@@ -23,7 +23,8 @@ def score(workspace: Workspace, options: ScoreOptions, as_json: bool) -> None:
 
 def select(folder: Path, options: SelectOptions, as_json: bool) -> None:
     """Choose the chips most worth labelling, open a round, and send it to Label Studio."""
-    require_n_or_hours(options.n, options.hours)
+    if not options.farms:
+        require_n_or_hours(options.n, options.hours)
     selection = Workspace(folder).select(options)
     if options.dry_run:
         step = f"look at {options.sheet}, then {AFTER_DRY_RUN}" if options.sheet else AFTER_DRY_RUN

@@ -1,15 +1,19 @@
 """The commands `init`, `add`, `export`, `recover` and `status`."""
 
+import math
 import shlex
 from dataclasses import replace
 from pathlib import Path
 
 from alearn.cli.output import Lines, show, show_result, table
 from alearn.imagery.results import Added
+from alearn.results import FarmStatus
 from alearn.words import counted, duration
 from alearn.workspace.api import Workspace
 from alearn.workspace.options import AddOptions, ExportOptions, InitOptions
 from alearn.workspace.results import Status
+
+MAX_FARMS_SHOWN = 50
 
 
 def init(folder: Path, options: InitOptions) -> None:
@@ -61,12 +65,33 @@ def describe_added(added: Added) -> str:
     return f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}"
 
 
+def describe_farms(farms: list[FarmStatus]) -> Lines:
+    """Yield a table of farms, with the least checked first."""
+    if not farms:
+        return
+    shown = sorted(farms, key=lambda farm: farm.checked)[:MAX_FARMS_SHOWN]
+    rows = [
+        [
+            farm.name,
+            "-" if farm.hectares is None else f"{farm.hectares:,.1f}",
+            f"{math.floor(100 * farm.checked)}%",
+        ]
+        for farm in shown
+    ]
+    yield table(["farm", "hectares", "checked"], rows)
+    done = sum(farm.checked == 1 for farm in farms)
+    rest = " --json lists them all." if len(farms) > len(shown) else ""
+    yield f"Fully checked: {done:,} of {counted(len(farms), 'farm')}.{rest}"
+
+
 def next_step(status: Status) -> str:
     """Return the command that a workspace in this state needs next."""
     if not status.chips:
         return "alearn add IMAGERY"
     if not status.rounds or (round := status.rounds[-1]).state != "open":
         return "alearn select --hours 10"
+    if status.farms and all(farm.checked == 1 for farm in status.farms) and not round.waiting:
+        return "alearn predict --farms FILE --out plots.gpkg, or alearn finetune"
     if round.waiting == (round.unpulled or 0):
         return "alearn finetune"
     if round.project_url:
@@ -92,5 +117,6 @@ def _describe_status(status: Status) -> Lines:
             yield f"Labelling has taken about {duration(3600 * status.hours_spent)}."
         if status.hours_left:
             yield f"The waiting chips will take about {duration(3600 * status.hours_left)}."
+    yield from describe_farms(status.farms)
     if status.forecast:
         yield str(status.forecast)

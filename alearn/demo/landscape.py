@@ -6,6 +6,7 @@ from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
 from affine import Affine
@@ -70,6 +71,25 @@ def generate(folder: Path, style: Style, size: int, seed: int) -> Landscape:
     placed = [translate(scale(f, PIXEL, -PIXEL, origin=(0, 0)), *style.origin) for f in fields]
     gpd.GeoDataFrame(geometry=placed, crs=CRS).to_file(made.fields)
     return made
+
+
+def write_farms(landscape: Landscape, count: int) -> Path:
+    """Write a spreadsheet of farms. Every third is a point, and the rest are polygons."""
+    fields = gpd.read_file(landscape.fields).geometry
+    with rasterio.open(landscape.imagery) as raster:
+        inland = shapely.box(*raster.bounds).buffer(-80 * PIXEL)
+    homes = fields[fields.within(inland)].sample(count, random_state=0)
+    shapes = []
+    for number, home in enumerate(homes):
+        nearest = fields[fields.distance(home.centroid).nsmallest(3).index]
+        shapes.append(
+            nearest.buffer(1, join_style="mitre").union_all() if number % 3 else home.centroid
+        )
+    places = gpd.GeoSeries(shapes, crs=CRS).to_crs(4326).to_wkt(rounding_precision=7)
+    names = [f"Synthetic farm {number}" for number in range(1, count + 1)]
+    path = landscape.fields.with_name("farms.csv")
+    pd.DataFrame({"name": names, "country": "BR", "WKT": places}).to_csv(path, index=False)
+    return path
 
 
 def _fields(style: Style, size: int, rng: Generator) -> list[shapely.Polygon]:

@@ -1,4 +1,4 @@
-"""Trains a small base model on one synthetic landscape, then runs two rounds on another."""
+"""Trains a small base model on one synthetic landscape, then works on another."""
 
 import logging
 import shutil
@@ -10,11 +10,12 @@ import rasterio
 import shapely
 import torch
 
-from alearn.demo.landscape import PLAINS, VALLEY, Landscape, generate
+from alearn.demo.landscape import PLAINS, VALLEY, Landscape, generate, write_farms
 from alearn.errors import WorkspaceError
 from alearn.files import write_text
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.network import Architecture
+from alearn.results import Mapped
 from alearn.training.results import Finetuned
 from alearn.workspace.api import Workspace
 
@@ -22,11 +23,12 @@ log = logging.getLogger(__name__)
 
 CHIP_SIZE = 64
 SMALL = Architecture("tu-test_resnet")  # a tiny encoder that is enough for synthetic fields
+FARMS = 30
 MARKER = "SYNTHETIC.txt"
 NOTE = "The data is synthetic and the annotator simulated. Nothing here measures a real model."
 
 
-def run_demo(folder: Path, epochs: int = 10) -> Finetuned:
+def run_demo(folder: Path, epochs: int = 10) -> tuple[Finetuned, Mapped]:
     """Run the demo in `folder`, which must be new, empty, or made by an earlier demo."""
     _clear(folder)
     old = generate(folder / "data" / "plains", PLAINS, 10 * CHIP_SIZE, seed=1)
@@ -44,7 +46,12 @@ def run_demo(folder: Path, epochs: int = 10) -> Finetuned:
         workspace.select("trazo", n, holdout=40, push=False)
         workspace.import_(new.fields)  # the true fields take the place of an annotator
         result = workspace.finetune(epochs=epochs)
-    return result
+    log.info("\nRound 3 checks a supplier's list of %d farms.", FARMS)
+    farms = write_farms(new, FARMS)
+    workspace.select(farms=farms, push=False)
+    workspace.import_(new.fields, complete=True)
+    workspace.predict(out=workspace.root / "fields.gpkg", view=True)
+    return result, workspace.predict(farms=farms, eudr=True, out=workspace.root / "plots.geojson")
 
 
 def _clear(folder: Path) -> None:

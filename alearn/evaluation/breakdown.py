@@ -4,11 +4,12 @@ import numpy as np
 
 from alearn.errors import AlearnError
 from alearn.evaluation.counts import Counts
-from alearn.evaluation.measuring import Subject
+from alearn.evaluation.measuring import tallies_of
 from alearn.evaluation.metrics import estimate
 from alearn.evaluation.results import Group
 from alearn.evaluation.sets import Examples, LabelledSets
-from alearn.evaluation.sizes import SIZES
+from alearn.evaluation.subjects import ModelSubject
+from alearn.evaluation.whole_fields import SIZES
 from alearn.imagery.zones import Zones
 from alearn.model.workspace_models import file_problem
 from alearn.states import Split
@@ -26,7 +27,7 @@ def break_down(workspace: OpenWorkspace, sets: LabelledSets, zones: Zones | None
     examples = sets.of(split)
     if model is None or not examples or file_problem(workspace, model):
         return []
-    tallies = Subject.of(workspace, model).tallies(examples)
+    tallies = tallies_of(ModelSubject.of(workspace, model), examples)
     groups = []
     for size, name in enumerate(SIZES):
         counts = {row: tally.of_size(size) for row, tally in enumerate(tallies)}
@@ -56,8 +57,8 @@ def _group(by: str, name: str, split: Split, examples: Examples, rows: dict[int,
     counts = list(rows.values())
     blocks = [examples.blocks[row] for row in rows]
     metrics = estimate(counts, blocks, [examples.weights[row] for row in rows])
-    shown = ("pixel_iou", *OBJECT_METRICS) if by == "zone" else OBJECT_METRICS
-    fields = sum(chip.object_tp + chip.object_fn for chip in counts)
+    shown = ("pixel_iou", *OBJECT_METRICS, "right_farmland") if by == "zone" else OBJECT_METRICS
+    fields = round(sum(chip.object_tp + chip.object_fn for chip in counts))
     figures = {metric: metrics[metric].defined for metric in shown}
     intervals = {metric: metrics[metric].share_interval for metric in shown}
     return Group(by, name, split.value, len(counts), fields, figures, intervals)

@@ -22,11 +22,13 @@ class Counts(NamedTuple):
     boundary_tp: int
     boundary_fp: int
     boundary_fn: int
-    object_tp: int
-    object_fp: int
-    object_fn: int
+    object_tp: float  # a field that crosses the chip's edge may count in part
+    object_fp: float
+    object_fn: float
     background: int  # pixels that are known not to be field
     unknown: int
+    farmland: float = 0  # pixels in true fields
+    right_farmland: float = 0  # pixels in the true fields that were matched
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,18 @@ class Matching:
 
 
 def count(truth: Classes, predicted: Classes, min_pixels: float) -> Counts:
-    """Return the counts of the default protocol, which ignores unknown pixels."""
+    """Return the counts of a chip by itself, ignoring unknown pixels."""
     known = truth != UNKNOWN
+    matching = Matching.of(truth, predicted, min_pixels)
+    sizes = np.bincount(matching.truth.ravel())[1:]
     return Counts(
         *_pixels(truth == INTERIOR, (predicted == INTERIOR) & known),
         *_pixels(truth == BOUNDARY, (predicted == BOUNDARY) & known),
-        *Matching.of(truth, predicted, min_pixels).counts,
+        *matching.counts,
         background=int(np.sum(truth == BACKGROUND)),
         unknown=int(np.sum(~known)),
+        farmland=int(sizes.sum()),
+        right_farmland=int(sizes[matching.found].sum()),
     )
 
 

@@ -16,7 +16,7 @@ from alearn.labels.masks import to_mask
 from alearn.labels.revisions import outlines_of
 from alearn.model.base_imagery import BaseImagery, base_imagery
 from alearn.model.workspace_models import engine_of
-from alearn.states import Origin
+from alearn.states import Origin, Split
 from alearn.store import Label, OpenWorkspace
 
 if TYPE_CHECKING:
@@ -45,6 +45,19 @@ class ExampleReader:
             truth = to_mask(outlines_of(label), chip.grid, boundary_width or usual_width)
         truth[~chip.valid] = UNKNOWN
         return Example(chip, truth, self.chips.block(label.chip_id), upsample)
+
+    def stacked_example(self, label: Label, boundary_width: float | None = None) -> Example:
+        """Return the example of a label that counts, with the chip's other work for the map."""
+        first, *others = (self.example(each, boundary_width) for each in self.stack(label))
+        for other in others:
+            np.copyto(first.truth, other.truth, where=other.truth != UNKNOWN)
+        return first
+
+    def stack(self, label: Label) -> list[Label]:
+        """Return the labels that make up a chip's example, bottom first."""
+        store = self._workspace.store
+        chip = store.chips.get(label.chip_id)
+        return store.labels.stack(chip.id) if chip.stack and chip.split is Split.TRAIN else [label]
 
     def content(self, label: Label) -> str:
         """Return a digest of everything that an example depends on, except the label's shapes."""

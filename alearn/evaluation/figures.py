@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from alearn.errors import AlearnError, ModelError
-from alearn.evaluation.measuring import PROTOCOLS, Measured, Subject
+from alearn.evaluation.measuring import PROTOCOLS, Measured
 from alearn.evaluation.metrics import BOUNDARY_METRICS, METRICS, MIN_BLOCKS
 from alearn.evaluation.results import Change, Evaluation, Row
 from alearn.evaluation.sets import LabelledSets
+from alearn.evaluation.subjects import LayerSubject, ModelSubject, Subject
 from alearn.model.workspace_models import distinct_models, file_problem, listed_as
 from alearn.states import HeldOutBy, Split, Stratum
 from alearn.store import Model, OpenWorkspace, Store
@@ -60,10 +61,12 @@ class _Figures:
         self._measured: dict[str, dict[str, Measured]] = {}
 
     def measure(self, subject: Subject) -> None:
-        """Measure a model on every held-out set, unless that is already done."""
+        """Measure a subject on every held-out set that it can have, unless that is already done."""
         if subject.digest not in self._measured:
             self._measured[subject.digest] = {
-                name: self._protocol(subject, examples) for name, examples in self.held_out.items()
+                name: self._protocol(subject, examples)
+                for name, examples in self.held_out.items()
+                if examples.are_mapped or not isinstance(subject, LayerSubject)
             }
 
     def measure_if_present(self, model: Model) -> bool:
@@ -73,7 +76,7 @@ class _Figures:
         if fault:
             log.warning("%s %s. See `alearn models`.", workspace.root / model.path, fault)
         try:
-            self.measure(Subject.of(workspace, model))
+            self.measure(ModelSubject.of(workspace, model))
         except ModelError:
             if not fault:
                 raise

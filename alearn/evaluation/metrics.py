@@ -20,6 +20,7 @@ METRICS = (
     "object_precision",
     "object_recall",
     "object_f1",
+    "right_farmland",
 )
 BOUNDARY_METRICS = ("boundary_iou", "boundary_dice")
 
@@ -164,6 +165,7 @@ def _ratios(sums: dict[str, Values]) -> dict[str, Values]:
             ratios[f"{kind}_precision"] = tp / (tp + fp)
             ratios[f"{kind}_recall"] = tp / (tp + fn)
             ratios[f"{kind}_f1"] = 2 * tp / (2 * tp + fp + fn)
+        ratios["right_farmland"] = sums["right_farmland"] / sums["farmland"]
     ratios["boundary_dice"] = ratios["boundary_f1"]
     # Interior IoU alone would reward a model that draws no lines between fields. Where there is
     # nothing to find and nothing was found, a model has made no mistake.

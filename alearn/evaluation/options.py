@@ -21,9 +21,11 @@ class EvaluateOptions(ZonesOption, AverageViewsOption):
     """The options of `evaluate`."""
 
     protocol: Annotated[str, Option("NAME")] = "default"
-    """How fields are counted: default, polygons (by outline), or ftw (as `ftw model test`)."""
+    """How fields are counted: default (whole), chips, polygons, or ftw (as `ftw model test`)."""
     _: KW_ONLY
     model: Annotated[Sequence[str], Option("CKPT")] = ()
     """A checkpoint or published model to measure too. Repeat it for several."""
+    layer: Annotated[Sequence[str], Option("FILE")] = ()
+    """A layer of fields to measure too, such as last year's. GeoParquet may be given as a URL."""
     robustness: bool = False
     """Measure how shifts, brightness, scale and window order change the result."""

@@ -6,22 +6,22 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
-from alearn.evaluation.counts import Matching
-from alearn.evaluation.protocol import Protocol
-from alearn.imagery.chip import INTERIOR, Example
-from alearn.labels.tracing import grow
-from alearn.model.prediction import Prediction
+from alearn.evaluation.surroundings import MapPart
+from alearn.evaluation.whole_fields import FieldMatches
+from alearn.imagery.chip import Example
 
 MIN_FIELDS = 10  # The regression needs this many right fields, and as many wrong ones.
+MAX_PROBABILITY = 0.99  # Only a checked field is certain.
+MIN_SHARE = 0.02  # A label shows too little of a field that has less than this on its chip.
 
 Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The fields predicted on labelled chips, with their area in m² and their chip's weight."""
+    """The fields mapped on labelled chips, with their area in m² and their weight in the sample."""
 
     confidence: Values
     area: Values
@@ -29,20 +29,13 @@ class Outcomes:
     weight: Values
 
     @classmethod
-    def of(cls, pairs: Iterable[tuple[Example, Prediction]], protocol: Protocol) -> Self:
-        """Return the outcome of every field that was predicted on the examples."""
+    def of(cls, matched: Iterable[tuple[Example, MapPart, FieldMatches]]) -> Self:
+        """Return the outcome of every field that lies on the examples' known areas."""
         columns = [np.zeros((4, 0))]
-        for example, prediction in pairs:
-            pixel_area = example.chip.grid.pixel_area
-            classes = prediction.classes(protocol.masked)
-            matching = Matching.of(example.truth, classes, protocol.min_field_area / pixel_area)
-            numbers = np.arange(len(matching.right)) + 1
-            interior = special.softmax(prediction.logits, axis=0)[INTERIOR]
-            confidence = ndimage.mean(interior, matching.predicted, numbers)
-            quarter_pixels = np.bincount(grow(classes, matching.predicted).ravel())[1:]
-            area = quarter_pixels * pixel_area / 4
-            weight = np.full(len(numbers), example.weight)
-            columns.append(np.array([confidence, area, matching.right, weight]))
+        for example, part, matches in matched:
+            area = matches.areas * example.chip.grid.pixel_area
+            rows = np.array([part.confidence, area, matches.right, example.weight * matches.shares])
+            columns.append(rows[:, matches.shares > MIN_SHARE])
         confidence, area, right, weight = np.concatenate(columns, axis=1)
         return cls(confidence, area, right.astype(bool), weight)
 
@@ -60,15 +53,24 @@ class Reliability:
 
         features = _features(outcomes.confidence, outcomes.area)
         self._range = features.min(axis=0), features.max(axis=0)
+        self._usual = features.mean(axis=0)
         weight = outcomes.weight / outcomes.weight.mean()
-        self._model = LogisticRegression().fit(features, outcomes.right, sample_weight=weight)
+        terms = self._terms(features)
+        self._model = LogisticRegression().fit(terms, outcomes.right, sample_weight=weight)
+
+    def _terms(self, features: Values) -> Values:
+        """Add the square of the size, since both tiny and huge fields tend to be wrong."""
+        centred = features - self._usual
+        return np.column_stack([centred, centred[:, 1] ** 2])
 
     def __call__(self, confidence: Values, area: Values) -> Values:
         """Return each field's probability. Inputs are clipped to the range that was fitted."""
         if not len(area):
             return np.zeros(0)
         features = _features(confidence, area).clip(*self._range)
-        return np.asarray(self._model.predict_proba(features)[:, 1].round(3))
+        return np.asarray(
+            self._model.predict_proba(self._terms(features))[:, 1].round(3).clip(0, MAX_PROBABILITY)
+        )
 
 
 def _features(confidence: Values, area: Values) -> Values:

@@ -23,7 +23,7 @@ class Flag(Result):
 class Row(Result):
     """The metrics of one model on one set, from 0 to 1. None means undefined."""
 
-    round: int | None  # None for a model from outside the workspace
+    round: int | None  # None for a model or a layer from outside the workspace
     model: str
     set: str
     pixel_iou: float | None
@@ -38,6 +38,7 @@ class Row(Result):
     blocks: int = 0  # the number of held-out blocks that contain fields
     boundary_iou: float | None = None
     boundary_dice: float | None = None
+    right_farmland: float | None = None  # the share of farmland in fields that were matched
 
 
 class Change(Result):
@@ -82,6 +83,27 @@ class Group(Result):
     intervals: dict[str, tuple[float, float] | None]  # 95%, by metric
 
 
+class LayerAccuracy(Result):
+    """How good the layer is that `predict` writes with the model in use.
+
+    Both figures are shares of all farmland. `checked` lies in fields that people have checked.
+    `right_farmland` adds what the model gets right elsewhere, as measured on a held-out `set`.
+    """
+
+    right_farmland: float
+    interval: tuple[float, float] | None  # 95%
+    checked: float
+    set: str
+
+    def __str__(self) -> str:
+        spread = " (95% interval: {:.0%} to {:.0%})".format(*self.interval) if self.interval else ""
+        return (
+            f"In the layer that `alearn predict` writes, {self.right_farmland:.0%} of the farmland "
+            f"lies in right fields{spread}. People have checked {self.checked:.0%} of the "
+            f"farmland, and the rest is estimated from the {self.set} chips."
+        )
+
+
 class Evaluation(Result):
     """The figures of every model on every held-out set."""
 
@@ -93,6 +115,7 @@ class Evaluation(Result):
     in_use: str | None = None  # a name such as "2:merged"
     notes: list[str] = field(default_factory=list)  # advice, and limits of the figures
     breakdown: list[Group] = field(default_factory=list)
+    layer: LayerAccuracy | None = None
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a table by model and set. Intervals are in columns like `object_f1_low`."""

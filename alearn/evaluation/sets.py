@@ -7,6 +7,7 @@ from itertools import islice
 from typing import overload
 
 import numpy as np
+from rasterio.windows import Window
 
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.examples import ExampleReader
@@ -16,6 +17,7 @@ from alearn.evaluation.weights import HeldOutChip, Sample, SampledScene
 from alearn.imagery.chip import Example
 from alearn.imagery.held_out import HeldOutArea, in_trained_area
 from alearn.imagery.learned import TrainedArea
+from alearn.imagery.mosaic import Mosaic, mosaics
 from alearn.imagery.workspace_chips import Chips
 from alearn.states import Origin, Split
 from alearn.store import Label, OpenWorkspace
@@ -81,6 +83,22 @@ class LabelledSets(ExampleReader):
         }
         return {name: examples for name, examples in sets.items() if examples}
 
+    def mosaic_of(self, chip_id: int) -> tuple[Mosaic, Window]:
+        """Return the mosaic that `predict` maps a chip in, and the chip's window in it."""
+        _, scene, row, col = self.chips.place(chip_id)
+        mosaic = self._mosaics[id(scene)]
+        # Where scenes overlap, the chip is measured on the pixels that it was labelled on.
+        members = sorted(mosaic.members, key=lambda member: member[0] is not scene)
+        left, top, *_ = members[0][1].flatten()
+        window = Window(left + col, top + row, self.chips.size, self.chips.size)
+        return replace(mosaic, members=tuple(members)), window
+
+    @cached_property
+    def _mosaics(self) -> dict[int, Mosaic]:
+        rows = self._workspace.store.scenes.all()
+        found = mosaics([self.chips.scene(row.id) for row in rows if not row.retain])
+        return {id(scene): mosaic for mosaic in found for scene in mosaic.scenes}
+
     def sample(self, labels: Sequence[Label]) -> Sample:
         """Return the weights of some labels, which are all of one held-out split and region."""
         store = self._workspace.store
@@ -132,6 +150,16 @@ class Examples(Sequence[Example]):
             return None
         return self.sets.sample(self.labels)
 
+    @property
+    def are_mapped(self) -> bool:
+        """Whether the chips lie in the region that `predict` maps, and not in the old one."""
+        return not any(self.sets.chips.scene_row(one.chip_id).retain for one in self.labels[:1])
+
+    @cached_property
+    def all_labels(self) -> list[Label]:
+        """Every label that the examples are made from, which may be several for a chip."""
+        return [each for label in self.labels for each in self.sets.stack(label)]
+
     @cached_property
     def weights(self) -> list[float]:
         """The number of the area's chips that each chip represents."""
@@ -146,7 +174,7 @@ class Examples(Sequence[Example]):
         return Examples(self.sets, list(filter(keep, self.labels)))
 
     def _example(self, index: int) -> Example:
-        return replace(self.sets.example(self.labels[index]), weight=self.weights[index])
+        return replace(self.sets.stacked_example(self.labels[index]), weight=self.weights[index])
 
     @cached_property
     def blocks(self) -> list[tuple[float, float, float]]:

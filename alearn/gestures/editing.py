@@ -7,6 +7,7 @@
 - `unsure` marks an unknown area.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -55,6 +56,11 @@ def to_regions(
         Region(f"p{number}", label, (np.array(ring.coords[:-1]) / size * 100).round(4).tolist())
         for number, (label, ring) in enumerate(rings)
     ]
+
+
+def is_offered(region: Region) -> bool:
+    """Return whether a region has an id that `to_regions` gives, and was not drawn in the task."""
+    return re.fullmatch(r"p\d+", region.id) is not None
 
 
 def edit_state(region: Region, offered: Sequence[Region]) -> EditState:

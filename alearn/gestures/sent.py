@@ -16,6 +16,11 @@ def patch_of(store: Store, sent: Pick | ReviewRequest) -> Patch | None:
     return Patch.from_column(asked.patch)
 
 
+def is_for_map(store: Store, sent: Pick | ReviewRequest) -> bool:
+    """Return whether a task is work for the map, or the review of such work."""
+    return (sent if isinstance(sent, Pick) else store.labels.get(sent.label_id)).for_map
+
+
 def sent_in_project(store: Store, key: str) -> dict[int, Pick | ReviewRequest]:
     """Return the picks or review requests in the project of a round or a review, by chip."""
     sent: dict[int, Pick | ReviewRequest] = {

@@ -9,6 +9,7 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from pyproj import CRS
+from rasterio import features
 from shapely import Geometry, Polygon
 from shapely.affinity import affine_transform
 
@@ -66,6 +67,12 @@ class Grid:
 def area_of_grids(grids: Iterable[Grid]) -> Geometry:
     """Return the area that some chips cover as one geometry, in the equal-area CRS."""
     return shapely.union_all([reproject(grid.footprint, grid.crs, EQUAL_AREA) for grid in grids])
+
+
+def outline_of(mask: NDArray[np.bool_]) -> Geometry:
+    """Return the area of a mask's true pixels, in pixels."""
+    found = features.shapes(mask.astype(np.uint8), mask) if mask.any() else ()
+    return shapely.union_all([shapely.geometry.shape(shape) for shape, _ in found])
 
 
 def _transformed(shape: Geometry, transform: Affine) -> Geometry:

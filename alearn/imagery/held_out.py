@@ -22,7 +22,12 @@ log = logging.getLogger(__name__)
 
 INSET = 0.1
 """Pixels taken off every outline, so that chips that only touch do not overlap."""
-PERMANENT = (Exclusion.OVERLAPS_TRAINING, Exclusion.LEARNED, Exclusion.OVERLAPS_HELD_OUT)
+PERMANENT = (
+    Exclusion.OVERLAPS_TRAINING,
+    Exclusion.LEARNED,
+    Exclusion.OVERLAPS_HELD_OUT,
+    Exclusion.EDGE,
+)
 """A chip that is excluded for one of these reasons is never included again."""
 
 

@@ -12,7 +12,7 @@ from alearn.imagery.opening import Imagery
 from alearn.imagery.scenes import Scene
 from alearn.imagery.seasons import check_year
 from alearn.imagery.stored_scenes import SceneIndex, scene_of
-from alearn.store import OpenWorkspace
+from alearn.store import OpenWorkspace, SceneRow
 from connectors.geometry import EQUAL_AREA, reproject
 
 SHARED = 0.01
@@ -26,6 +26,17 @@ def region_scenes(workspace: OpenWorkspace) -> list[Scene]:
     if not scenes:
         raise ImageryError("The workspace has no imagery. Name some, or `alearn add` it first.")
     return scenes
+
+
+def stored_scenes_of(workspace: OpenWorkspace, year: int | None) -> list[SceneRow]:
+    """Return the stored scenes of a year. Without one, refuse if an area has several years."""
+    scenes = region_scenes(workspace)
+    if year is None:
+        require_one_year_per_area(scenes)
+    else:
+        of_year(scenes, year)
+    rows = (row for row in workspace.store.scenes.all() if not row.retain)
+    return [row for row in rows if year in (None, row.year)]
 
 
 def open_with_years(workspace: OpenWorkspace, imagery: Imagery, year: int | None) -> list[Scene]:
@@ -65,8 +76,8 @@ def require_one_year_per_area(scenes: Sequence[Scene]) -> None:
     for one, other in combinations(areas.values(), 2):
         if (one & other).area > SHARED * min(one.area, other.area):
             raise ImageryError(
-                f"The imagery shows the same area in {_listed(set(areas))}. Choose the year to "
-                "map with --year. `alearn add IMAGERY --year` gives a scene its year."
+                f"The imagery shows the same area in {_listed(set(areas))}. Choose one "
+                "with --year. `alearn add IMAGERY --year` gives a scene its year."
             )
     if None in areas and shapely.area(extents[None]).sum() > 1.5 * areas[None].area:
         raise ImageryError(

@@ -212,7 +212,7 @@ def changes_in(
         known = imported + shown
         spill = shapely.Polygon() if counting in known else entry.spill
         same = [label for label in known if entry.now.same_outside(spill, grid, outlines_of(label))]
-        if counting in same:
+        if any(standings[id].standings[label.id] is Standing.COUNTS for label in same):
             continue
         may_revert = any(one is counting and one.reference == reference for one in imported)
         is_withdrawn = any(standings[id].standings[one.id] is Standing.WITHDRAWN for one in same)

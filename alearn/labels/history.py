@@ -1,4 +1,4 @@
-"""Decides which revision counts as a chip's label. No other module does.
+"""Decides which revisions count on a chip. No other module does.
 
 `decide` is a pure function of the chip's history. The order in which entries arrived does not
 matter, and neither do duplicates. Times are UTC, as text that sorts.
@@ -30,7 +30,10 @@ class RevisionInfo:
     in_bulk: bool = False
     is_check: bool = False
     is_review: bool = False
-    is_patch: bool = False
+    part: str = ""
+    """A name for the patch or other part of the chip that it covers, or "" for the whole chip."""
+    for_map: bool = False
+    round: int | None = None
     team: str = ""
     """The workspace where it was made, or "" for this one. User ids are unique only within one."""
 
@@ -75,16 +78,28 @@ class History:
     revisions: list[RevisionInfo] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    is_held_out: bool = False
 
 
 @dataclass(frozen=True)
 class Standings:
-    """The revision that counts, each revision's standing by id, and those the lead should see."""
+    """The revision that counts, each revision's standing by id, and those the lead should see.
+
+    The `stack` is what the map shows and a training chip teaches, bottom first. It differs from
+    `counting` only where work for the map has been added.
+    """
 
     counting: RevisionInfo | None
     standings: dict[int, Standing]
     objections: list[RevisionInfo]
     unreadable: list[RevisionInfo]
+    stack: list[RevisionInfo]
+    candidates: list[RevisionInfo]
+
+    def best_of_round(self, number: int) -> RevisionInfo | None:
+        """Return the revision that would count if only one round's were considered."""
+        of_round = (revision for revision in self.candidates if revision.round == number)
+        return max(of_round, key=_preference, default=None)
 
 
 def decide(history: History) -> Standings:
@@ -92,19 +107,39 @@ def decide(history: History) -> Standings:
 
     Withdrawn, deleted and invalid revisions are excluded, and so are checks. Of the rest, only the
     newest revision of each annotation or file is used. The most complete of those counts,
-    then one that was made for this chip in particular, and then the newest.
+    then one that was made for this chip in particular, and then the newest. Work for the map was
+    not drawn at random, so it is never the label of a held-out chip.
     """
     revisions = sorted(set(history.revisions), key=_time_order)
     standings = {one.id: _exclusion(one, history) or Standing.REVISED for one in revisions}
     current = _newest_revisions(one for one in revisions if standings[one.id] is Standing.REVISED)
     candidates = [revision for revision in current if not _is_retracted(revision, current)]
-    counting = max(candidates, key=_preference, default=None)
+    eligible = (one for one in candidates if not (one.for_map and history.is_held_out))
+    counting = max(eligible, key=_preference, default=None)
+    stack = _stack(candidates) or ([counting] if counting else [])
     for revision in current:
-        standings[revision.id] = Standing.COUNTS if revision == counting else Standing.OUTRANKED
+        counts = revision == counting or revision in stack
+        standings[revision.id] = Standing.COUNTS if counts else Standing.OUTRANKED
     objections = [other for other in current if counting and _is_objection(other, counting)]
     newest = _newest_revisions(revisions)
     unreadable = [revision for revision in newest if standings[revision.id] is Standing.INVALID]
-    return Standings(counting, standings, objections, unreadable)
+    return Standings(counting, standings, objections, unreadable, stack, candidates)
+
+
+def _stack(candidates: list[RevisionInfo]) -> list[RevisionInfo]:
+    """Return the best label of the whole chip and of each part, if there is work for the map.
+
+    A part lies over a complete label only if it was made later, in order to correct the map.
+    """
+    labelled = sorted((one for one in candidates if one.is_labelled), key=_preference)
+    if not any(revision.for_map for revision in labelled):
+        return []
+    best = {revision.part: revision for revision in labelled}
+    whole = best.pop("", None)
+    parts = sorted(best.values(), key=_time_order)
+    if whole and not whole.presence_only:
+        parts = [part for part in parts if part.for_map and part.made_at > whole.made_at]
+    return [whole, *parts] if whole else parts
 
 
 def _exclusion(revision: RevisionInfo, history: History) -> Standing | None:
@@ -134,7 +169,14 @@ def _is_deleted(revision: RevisionInfo, listings: Iterable[Listing]) -> bool:
 
 
 def _newest_revisions(oldest_first: Iterable[RevisionInfo]) -> list[RevisionInfo]:
-    newest = {(label.origin, label.reference, label.task): label for label in oldest_first}
+    """Drop each revision that the same annotation or file has since replaced.
+
+    Work for the map replaces only such work on the same part, since it adds to all else.
+    """
+    newest = {
+        (one.origin, one.reference, one.task, one.part if one.for_map else None): one
+        for one in oldest_first
+    }
     return sorted(newest.values(), key=_time_order)
 
 
@@ -145,7 +187,7 @@ def _preference(revision: RevisionInfo) -> tuple[int, bool, tuple[str, ...]]:
     elif revision.presence_only:
         completeness = 2
     else:
-        completeness = 3 if revision.is_patch else 4
+        completeness = 3 if revision.part else 4
     return completeness, not revision.in_bulk, _time_order(revision)
 
 
@@ -155,6 +197,7 @@ def _is_retracted(revision: RevisionInfo, current: Iterable[RevisionInfo]) -> bo
         other.status is LabelStatus.UNUSABLE
         and (other.is_review or (revision.is_annotation and other.author == revision.author))
         and other.made_at > revision.made_at
+        and (other.part == revision.part or not other.for_map)
         for other in current
     )
 
@@ -162,6 +205,8 @@ def _is_retracted(revision: RevisionInfo, current: Iterable[RevisionInfo]) -> bo
 def _is_objection(other: RevisionInfo, counting: RevisionInfo) -> bool:
     """Return whether `other` marks the chip unusable, and no file of the lead's overrules it."""
     if other.status is not LabelStatus.UNUSABLE or not counting.is_labelled:
+        return False
+    if other.for_map and other.part != counting.part:
         return False
     if counting.is_annotation:
         return other.author != counting.author

@@ -37,7 +37,7 @@ class ImportOptions(SurveyOptions):
     """Field polygons, an edited labels.gpkg, or a `qgis` package or its zip."""
     _: KW_ONLY
     done: Annotated[Path | None, Option("LAYER")] = None
-    """selection.gpkg with `done` ticked, or polygons around the finished chips."""
+    """selection.gpkg with `done` ticked, or polygons of any shape around the finished areas."""
     year: int | None = None
     """Label only the chips of this year."""
     dry_run: bool = False

@@ -1,12 +1,13 @@
 """The outlines of one chip's label, and how two labels are compared."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
 from shapely import Geometry, Polygon
 
+from alearn.digests import digest
 from alearn.imagery.chip import Grid
 from connectors.geometry import repaired
 
@@ -18,14 +19,28 @@ TOLERANCE = 0.15
 class Outlines:
     """The fields and the unknown areas of a label, in the chip's CRS.
 
-    If it is `presence_only`, everything outside the fields is unknown. If it has a `patch`, its
-    unknown areas include the rest of the chip.
+    If it is `presence_only`, everything outside the fields is unknown. If it has a `patch` or
+    names another `part`, its unknown areas include the rest of the chip. `fields` end a little
+    beyond the chip, and `whole` has them unclipped if they came from a file.
     """
 
     fields: tuple[Polygon, ...] = ()
     unknown: tuple[Polygon, ...] = ()
     presence_only: bool = False
     patch: Sequence[int] | None = None
+    part: str | None = None
+    whole: tuple[Polygon, ...] | None = field(default=None, compare=False)
+
+    def only_in(self, area: Geometry, grid: Grid) -> "Outlines":
+        """Return the label for a part of its chip. The rest of the chip becomes unknown."""
+        shapely.prepare(area)
+        return replace(
+            self,
+            fields=tuple(filter(area.intersects, self.fields)),
+            unknown=(*self.unknown, *polygons_of([grid.footprint - area])),
+            part=digest(shapely.normalize(area).wkb_hex),
+            whole=self.whole and tuple(filter(area.intersects, self.whole)),
+        )
 
     def has_field_on(self, grid: Grid) -> bool:
         """Return whether a field lies on the chip itself, and not only on its margin."""

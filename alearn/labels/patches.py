@@ -15,6 +15,8 @@ from alearn.labels.outlines import TOLERANCE, Outlines, polygons_of
 MIN_PATCH_SIDE = 16
 NEAR_SIDE = 2
 """An outline this close to a patch's side may only show where the annotator stopped drawing."""
+PADDING = NEAR_SIDE + LABEL_MARGIN
+"""Such an outline makes this many pixels along the side unknown."""
 
 
 class Patch(NamedTuple):
@@ -42,6 +44,15 @@ class Patch(NamedTuple):
         is_part = min(left, top) >= 0 and max(right, bottom) <= grid.size > right - left
         return cls(left, top, right - left) if is_part else None
 
+    @classmethod
+    def around(cls, area: Geometry, chip_size: int) -> Self | None:
+        """Return the smallest patch with an area well inside it, or None for the whole chip."""
+        padded = np.add(area.bounds, (-PADDING, -PADDING, PADDING, PADDING)).clip(0, chip_size)
+        low, high = np.floor(padded[:2]), np.ceil(padded[2:])
+        side = int(max(*(high - low), MIN_PATCH_SIDE))
+        col, row = ((low + high - side) // 2).clip(0, max(chip_size - side, 0)).astype(int).tolist()
+        return cls(col, row, side) if side < 0.9 * chip_size else None
+
     @property
     def square(self) -> Polygon:
         """Return the patch as a polygon."""
@@ -60,15 +71,6 @@ class Patch(NamedTuple):
         reach = self.side + NEAR_SIDE
         near = fields[top : self.row + reach, left : self.col + reach]
         return np.where((fields > 0) & ~np.isin(fields, near), BACKGROUND, classes).astype(np.uint8)
-
-    def complete(self, traced: Iterable[Polygon], predicted: Iterable[Polygon]) -> list[Polygon]:
-        """Return the fields that lie wholly in the patch, and the predicted ones elsewhere."""
-        inner = self.square.buffer(-NEAR_SIDE)
-        kept = [field for field in polygons_of(traced) if field.within(inner)]
-        taken = shapely.union_all(kept)
-        others = [field for field in predicted if (field & taken).area < field.area / 2]
-        parts = (polygons_of([field - taken]) for field in others)
-        return kept + [max(of_field, key=lambda part: part.area) for of_field in parts]
 
     def has_field_beyond(self, outlines: Outlines, grid: Grid) -> bool:
         """Return whether the chip has a field that does not touch the patch."""
@@ -92,6 +94,8 @@ class Patch(NamedTuple):
             (*traced.unknown, *polygons_of(map(grid.to_crs, added))),
             traced.presence_only,
             self,
+            traced.part,
+            traced.whole and tuple(filter(grid.to_crs(self.square).intersects, traced.whole)),
         )
 
     def _doubtful_edges(self, fields: Sequence[Polygon], frame: Polygon) -> list[Geometry]:
@@ -99,7 +103,7 @@ class Patch(NamedTuple):
         inside = frame.buffer(-TOLERANCE, join_style="mitre")  # the chip's edge is no boundary
         lines = np.array([line for field in fields for line in _segments(field.exterior)], object)
         doubtful = []
-        for side in _segments(self.square.exterior):
+        for side in filter(inside.intersects, _segments(self.square.exterior)):
             parts = shapely.intersection(lines, side.buffer(NEAR_SIDE, cap_style="square") & inside)
             left, top, right, bottom = shapely.bounds(parts).T
             along = right - left

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import shapely
+from shapely import Polygon
 
 from alearn.digests import digest
 from alearn.labels.history import Decision, History, Listing, RevisionInfo, Standings, decide
 from alearn.labels.outlines import Outlines, polygons_of
-from alearn.states import Action, LabelStatus, Standing
+from alearn.states import Action, LabelStatus, Split, Standing
 from alearn.store import Label, Store
 from alearn.store.tables import LabelDecision, timestamp
 
@@ -22,11 +23,14 @@ def new_label(
     fields = shapely.GeometryCollection(outlines.fields).wkb
     unknown = shapely.GeometryCollection(outlines.unknown).wkb
     content = digest(status, fields.hex(), unknown.hex())
+    whole = None if outlines.whole is None else shapely.GeometryCollection(outlines.whole).wkb
     return Label(
         chip_id=chip_id,
         status=status,
         fields=fields,
         unknown=unknown,
+        whole_fields=whole,
+        part=outlines.part,
         presence_only=outlines.presence_only,
         patch=list(outlines.patch) if outlines.patch else None,
         digest=digest(content, "presence only") if outlines.presence_only else content,
@@ -41,21 +45,39 @@ def outlines_of(label: Label) -> Outlines:
     # Where a hole touches its shell, rounding from pixels to map coordinates can make them cross.
     fields = polygons_of(shapely.from_wkb(label.fields).geoms)
     unknown = polygons_of(shapely.from_wkb(label.unknown).geoms)
-    return Outlines(tuple(fields), tuple(unknown), label.presence_only, label.patch)
+    return Outlines(tuple(fields), tuple(unknown), label.presence_only, label.patch, label.part)
+
+
+def whole_fields_of(label: Label) -> list[Polygon]:
+    """Return a revision's fields as far as they are known, which may be beyond the chip."""
+    stored = label.whole_fields or label.fields
+    return polygons_of(shapely.get_parts(shapely.from_wkb(stored))) if stored else []
+
+
+def unknown_of(label: Label) -> shapely.Geometry:
+    """Return a revision's unknown areas as one geometry."""
+    parts = shapely.get_parts(shapely.from_wkb(label.unknown)) if label.unknown else []
+    return shapely.union_all(polygons_of(parts))
+
+
+def is_survey(label: Label) -> bool:
+    """Return whether a revision's fields are known to end where their outlines do."""
+    return label.whole_fields is not None and label.handout is None
 
 
 def histories_of(store: Store, chip_ids: Collection[int]) -> dict[int, History]:
     """Return the history of each chip, in the plain values that `decide` takes."""
-    histories = {id: History() for id in chip_ids}
+    splits = store.chips.columns("id", "split", ids=chip_ids)
+    histories = {id: History(is_held_out=split is not Split.TRAIN) for id, split in splits}
     names = {field.name for field in dataclass_fields(RevisionInfo)} & Label.model_fields.keys()
     others = "chip_id", "round_key", "task_id", "patch", "brought_from"
     history_of_label = {}
     for row in store.labels.columns([*names, *others], chip_ids):
         history = history_of_label[row["id"]] = histories[row["chip_id"]]
         revision = RevisionInfo(
-            **{name: row[name] for name in names},
+            **{name: row[name] for name in names - {"part"}},
             task=f"{row['round_key']}/{row['task_id']}",  # a task's id is unique only in a project
-            is_patch=bool(row["patch"]),
+            part=row["part"] or str(row["patch"] or ""),
             team=next(iter(row["brought_from"]), ""),
         )
         history.revisions.append(revision)
@@ -81,14 +103,22 @@ def standing_of_each(store: Store, labels: Collection[Label]) -> dict[int, Stand
 
 
 def update_counting_labels(store: Store, chip_ids: Collection[int]) -> list[int]:
-    """Point each chip at the revision that counts, and return the chips where that changed."""
-    before = dict(map(tuple, store.chips.columns("id", "label_id", ids=chip_ids)))
+    """Point each chip at the revisions that count, and return the chips where that changed."""
+    rows = store.chips.columns("id", "label_id", "stack", ids=chip_ids)
+    before = {id: (label_id, stack) for id, label_id, stack in rows}
+    standings = standings_of(store, chip_ids)
     changed = []
-    for chip_id, decided in standings_of(store, chip_ids).items():
+    for chip_id, decided in standings.items():
         label_id = decided.counting.id if decided.counting else None
-        if before[chip_id] != label_id:
-            store.chips.get(chip_id).label_id = label_id
+        stack = [revision.id for revision in decided.stack]
+        now = label_id, None if stack in ([], [label_id]) else stack
+        if before[chip_id] != now:
+            chip = store.chips.get(chip_id)
+            chip.label_id, chip.stack = now
             changed.append(chip_id)
+    for pick in store.rounds.picks_for_map(chip_ids):
+        answer = standings[pick.chip_id].best_of_round(pick.round)
+        pick.answer_id = answer.id if answer else None
     return changed
 
 
@@ -131,13 +161,17 @@ def _is_repeat(label: Label, history: History, decided: Standings) -> bool:
     """Return whether the file already gave this revision. A repeat overrules only a newer file."""
     for earlier in history.revisions:
         same = (earlier.reference, earlier.digest) == (label.reference, label.digest)
-        if same and decided.standings[earlier.id].in_force:
+        same &= earlier.for_map == label.for_map
+        if same and earlier.for_map:  # a new round's task needs an answer of its own
+            if earlier.round == label.round and earlier in decided.stack:
+                return True
+        elif same and decided.standings[earlier.id].in_force:
             winner = decided.counting or earlier
             lost_to_newer_file = (
                 winner != earlier
                 and not winner.is_annotation
-                and (winner.presence_only, winner.is_patch)
-                == (earlier.presence_only, earlier.is_patch)
+                and (winner.presence_only, bool(winner.part))
+                == (earlier.presence_only, bool(earlier.part))
             )
             return not lost_to_newer_file
     return False

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,7 +29,7 @@ PACKAGE_CHIPS = "alearn_chips"
 PATCHES = "patches"
 RECORD_COLUMNS = ("handout", "scene", "year", "revision", "presence_only", "annotator", "offered")
 COLUMNS = {
-    "fields": ("split", "origin", "year", "model", "confidence"),
+    "fields": ("split", "origin", "year", "model", "confidence", "source"),
     "selection": ("done", "handout", "round_key", "strategy", "score", "minutes", "patch"),
     "unknown": (),
     PATCHES: (),
@@ -110,11 +111,17 @@ class Layer:
 
     def around(self, grid: Grid, other_chips: Collection[float] = ()) -> tuple[Polygon, ...]:
         """Return the polygons clipped to a chip's margin, sorted and without duplicates."""
-        area = _with_margin(grid)
-        near = polygons_of(self.near(grid, other_chips).values())
-        clipped = polygons_of(polygon & area for polygon in near)
-        distinct = {polygon.wkb: polygon for polygon in map(shapely.normalize, clipped)}
-        return tuple(distinct[key] for key in sorted(distinct))
+        return _clipped(self.whole(grid, other_chips), grid)
+
+    def of_year_on(self, grid: Grid, year: int | None) -> list[Polygon]:
+        """Return the polygons near a chip, except those that a column gives to another year."""
+        near = self.near(grid)
+        years = _years(self.table.iloc[list(near)])
+        return polygons_of(compress(near.values(), years.isna() | (years == year) | (not year)))
+
+    def whole(self, grid: Grid, other_chips: Collection[float] = ()) -> tuple[Polygon, ...]:
+        """Return the polygons near a chip, sorted and without duplicates."""
+        return _distinct(polygons_of(self.near(grid, other_chips).values()))
 
 
 @dataclass(frozen=True)
@@ -149,7 +156,7 @@ class Survey:
     @property
     def years(self) -> set[int]:
         """Return the years in the column `year`."""
-        return set(map(int, self._year_of_each().dropna()))
+        return set(map(int, _years(self.fields.table).dropna()))
 
     @property
     def is_prediction(self) -> bool:
@@ -158,21 +165,17 @@ class Survey:
 
     def of_year(self, year: int) -> Self:
         """Return the survey without the fields whose column `year` holds another year."""
-        stated = self._year_of_each()
+        stated = _years(self.fields.table)
         is_other = stated.notna() & (stated != year)
         if is_other.any():
             log.info("Left out %s whose year is not %d.", counted(is_other.sum(), "field"), year)
         return replace(self, fields=Layer(self.fields.path, self.fields.table[~is_other]))
 
-    def _year_of_each(self) -> pd.Series:
-        column = self.fields.table.reindex(columns=["year"])["year"]
-        years = pd.to_numeric(column, errors="coerce").astype(float)
-        return years.where(years.between(1980, 2099))
-
     def on(self, grid: Grid, other_chips: Collection[float] = ()) -> Outlines:
         """Return a chip's outlines, without those of `other_chips` in the same place."""
         unknown = tuple(area for layer in self.unknown for area in layer.around(grid, other_chips))
-        outlines = Outlines(self.fields.around(grid, other_chips), unknown, self.presence_only)
+        whole = self.fields.whole(grid, other_chips)
+        outlines = Outlines(_clipped(whole, grid), unknown, self.presence_only, whole=whole)
         patch = self.patch_on(grid, other_chips)
         return patch.limit(outlines, grid) if patch else outlines
 
@@ -197,6 +200,21 @@ class Survey:
                 )
             ]
         return shapely.union_all(spilling)
+
+
+def _years(table: pd.DataFrame) -> pd.Series:
+    years = pd.to_numeric(table.reindex(columns=["year"])["year"], errors="coerce").astype(float)
+    return years.where(years.between(1980, 2099))
+
+
+def _clipped(polygons: Sequence[Polygon], grid: Grid) -> tuple[Polygon, ...]:
+    return _distinct(polygons_of(shapely.intersection(polygons, _with_margin(grid))))
+
+
+def _distinct(polygons: Sequence[Polygon]) -> tuple[Polygon, ...]:
+    normal = shapely.normalize(polygons)
+    by_wkb = dict(zip(shapely.to_wkb(normal), normal, strict=True))
+    return tuple(by_wkb[key] for key in sorted(by_wkb))
 
 
 def _with_margin(grid: Grid) -> Polygon:

@@ -1,6 +1,6 @@
 """Converts a model's classes to field polygons. All coordinates here are pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
@@ -17,6 +17,7 @@ from alearn.labels.outlines import Outlines
 
 TOLERANCE = 1.2
 """Simplification removes the corners that enclose less than the square of this, in pixels."""
+MAP_TOLERANCE_METRES = 12.0
 
 # Label Studio takes 2 s to open a task of this size, and gets slower from there.
 MAX_POLYGONS = 150
@@ -58,6 +59,17 @@ def trace_to_offer(
     return fields
 
 
+def fit_for_editor(fields: Sequence[Polygon]) -> list[Polygon]:
+    """Return any outlines, largest first, simplified and cut short to what the editor can take."""
+    largest = sorted(fields, key=lambda field: -field.area)[:MAX_POLYGONS]
+    for tolerance in (0, *0.25 * 1.5 ** np.arange(8)):
+        simple = shapely.simplify(largest, tolerance) if tolerance else np.array(largest, object)
+        vertices = np.cumsum(shapely.get_num_coordinates(simple) - 1)
+        if (vertices <= MAX_VERTICES).all():
+            break
+    return list(simple[vertices <= MAX_VERTICES])
+
+
 def grow(classes: Classes, numbered: NDArray[np.integer]) -> NDArray[np.int32]:
     """Return the numbered fields at half-pixel size, so that a one-pixel boundary has a middle.
 
@@ -83,6 +95,11 @@ def faces_of(grown: NDArray[np.int32]) -> tuple[NDArray[np.object_], NDArray[np.
 def simplify(faces: NDArray[np.object_], tolerance: float) -> NDArray[np.object_]:
     """Simplify each shared edge once for both sides, and leave the outer edge as it is."""
     return np.asarray(shapely.coverage_simplify(faces, tolerance, simplify_boundary=False))
+
+
+def map_tolerance(pixel_area: float) -> float:
+    """Return the tolerance for a map's fields. Large pixels get more, to remove their steps."""
+    return float(max(MAP_TOLERANCE_METRES / pixel_area**0.5, TOLERANCE))
 
 
 def without_small_holes(field: Polygon, min_pixels: float) -> Polygon:

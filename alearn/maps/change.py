@@ -15,17 +15,18 @@ from rasterio.windows import subdivide
 from alearn.errors import ImageryError
 from alearn.files import require_finished, scratch_beside
 from alearn.imagery import years
-from alearn.imagery.chip import BACKGROUND, INTERIOR, Grid
+from alearn.imagery.chip import BACKGROUND, INTERIOR, UNKNOWN, Grid
+from alearn.imagery.mosaic import Mosaic, on_shared_grids
 from alearn.imagery.opening import Imagery, Reading
 from alearn.imagery.scenes import Scene
 from alearn.imagery.workspace_chips import Chips
 from alearn.maps import field_changes, outputs, seams
+from alearn.maps.checked import CheckedMap, classes_in
 from alearn.maps.chunks import BANDS, Predictor
 from alearn.maps.class_rasters import NO_DATA, ClassRaster, as_share, create_raster
 from alearn.maps.columns import CHANGE_COLUMNS
 from alearn.maps.field_changes import MIN_SHIFT, Kind, change_bands
 from alearn.maps.mapper import Mapper, input_files
-from alearn.maps.mosaic import Mosaic, on_shared_grids
 from alearn.maps.options import ChangeOptions
 from alearn.maps.results import Changed
 from alearn.model.workspace_models import LoadCheckpoint
@@ -78,7 +79,13 @@ def change(workspace: OpenWorkspace, options: ChangeOptions, load: LoadCheckpoin
     with scratch_beside(options.out, "work") as scratch, small_cache():
         mapper = Mapper(workspace, chips, both, options, scratch, load)
         predictor = mapper.job.start()
-        pieces = [_compare(predictor, pair, scratch / str(n)) for n, pair in enumerate(pairs)]
+        checked = [
+            CheckedMap(workspace, chips, year, not options.model_only)
+            for year in zip(*pairs, strict=True)
+        ]
+        pieces = [
+            _compare(predictor, pair, checked, scratch / str(n)) for n, pair in enumerate(pairs)
+        ]
         low = min(piece.low for piece in pieces)
         high = max(piece.high for piece in pieces)
         if low > high:
@@ -88,7 +95,7 @@ def change(workspace: OpenWorkspace, options: ChangeOptions, load: LoadCheckpoin
             _write_mask(piece, threshold, counted=shapely.union_all(compared[:n]))
             for n, piece in enumerate(pieces)
         )
-        fields = _changed_fields(mapper, pieces)
+        fields = _changed_fields(mapper, pieces, checked)
         unknown_cover = _unknown_cover(mapper, {earlier.year for earlier, _ in pairs})
         if unknown_cover:
             fields["replaced"] = pd.Series(dtype="string")
@@ -176,10 +183,13 @@ def _paths(options: ChangeOptions, pieces: int) -> tuple[Path, list[Path]]:
     return layer, [mask, *(mask.with_stem(f"{mask.stem}-{n}") for n in range(2, pieces + 1))]
 
 
-def _compare(predictor: Predictor, pair: tuple[Mosaic, Mosaic], folder: Path) -> _Difference:
+def _compare(
+    predictor: Predictor, pair: tuple[Mosaic, Mosaic], checked: list[CheckedMap], folder: Path
+) -> _Difference:
     """Write both years' rasters, and the difference of their logits."""
     folder.mkdir()
     made = [ClassRaster(pair[n], folder / f"{year}.tif") for n, year in enumerate(YEARS)]
+    labelled = [each.on(mosaic) for each, mosaic in zip(checked, pair, strict=True)]
     low = np.inf
     high = -np.inf
     with (
@@ -192,8 +202,15 @@ def _compare(predictor: Predictor, pair: tuple[Mosaic, Mosaic], folder: Path) ->
         for before, after in zip(*streams, strict=True):
             old = predictor.bands(pair[0], before, landcover)[:3]
             new = predictor.bands(pair[1], after, landcover)[:3]
-            lost = change_bands([before, after], [old[0], new[0]], new[2])
-            gained = change_bands([after, before], [new[0], old[0]], old[2])
+            known = [classes_in(labelled[n], pair[n], before.window) for n in (0, 1)]
+            is_known = [classes != UNKNOWN for classes in known]
+            classes = [
+                np.where(is_known[0], known[0], old[0]),
+                np.where(is_known[1], known[1], new[0]),
+            ]
+            is_sure = is_known[0] & is_known[1]
+            lost = change_bands([before, after], classes, is_sure, new[2])
+            gained = change_bands([after, before], classes[::-1], is_sure, old[2])
             earlier.write(np.concatenate([old, lost]), range(1, 7), window=before.window)
             later.write(np.concatenate([new, gained]), range(1, 7), window=before.window)
             valid = before.valid & after.valid
@@ -201,6 +218,8 @@ def _compare(predictor: Predictor, pair: tuple[Mosaic, Mosaic], folder: Path) ->
             low = min(low, difference.min(initial=np.inf, where=valid))
             high = max(high, difference.max(initial=-np.inf, where=valid))
             shift = abs(after.probabilities[BACKGROUND] - before.probabilities[BACKGROUND])
+            agrees = (classes[0] == BACKGROUND) == (classes[1] == BACKGROUND)
+            shift[(is_known[0] | is_known[1]) & agrees] = 0
             # The largest difference always passes the threshold, so the probability must move too.
             difference = np.where(valid, difference * (shift >= MIN_SHIFT), np.nan)
             differences.write(difference.astype(np.float32), 1, window=before.window)
@@ -234,12 +253,17 @@ def _write_mask(piece: _Difference, threshold: float, counted: shapely.Geometry)
     return count * mosaic.pixel_area / 10_000
 
 
-def _changed_fields(mapper: Mapper, pieces: Sequence[_Difference]) -> gpd.GeoDataFrame:
+def _changed_fields(
+    mapper: Mapper, pieces: Sequence[_Difference], checked: list[CheckedMap]
+) -> gpd.GeoDataFrame:
     """Return the fields of either year that changed, or that the mask touches."""
     min_area = mapper.sets.protocol.min_field_area
     described = []
     for piece in pieces:
-        earlier, later = map(mapper.fields, piece.years)
+        earlier, later = (
+            each.over(mapper.fields(raster), raster, min_area, YEAR_BANDS[2:])
+            for each, raster in zip(checked, piece.years, strict=True)
+        )
         described.append(field_changes.describe(earlier, later, piece.years[0].mosaic, min_area))
     layers = []
     for year, parts in zip(YEARS, zip(*described, strict=True), strict=True):

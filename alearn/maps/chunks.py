@@ -10,10 +10,10 @@ from rasterio.io import MemoryFile
 from rasterio.windows import Window, subdivide
 
 from alearn.imagery.chip import INTERIOR, UNKNOWN
-from alearn.maps import blending
-from alearn.maps.blending import Strip
+from alearn.imagery.mosaic import Mosaic
 from alearn.maps.class_rasters import NO_DATA, as_share, create_raster
-from alearn.maps.mosaic import Mosaic
+from alearn.model import blending
+from alearn.model.blending import Strip
 from alearn.model.engine import InferenceSpec
 from alearn.model.prediction import classify
 from connectors.landcover import LandCover, LandCoverArguments

@@ -11,7 +11,7 @@ from rasterio.io import DatasetWriter
 from rasterio.windows import Window, subdivide
 
 from alearn.files import require_finished
-from alearn.maps.mosaic import Mosaic
+from alearn.imagery.mosaic import Mosaic
 
 NO_DATA = 255
 SHARE_STEPS = 250

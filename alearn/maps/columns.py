@@ -8,11 +8,16 @@ from alearn.evaluation.reliability import Reliability
 from alearn.imagery.landcover import ConfiguredLandCover
 from alearn.maps.class_rasters import CODE_BANDS
 
+CHECKED = "checked"
+MODEL = "model"
+"""The values of the column `source`."""
 PREDICT_COLUMNS = ["confidence", "hectares", "probability", "year", "model", "landcover", "zone"]
+PREDICT_COLUMNS += ["source", "checked_on"]
 CHANGE_COLUMNS = ["confidence", "changed", "year", "change", "change_ha", "replaced", "hectares"]
-CHANGE_COLUMNS += ["probability", "harvest_year", "model", "landcover"]
+CHANGE_COLUMNS += ["probability", "harvest_year", "model", "landcover", "source", "checked_on"]
 
-IN_POPUPS = ("hectares", "probability", "confidence", "year", "landcover", "zone")
+IN_POPUPS = ["farm", "hectares", "source", "checked_on", "probability", "confidence", "year"]
+IN_POPUPS += ["landcover", "zone"]
 """The columns that the map page shows for a field."""
 
 IN_SHAPEFILES = {
@@ -31,14 +36,17 @@ def with_columns(
     reliability: Reliability | None,
     landcover: ConfiguredLandCover | None,
 ) -> gpd.GeoDataFrame:
-    """Add the columns of every layer to fields that have a `confidence`, `year` and `area`."""
-    probability = np.full(len(fields), np.nan)
+    """Add the columns of every layer to fields with a `confidence`, `year`, `area` and `source`."""
+    is_checked = (fields["source"] == CHECKED).to_numpy(bool)
+    probability = np.where(is_checked, 1, np.nan)
     if reliability:
-        probability = reliability(*fields[["confidence", "area"]].to_numpy().T)
+        features = fields.loc[~is_checked, ["confidence", "area"]].to_numpy().T
+        probability[~is_checked] = reliability(*features)
     legend = landcover.legend if landcover else None
     covers = {}
     for column in fields.filter(CODE_BANDS):
-        names = {code: legend.describe([code]) for code in set(fields[column]) if code and legend}
+        codes = fields[column].dropna().unique()
+        names = {code: legend.describe([int(code)]) for code in codes if code and legend}
         covers[column] = fields[column].map(names).astype("string")
     if landcover and "landcover" in covers:
         years = fields["harvest_year" if "harvest_year" in fields else "year"]
@@ -46,7 +54,7 @@ def with_columns(
     return fields.assign(
         hectares=(fields["area"] / 10_000).round(3),
         probability=probability,
-        model=pd.array([model] * len(fields), "string"),
+        model=pd.array([None if checked else model for checked in is_checked], "string"),
         **covers,
     ).reset_index(drop=True)
 

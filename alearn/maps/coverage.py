@@ -1,7 +1,7 @@
 """Measures the area that a map covers, by counting the points of a regular grid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import rasterio
@@ -9,7 +9,9 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 
+from alearn.checked.fields import Checked
 from alearn.imagery.chip import Grid
+from alearn.imagery.mosaic import Mosaic
 from alearn.imagery.zones import Zones
 from alearn.maps.class_rasters import NO_DATA, ClassRaster
 from connectors.geometry import transformer
@@ -35,8 +37,12 @@ class _PointGrid:
         return np.asarray(inside)
 
 
-def covered_area(rasters: Sequence[ClassRaster], within: Zones | None) -> float:
-    """Return the square metres that have imagery, counting overlaps once."""
+def covered_area(
+    rasters: Sequence[ClassRaster],
+    within: Zones | None,
+    checked_on: Callable[[Mosaic], list[Checked]],
+) -> float:
+    """Return the square metres that have imagery and are not checked, counting overlaps once."""
     grids = [_PointGrid(raster) for raster in rasters]
     mosaics = [raster.mosaic for raster in rasters]
     footprints = shapely.STRtree([mosaic.footprint for mosaic in mosaics])
@@ -46,6 +52,8 @@ def covered_area(rasters: Sequence[ClassRaster], within: Zones | None) -> float:
         for other in footprints.query(mosaic.footprint):
             if other < index:
                 points = points[~grids[other].has_data_at(points, grid.crs)]
+        for checked in checked_on(mosaic):
+            points = points[~checked.contains(points, grid.crs)]
         count = within.contains(points, grid.crs).sum() if within else len(points)
         pixels = mosaic.width * mosaic.height / grid.has_data.size
         total += count * pixels * mosaic.pixel_area

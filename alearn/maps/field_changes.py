@@ -13,9 +13,9 @@ import shapely
 from numpy.typing import NDArray
 
 from alearn.imagery.chip import BACKGROUND, BOUNDARY, INTERIOR
-from alearn.maps.blending import Strip
+from alearn.imagery.mosaic import Mosaic
 from alearn.maps.class_rasters import as_share
-from alearn.maps.mosaic import Mosaic
+from alearn.model.blending import Strip
 
 BANDS = ("to_background", "to_boundary", "replaced")
 """The pixels that are background or boundary in the other year, and that background's cover."""
@@ -39,10 +39,17 @@ class Kind(StrEnum):
 
 
 def change_bands(
-    strips: Sequence[Strip], classes: Sequence[NDArray[np.uint16]], covers: NDArray[np.uint16]
+    strips: Sequence[Strip],
+    classes: Sequence[NDArray[np.uint16]],
+    is_sure: NDArray[np.bool_],
+    covers: NDArray[np.uint16],
 ) -> NDArray[np.uint16]:
-    """Return the `BANDS` of the first of two years. `covers` is the second's land cover."""
-    has_risen = strips[1].probabilities - strips[0].probabilities >= MIN_SHIFT
+    """Return the `BANDS` of the first of two years. `covers` is the second's land cover.
+
+    The classes alone decide where both years are checked, which `is_sure` marks. Where only one is,
+    the model must see the change too, or else each of its errors would look like one.
+    """
+    has_risen = (strips[1].probabilities - strips[0].probabilities >= MIN_SHIFT) | is_sure
     to_background = (classes[1] == BACKGROUND) & has_risen[BACKGROUND]
     to_boundary = (classes[1] == BOUNDARY) & has_risen[BOUNDARY] & (classes[0] == INTERIOR)
     return np.array([as_share(to_background), as_share(to_boundary), covers * to_background])

@@ -6,6 +6,7 @@ the pieces fit, and neighbours have no overlaps or gaps.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,8 @@ import numpy as np
 import rasterio
 import shapely
 from numpy.typing import NDArray
-from rasterio.windows import Window, subdivide
+from rasterio.features import rasterize
+from rasterio.windows import Window, shape, subdivide
 from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -35,9 +37,6 @@ HALO = 32
 THREADS = 3
 NUMBERS_PROFILE = {"count": 1, "dtype": "int32", "nodata": 0} | LAYOUT
 
-TOLERANCE = 12.0
-"""The tolerance of simplification in metres. Large pixels get more, to remove their steps."""
-
 
 def fields_of(raster: Path, pixel_area: float, min_area: float) -> gpd.GeoDataFrame:
     """Return the fields in band 1 of a class raster, with a column for each further band.
@@ -46,7 +45,7 @@ def fields_of(raster: Path, pixel_area: float, min_area: float) -> gpd.GeoDataFr
     the distance in pixels to missing imagery, up to `HALO`.
     """
     min_pixels = min_area / pixel_area
-    tolerance = max(TOLERANCE / pixel_area**0.5, tracing.TOLERANCE)
+    tolerance = tracing.map_tolerance(pixel_area)
     numbers = raster.with_name("numbers.tif")
     field_of, columns = _number(raster, numbers, min_pixels)
     margins = columns["margin"] = np.full(field_of.max() + 1, HALO)
@@ -67,6 +66,40 @@ def fields_of(raster: Path, pixel_area: float, min_area: float) -> gpd.GeoDataFr
                 outlines[field] = affine_transform(whole, source.transform.to_shapely())
         kept = {name: values[list(outlines)] for name, values in columns.items()}
         return gpd.GeoDataFrame(kept, geometry=list(outlines.values()), crs=source.crs)
+
+
+def columns_under(
+    raster: Path, outlines: NDArray[np.object_], names: Sequence[str]
+) -> dict[str, NDArray[Any]]:
+    """Return some of the columns of `fields_of`, for other outlines in the raster's CRS."""
+    tree = shapely.STRtree(outlines)
+    count = len(outlines) + 1
+    sums = {name: np.zeros(count) for name in names if name not in CODE_BANDS}
+    tallies = {name: [np.zeros((3, 0), np.int64)] for name in names if name in CODE_BANDS}
+    sizes = np.zeros(count)
+    with rasterio.open(raster) as source:
+        for section in _sections(source):
+            if not len(rows := tree.query(shapely.box(*source.window_bounds(section)))):
+                continue
+            place = {"transform": source.window_transform(section), "dtype": "int32"}
+            numbered = rasterize(
+                zip(outlines[rows], rows + 1, strict=True), shape(section), **place
+            )
+            numbered[source.read(1, window=section) == NO_DATA] = 0
+            sizes += np.bincount(numbered.ravel(), minlength=count)
+            for name in names:
+                band = source.read(source.descriptions.index(name) + 1, window=section)
+                if name in sums:
+                    sums[name] += np.bincount(numbered.ravel(), band.ravel() / SHARE_STEPS, count)
+                else:
+                    tallies[name].append(_count_codes(numbered, band))
+    columns: dict[str, NDArray[Any]] = {
+        name: (total / np.maximum(sizes, 1)).round(6) for name, total in sums.items()
+    }
+    columns |= {
+        name: _commonest(each, np.arange(count, dtype=np.int32)) for name, each in tallies.items()
+    }
+    return {name: values[1:] for name, values in columns.items()}
 
 
 def _sections(raster: rasterio.DatasetReader) -> list[Window]:

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from alearn.evaluation.counts import Matching
 from alearn.imagery.chip import MAX_MISSING
-from alearn.maps.mosaic import Mosaic
+from alearn.imagery.mosaic import Mosaic
 from alearn.maps.results import Agreement
 from alearn.model.engine import Engine
 from alearn.model.prediction import classify

@@ -25,7 +25,8 @@ from connectors.qgis import Rule, Style
 from connectors.vectors import slices
 
 LEVELS = {
-    0.6: Rule("Probably correct: 0.6 or more", "{0} >= 0.6 AND {0} < 1.1", (0, 200, 255)),
+    1.0: Rule("Checked by people", "{0} >= 1", (60, 220, 120)),
+    0.6: Rule("Probably correct: 0.6 or more", "{0} >= 0.6 AND {0} < 1", (0, 200, 255)),
     0.3: Rule("Uncertain: 0.3 to 0.6", "{0} >= 0.3 AND {0} < 0.6", (255, 225, 60)),
     0.0: Rule("Probably wrong: under 0.3", "{0} >= 0.0 AND {0} < 0.3", (255, 90, 40)),
 }
@@ -44,7 +45,9 @@ def write_map(
     zones: Zones | None,
 ) -> None:
     """Write the page in pieces, since that of a whole state has hundreds of megabytes."""
-    rules = {0.0: NO_LEVEL} if fields["probability"].isna().all() else LEVELS
+    rules = {least: rule for least, rule in LEVELS.items() if least < 1 or mapped.checked}
+    if fields["probability"].isna().any() or fields.empty:
+        rules = {least: rule for least, rule in rules.items() if least == 1} | {0.0: NO_LEVEL}
     levels = [{"label": r.label, "least": least, "colour": r.colour} for least, r in rules.items()]
     shown = fields.filter(IN_POPUPS).round({"hectares": 1, "confidence": 2, "probability": 2})
     data = {

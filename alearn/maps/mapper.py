@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import numpy as np
@@ -15,23 +14,25 @@ from alearn.digests import code_digest, digest
 from alearn.errors import ImageryError, ModelError
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.evaluation.sets import LabelledSets
+from alearn.evaluation.subjects import ModelSubject
 from alearn.files import atomic
+from alearn.imagery.mosaic import Mosaic
 from alearn.imagery.stamps import stamp
 from alearn.imagery.stored_scenes import files_of
 from alearn.imagery.workspace_chips import Chips
 from alearn.imagery.zones import Zones
-from alearn.maps import blending, chunks, class_rasters, int8
+from alearn.maps import chunks, class_rasters, int8
 from alearn.maps.chunks import Chunk, Job, Predictor
 from alearn.maps.class_rasters import ClassRaster
-from alearn.maps.columns import with_columns
+from alearn.maps.columns import CHECKED, with_columns
 from alearn.maps.fields import fields_of
-from alearn.maps.mosaic import Mosaic
 from alearn.maps.options import MapOptions
 from alearn.maps.results import Agreement
+from alearn.model import blending
+from alearn.model.blending import TILE
 from alearn.model.engine import STRIDE, InferenceSpec
 from alearn.model.workspace_models import (
     LoadCheckpoint,
-    exact_engine,
     inference_spec,
     trained_area_of,
 )
@@ -44,12 +45,8 @@ from connectors.landcover import LandCoverArguments, map_files
 from connectors.locations import Location, locate, public_name
 from connectors.vectors import in_crs, slices
 
-if TYPE_CHECKING:
-    from alearn.model.torch_engine import TorchEngine
-
 log = logging.getLogger(__name__)
 
-TILE = 256
 LARGEST_TILE = 2048
 BUFFER = 4000
 """The metres that are mapped around an area, so that the fields on its border are whole."""
@@ -88,8 +85,8 @@ class Mapper:
                 f"to {LARGEST_TILE}, such as --tile-size {TILE}."
             )
         tiles = sum(blending.count_tiles(mosaic, tile) for mosaic in mosaics)
-        name, spec = self._model(options.model, load, tile, tiles)
-        self.model = f"{name} ({spec.digest})"
+        self.name, spec = self._model(options.model, load, tile, tiles)
+        self.model = f"{self.name} ({spec.digest})"
         self._sample = self._sample_for_int8(spec) if fast else []
         calibration = tuple(self._sample[: int8.CALIBRATION_TILES])
         masked = self.sets.protocol.masked
@@ -125,9 +122,10 @@ class Mapper:
         return fields.assign(year=pd.array([raster.mosaic.year] * len(fields), "Int32"))
 
     def with_columns(self, fields: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-        """Return the fields that are large enough, with their `area` and their columns."""
+        """Return the fields that are checked or large enough, with their `area` and columns."""
         area = np.concatenate([in_crs(some, EQUAL_AREA).area for some in slices(fields)])
-        fields = fields.assign(area=area)[area >= self.sets.protocol.min_field_area]
+        is_kept = (area >= self.sets.protocol.min_field_area) | (fields["source"] == CHECKED)
+        fields = fields.assign(area=area)[is_kept.to_numpy(bool)]
         landcover = self.sets.chips.landcover if self.job.landcover else None
         return with_columns(fields, self.model, self.reliability, landcover)
 
@@ -145,9 +143,8 @@ class Mapper:
         """Return which predicted fields are correct, on a split's completely labelled chips."""
         complete = self.sets.of(split).where(lambda label: not label.presence_only)
         if not complete:
-            return Outcomes.of([], self.sets.protocol)
-        examples = track(complete, f"Checking fields on {split}")
-        return Outcomes.of(self.sets.protocol.outputs(self._exact, examples), self.sets.protocol)
+            return Outcomes.of([])
+        return Outcomes.of(self._exact.matches(complete))
 
     def agreement(self) -> Agreement | None:
         """Return how closely the int8 model matches the exact one, or None if it was not used."""
@@ -155,7 +152,7 @@ class Mapper:
             return None
         tiles = self._sample[int8.CALIBRATION_TILES :]
         floor = self.sets.protocol.min_field_area
-        return int8.agreement(self._predictor.engine, self._exact, tiles, floor)
+        return int8.agreement(self._predictor.engine, self._exact.engine, tiles, floor)
 
     def no_data_error(self) -> ImageryError:
         """Return the error for imagery in which no pixel has data."""
@@ -169,10 +166,12 @@ class Mapper:
         return self.job.start()
 
     @cached_property
-    def _exact(self) -> "TorchEngine":
+    def _exact(self) -> ModelSubject:
         from alearn.model import checkpoint
 
-        return exact_engine(self._workspace.settings, checkpoint.load(self.job.model.checkpoint))
+        spec = self.job.model
+        load = partial(checkpoint.load, spec.checkpoint)
+        return ModelSubject(self._workspace, self.name, spec.digest, load)
 
     def _sample_for_int8(self, spec: InferenceSpec) -> list[Mosaic]:
         from alearn.model.devices import choose_device

@@ -21,6 +21,8 @@ class MapOptions(Options):
     """The file to write: fields in a vector format such as .gpkg, or a .tif raster."""
     overwrite: bool = False
     """Replace the output if it exists."""
+    model_only: bool = False
+    """Write the model's fields everywhere, also where people have checked."""
     model: Annotated[str | None, Option("CKPT", MODEL)] = None
     """A checkpoint or a published model. By default, the model in use."""
     tile_size: Annotated[int | None, Option("PX", MODEL)] = None
@@ -35,6 +37,10 @@ class PredictOptions(ZonesOption, AverageViewsOption, SchedulerOption, ImageryOp
     """Also write a map page that opens offline."""
     year: int | None = None
     """The year to map, if there are several."""
+    farms: Annotated[Path | None, Option("FILE")] = None
+    """Write each farm's plots. Give polygons, or a spreadsheet of points or WKT."""
+    eudr: bool = False
+    """With farms, write GeoJSON for an EUDR statement. Every farm must be fully checked."""
     within: Annotated[Path | None, Option("LAYER")] = None
     """Keep only the fields whose middle lies in these polygons."""
     min_probability: Annotated[float | None, Option("0.5")] = None

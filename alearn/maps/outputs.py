@@ -10,7 +10,7 @@ from pyproj import Geod
 
 from alearn.errors import OutputError
 from alearn.files import atomic, require_closed, require_finished, write_text
-from alearn.maps.columns import IN_SHAPEFILES
+from alearn.maps.columns import CHECKED, IN_SHAPEFILES
 from connectors import fiboa
 from connectors.geometry import DEGREES
 from connectors.locations import Location
@@ -62,12 +62,15 @@ def write_fields(fields: gpd.GeoDataFrame, path: Path, model: str, style: Style)
     earth = Geod(ellps="WGS84")
     outlines = (field for some in slices(fields) for field in some.geometry.to_crs(DEGREES))
     perimeters = [earth.geometry_length(outline.boundary) for outline in outlines]
-    table = fiboa.table(fields.drop(columns="area"), fields["area"], perimeters)
+    is_checked = (fields["source"] == CHECKED).to_numpy(bool)
+    table = fiboa.table(fields.drop(columns="area"), fields["area"], perimeters, is_checked)
     format = format_of(path)
     names = IN_SHAPEFILES if format.has_short_names else {}
     with atomic(path) as scratch:
         if format.is_parquet:
-            fiboa.write(table, scratch, path.stem, f"Predicted by alearn with the model {model}.")
+            details = f"Predicted by alearn with the model {model}."
+            details += " Fields whose source is `checked` are people's." * bool(is_checked.any())
+            fiboa.write(table, scratch, path.stem, details)
         else:
             write_layers(scratch, {"fields": table.rename(columns=names)})
     if format.takes_qgis_style and not path.with_suffix(".qml").exists():

@@ -14,9 +14,9 @@ from rasterio.transform import array_bounds
 from rasterio.warp import calculate_default_transform, reproject
 from rasterio.windows import Window, subdivide
 
+from alearn.imagery.mosaic import Mosaic
 from alearn.maps.chunks import BANDS
 from alearn.maps.class_rasters import NO_DATA, SHARE_STEPS, ClassRaster
-from alearn.maps.mosaic import Mosaic
 from alearn.progress import track
 from connectors.geometry import DEGREES, transformer
 

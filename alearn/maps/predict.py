@@ -8,19 +8,22 @@ import shapely
 
 from alearn.errors import OutputError
 from alearn.evaluation.reliability import MIN_FIELDS
+from alearn.farms.plots import with_attributes
 from alearn.files import scratch_beside
 from alearn.imagery import years
+from alearn.imagery.mosaic import Mosaic, mosaics
 from alearn.imagery.opening import Imagery
 from alearn.imagery.scenes import Scene
 from alearn.imagery.workspace_chips import Chips
 from alearn.imagery.zones import Zones
 from alearn.maps import outputs, seams
+from alearn.maps.checked import CheckedMap
 from alearn.maps.class_rasters import ClassRaster
-from alearn.maps.columns import PREDICT_COLUMNS
-from alearn.maps.farmland import NoEstimateError, estimate_farmland
+from alearn.maps.columns import CHECKED, PREDICT_COLUMNS
+from alearn.maps.farmland import NoEstimateError, SampleOfMap, estimate_farmland
+from alearn.maps.farms import FarmMap
 from alearn.maps.map_page import BY_PROBABILITY, write_map
 from alearn.maps.mapper import Mapper, input_files
-from alearn.maps.mosaic import Mosaic, mosaics
 from alearn.maps.options import PredictOptions
 from alearn.maps.pictures import pictures_of
 from alearn.maps.results import FilterCost, Mapped
@@ -29,6 +32,7 @@ from alearn.states import Split
 from alearn.store import OpenWorkspace
 from connectors.locations import Location
 from connectors.rasters import small_cache
+from connectors.vectors.formats import FORMATS, format_of
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +50,11 @@ def predict(workspace: OpenWorkspace, options: PredictOptions, load: LoadCheckpo
     within = Zones.read(options.within, named=False) if options.within else None
     zones_file = None if outputs.is_raster(options.out) else workspace.zones_file(options.zones)
     zones = Zones.read(zones_file) if zones_file else None
-    layers = {layer.path.resolve() for layer in (within, zones) if layer}
+    farms = FarmMap.read(workspace, chips, parts, options.farms) if options.farms else None
+    layers = {layer.path.resolve() for layer in (within, zones, farms) if layer}
     _check_outputs(options, parts, input_files(workspace, parts) | layers)
+    if farms and options.eudr:
+        return farms.write_eudr(options.out)
     if within:
         _require_overlap(within, parts)
     if zones and options.zones:
@@ -69,19 +76,32 @@ def predict(workspace: OpenWorkspace, options: PredictOptions, load: LoadCheckpo
                 f"The fields have no probability to filter by. {NEEDS_VAL} Label more with "
                 "`alearn select --holdout N`, or leave out --min-probability."
             )
-        rasters = mapper.predict(chunk_folder, options.scheduler, within)
-        return _write_layer(workspace, mapper, rasters, options, within, zones)
+        rasters = mapper.predict(
+            chunk_folder, options.scheduler, farms.as_zones if farms else within
+        )
+        return _write_layer(workspace, mapper, rasters, options, within, zones, farms)
 
 
 def _check_options(options: PredictOptions) -> None:
     least = options.min_probability
     if least is not None and not 0 <= least <= 1:
         raise OutputError(f"--min-probability is {least:g}. Give it from 0 to 1, such as 0.5.")
-    needs_fields = options.within or options.zones or options.view or least is not None
+    if options.farms and options.within:
+        raise OutputError("--farms and --within both say what to map. Leave out one of them.")
+    if options.eudr and not (options.farms and format_of(options.out) is FORMATS[".geojson"]):
+        raise OutputError("--eudr writes farms' plots as GeoJSON. Give --farms, and a .geojson.")
+    if options.eudr and (options.model_only or options.view or least is not None):
+        raise OutputError(
+            "An EUDR file has every checked plot and nothing else. Leave out --model-only, "
+            "--min-probability and --view."
+        )
+    needs_fields = (
+        options.farms or options.within or options.zones or options.view or least is not None
+    )
     if needs_fields and outputs.is_raster(options.out):
         raise OutputError(
-            f"--within, --min-probability, --zones and --view work on fields, and {options.out} "
-            "is a raster of classes. Write a .gpkg, or leave them out."
+            f"--farms, --within, --min-probability, --zones and --view work on fields, and "
+            f"{options.out} is a raster of classes. Write a .gpkg, or leave them out."
         )
 
 
@@ -125,20 +145,35 @@ def _write_layer(
     options: PredictOptions,
     within: Zones | None,
     zones: Zones | None,
+    farms: FarmMap | None,
 ) -> Mapped:
     pictures = pictures_of(rasters) if options.view else None  # before the fields fill memory
-    fields = mapper.with_columns(seams.combine([mapper.fields(raster) for raster in rasters]))
+    areas = [raster.mosaic for raster in rasters]
+    checked = CheckedMap(workspace, mapper.sets.chips, areas, not options.model_only)
+    sample = SampleOfMap(workspace, mapper.sets, areas)
+    layers = []
+    for raster in rasters:
+        predicted = mapper.fields(raster)
+        sample.add(raster.mosaic, predicted)
+        measured = ["landcover"] if mapper.job.landcover else []
+        layers.append(
+            checked.over(predicted, raster, mapper.sets.protocol.min_field_area, measured)
+        )
+    fields = mapper.with_columns(seams.combine(layers))
     if fields.empty:
-        log.warning("The model finds no field in this imagery, so the layer is empty.")
-    notes = [] if mapper.reliability else [f"The fields have no probability. {NEEDS_VAL}"]
+        log.warning("There is no field in this imagery, so the layer is empty.")
+    notes = [] if mapper.reliability else [f"The model's fields have no probability. {NEEDS_VAL}"]
+    farmland = None
     try:
-        farmland = estimate_farmland(workspace, mapper.sets, rasters, fields, within)
+        if not farms:
+            farmland = estimate_farmland(sample, rasters, checked, fields, within)
     except NoEstimateError as error:
-        farmland = None
         notes.append(
             "The hectares are the sum of the mapped fields. They are not corrected for the map's "
             f"errors and have no confidence interval, because {error}."
         )
+    if farms:
+        fields = farms.plots(fields)
     costs = []
     if within:
         fields, cost = _keep_within(fields, within)
@@ -149,14 +184,33 @@ def _write_layer(
     if zones:
         names = zones.at(_middles(fields), fields.crs.to_wkt())
         fields = fields.assign(zone=names).astype({"zone": "string"})
-    fields = fields.filter([*PREDICT_COLUMNS, "area", "geometry"]).reset_index(drop=True)
+    fields = fields.filter([*PREDICT_COLUMNS, "farm", "area", "geometry"]).reset_index(drop=True)
+    if farms:
+        fields = with_attributes(
+            fields, farms.farms, ["id", "fid", "bbox", "geom", *PREDICT_COLUMNS]
+        )
     outputs.write_fields(fields, options.out, mapper.job.model.digest, BY_PROBABILITY)
-    hectares = round(float(fields["hectares"].sum()), 1)
-    page = options.page.resolve() if options.view else None
-    path = options.out.resolve()
-    mapped = Mapped(path, len(fields), hectares, farmland, costs, page, notes, mapper.agreement())
+    mapped = Mapped(
+        options.out.resolve(),
+        len(fields),
+        round(float(fields["hectares"].sum()), 1),
+        farmland,
+        costs,
+        options.page.resolve() if options.view else None,
+        notes,
+        mapper.agreement(),
+        int((fields["source"] == CHECKED).sum()),
+        farms.statuses if farms else [],
+    )
     if pictures:
-        write_map(options.page, workspace.settings, mapped, fields, pictures, zones)
+        write_map(
+            options.page,
+            workspace.settings,
+            mapped,
+            fields,
+            pictures,
+            farms.as_zones if farms else zones,
+        )
     return mapped
 
 

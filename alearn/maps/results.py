@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING
 
 from alearn.base_result import Result
 from alearn.errors import OutputError
+from alearn.farms.results import FarmStatus
 
 if TYPE_CHECKING:
     import geopandas as gpd
 
 
 class Farmland(Result):
-    """The farmland in the mapped area, corrected with test `blocks`, and its 95% interval."""
+    """The farmland in the mapped area, corrected with test `blocks`, and its 95% interval.
+
+    If all the area is checked, the hectares are known, and `blocks` is 0.
+    """
 
     hectares: float
     interval: tuple[float, float]
@@ -47,7 +51,8 @@ class Agreement(Result):
 class Mapped(Result):
     """A written map, with the `hectares` of its fields. `fields` is None for a raster.
 
-    If there is no `farmland` estimate, the `notes` say why. `view` is the map page.
+    If there is no `farmland` estimate, the `notes` say why. `view` is the map page. `checked`
+    counts the fields that people have checked.
     """
 
     path: Path
@@ -58,6 +63,8 @@ class Mapped(Result):
     view: Path | None = None
     notes: list[str] = field(default_factory=list)
     agreement: Agreement | None = None
+    checked: int = 0
+    farms: list[FarmStatus] = field(default_factory=list)
 
     def to_frame(self) -> "gpd.GeoDataFrame":
         """Read the fields that were written."""

@@ -59,11 +59,12 @@ class Answer:
 
 def answer(summary: Summary) -> Answer:
     """Return the headline and the main points for the latest trained round."""
+    the_map = {"The map": str(summary.evaluation.layer)} if summary.evaluation.layer else {}
     if not summary.rounds:
         step = "Choose chips to label: `alearn select`."
         if summary.open_round:
             step = f"Have round {summary.open_round} labelled, then run `alearn finetune`."
-        return Answer("No round has been trained yet.", {"Next": step})
+        return Answer("No round has been trained yet.", the_map | {"Next": step})
     round = summary.rounds[-1]
     outcome = _outcome(summary, round)
     verdict, step = outcome.value
@@ -73,7 +74,7 @@ def answer(summary: Summary) -> Answer:
         step += " To forget less of the old region, merge again: `alearn finetune --scale 0.5`."
     if summary.open_round:
         step = f"Round {summary.open_round} is open. Have it labelled, then run `alearn finetune`."
-    points = {
+    points = the_map | {
         "Result": _result(summary, round),
         "Cost": _cost(summary, round),
         "More labels": str(summary.forecast or ""),

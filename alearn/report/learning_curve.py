@@ -27,7 +27,7 @@ def update_forecast(
 def _curve(workspace: OpenWorkspace, sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
     """Return object F1 on test by hours. Of rounds with the same labels, the last is used."""
     store = workspace.store
-    accepted = [round for round in store.rounds.all() if round.state is RoundState.CLOSED]
+    accepted = [round for round in store.rounds.trained() if round.state is RoundState.CLOSED]
     labels = sets.of(Split.TRAIN).labels
     f1 = {f"{row.round}:{row.model}": row.object_f1 for row in evaluation.rows if row.set == "test"}
     if len(accepted) < 2 or not labels:

@@ -9,11 +9,13 @@ import numpy as np
 
 from alearn.errors import AlearnError
 from alearn.evaluation.breakdown import break_down
+from alearn.evaluation.delivered import layer_accuracy
 from alearn.evaluation.figures import evaluate_models
 from alearn.evaluation.flags import summarise_round
-from alearn.evaluation.measuring import Subject
+from alearn.evaluation.measuring import counts_of
 from alearn.evaluation.results import Evaluation, Group
 from alearn.evaluation.sets import LabelledSets
+from alearn.evaluation.subjects import ModelSubject
 from alearn.evaluation.team import work_by_annotator
 from alearn.imagery.workspace_chips import Chips
 from alearn.imagery.zones import Zones
@@ -41,7 +43,8 @@ def report(workspace: OpenWorkspace, zones: Path | None = None) -> tuple[Path, E
     sets = LabelledSets(workspace, Chips(workspace))
     update_label_files(workspace, sets.chips)  # a stopped command may have left them out of date
     evaluation = evaluate_models(workspace, sets)
-    evaluation = replace(evaluation, breakdown=_breakdown(workspace, sets, zones))
+    breakdown = _breakdown(workspace, sets, zones)
+    evaluation = replace(evaluation, breakdown=breakdown, layer=layer_accuracy(workspace, sets))
     summary = _summary(workspace, sets, evaluation)
     shown = _gallery(workspace, sets, Split(summary.main_set)) if summary.main_set else []
     store = workspace.store
@@ -112,7 +115,7 @@ def _gallery(workspace: OpenWorkspace, sets: LabelledSets, split: Split) -> list
         m for m in distinct_models(store) if m.round in rounds and not file_problem(workspace, m)
     ]
     examples = sets.of(split)
-    counts = Subject.of(workspace, in_use).counts(examples)
+    counts = counts_of(ModelSubject.of(workspace, in_use), examples)
     ranks = choose(counts)
     shown = [examples[index] for index in ranks]
     predictions = {}

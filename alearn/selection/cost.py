@@ -78,6 +78,10 @@ class Costs:
         clicks = np.fmax(by_lines, np.where(np.isnan(by_cover), unmapped, by_cover))
         return self.rates.minutes(clicks * share)
 
+    def minutes_for(self, share: float) -> float:
+        """Return the minutes for a share of a chip of which nothing is known."""
+        return float(self.rates.minutes(self._typical_clicks * share))
+
     def label_minutes(self, label: Label) -> float:
         """Return a label's minutes. A mask has no outlines to count, and is taken as typical."""
         if label.fields is None:

@@ -12,7 +12,7 @@ from alearn.imagery import splits
 from alearn.imagery.landcover import agriculture_share
 from alearn.imagery.splits import TEST_CHIPS, VAL_CHIPS
 from alearn.imagery.workspace_chips import Chips
-from alearn.states import Split, Stratum
+from alearn.states import FARMS, Split, Stratum
 from alearn.store import Store
 from alearn.words import counted
 from strategies import Pool, shuffled
@@ -43,7 +43,7 @@ def draw_held_out(
     is_asked_for = total is not None
     if total is None:
         total = _default_total(store) if affordable is None else _raised_total(store, affordable)
-    waiting = [pick.chip_id for pick in store.rounds.waiting()]
+    waiting = [pick.chip_id for pick in store.rounds.waiting() if not pick.for_map]
     sent = {
         split: [label.chip_id for label in store.labels.traced(split, retain=False)]
         + [id for id in waiting if chips.split(id) is split]
@@ -131,7 +131,7 @@ def _record_strata(store: Store, chips: Chips, pool: Pool) -> None:
 
 def _default_total(store: Store) -> int:
     """Send held-out chips with the first round, after a cancel, or if hours left some out."""
-    picks = [pick for pick, _ in store.rounds.picks()]
+    picks = [pick for pick, _ in store.rounds.picks() if pick.strategy != FARMS]
     if all(pick.released for pick in picks) or store.properties.get("held_out_is_partial"):
         return USUAL_TOTAL
     held_out = [pick for pick in picks if pick.strategy == "holdout"]

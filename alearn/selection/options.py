@@ -22,15 +22,18 @@ class SelectOptions(SchedulerOption):
     """The options of `select`."""
 
     strategy: Annotated[Sequence[str], Option("NAME")] = ("auto",)
-    """Keep auto, which spreads labels over the landscape. confidence and trazo look for where the
-    model fails, and random-agriculture is the baseline. The manual lists the rest. Repeat it to
-    share the round.
+    """Keep auto to improve the model, or give errors to correct the map. random-agriculture is the
+    baseline, and the manual lists the rest. Repeat it to share the round.
     """
     n: Annotated[int | None, Option(min=1, short="-n")] = None
     """How many chips to select, not counting val and test chips."""
     _: KW_ONLY
     hours: Annotated[float | None, Option("H")] = None
     """Instead of a number of chips, the annotators' hours to fill in all."""
+    farms: Annotated[Path | None, Option("FILE")] = None
+    """Instead, have these farms checked: polygons, or a spreadsheet of points or WKT."""
+    offer: Annotated[str | None, Option("FILE")] = None
+    """Give annotators this layer's outlines to correct, and not the model's."""
     within: Annotated[Path | None, Option("LAYER")] = None
     """Select only in these polygons, or at these points."""
     dry_run: bool = False
@@ -45,6 +48,8 @@ class SelectOptions(SchedulerOption):
     """The least distance between the chips' centres."""
     holdout: Annotated[int | None, Option("N", WHICH_CHIPS, min=0)] = None
     """How many val and test chips to have labelled in all. The default is 48."""
+    year: Annotated[int | None, Option(group=WHICH_CHIPS)] = None
+    """The year in which to check the farms, if there are several."""
     seed: Annotated[int | None, Option("K", WHICH_CHIPS)] = None
     """The random seed. By default, the one in alearn.toml."""
     fast: Annotated[bool, Option(group=SPEED)] = False

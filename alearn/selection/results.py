@@ -1,5 +1,6 @@
 """Defines what the commands of this package return."""
 
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from alearn.base_result import Result, frame_of
@@ -36,6 +37,7 @@ class Selection(Result):
 
     `hours` estimates all its work, including `held_out_hours`, from the team's `timed` tasks or
     else from assumptions. `missed` is the expected share of the best chips that `fast` skipped.
+    `outside` names the farms that the imagery does not cover.
     """
 
     round: int
@@ -45,6 +47,7 @@ class Selection(Result):
     held_out_hours: float | None = None
     timed: int = 0
     missed: float = 0
+    outside: list[str] = field(default_factory=list)
 
     def to_frame(self) -> "gpd.GeoDataFrame":
         """Return the chips with their footprints, in degrees if they are in several CRSs."""

@@ -1,31 +1,35 @@
 """Selects a round's chips, and opens the round."""
 
 import logging
-import math
 import secrets
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 import strategies
-from alearn.errors import NoChipsLeftError, RoundError
+from alearn.errors import RoundError
 from alearn.evaluation.protocol import Protocol
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels import label_files
+from alearn.labels.other_layers import read_other_layer
+from alearn.labels.outlines import polygons_of
 from alearn.labels.patches import MIN_PATCH_SIDE, Patch
 from alearn.model.workspace_models import engine_of
 from alearn.progress import track
 from alearn.selection import budget
-from alearn.selection.candidates import Candidates, Gatherer
 from alearn.selection.cost import Costs
+from alearn.selection.errors import ErrorTasks
+from alearn.selection.farms import FarmTasks
 from alearn.selection.held_out_draws import Draw, draw_held_out, record_draws
 from alearn.selection.options import SelectOptions
+from alearn.selection.ranked import Ranked
 from alearn.selection.results import SelectedChip, Selection
+from alearn.selection.tasks import Chooser, Task
 from alearn.settings import Settings
-from alearn.store import OpenWorkspace, Pick, Round
+from alearn.states import ERRORS, RoundState
+from alearn.store import OpenWorkspace, Pick, Round, Store
 from alearn.store.outputs import output, require_page, write_output
 from alearn.store.workspace import SELECTION_FILE
 from alearn.words import counted, duration
@@ -34,8 +38,6 @@ from strategies import RECIPES, STRATEGIES, Plan
 log = logging.getLogger(__name__)
 
 MAX_CHIPS_ON_SHEET = 60
-MIN_SIZE_FOR_AUTO_PATCHES = 192
-REGATHER_FACTOR = 1.25
 
 
 def select(
@@ -44,7 +46,8 @@ def select(
     """Select chips and open a round. In a simulation, held-out chips are extra to the hours."""
     store = workspace.store
     plan = plan_of(workspace.settings, options)
-    if (current := store.rounds.open()) and not options.dry_run:
+    current = store.rounds.open()
+    if current and not options.dry_run and not _is_finished_work_for_map(store, current):
         raise RoundError(
             f"Round {current.number} is still open. Finish it with `alearn finetune`, or return "
             "its unlabelled chips to the pool with `alearn cancel`."
@@ -52,24 +55,16 @@ def select(
     if options.sheet:
         require_page(options.sheet)
     chips = Chips(workspace)
-    if store.models.in_use() is None:  # an `imagenet:` start that is not trained yet
-        if plan.diverse and not any(strategy.measure for strategy in plan.strategies):
-            log.warning("There is no model yet to tell chips apart, so --diverse does nothing.")
-        plan = replace(plan, diverse=False)
     costs = Costs(workspace, chips)
-    side = patch_side(options, chips.size)
-    share = (side / chips.size) ** 2
+    choose = _chooser(workspace, chips, costs, options, plan)
     minutes = (options.hours or 0) * 60 / costs.overhead
-    if minutes:
-        plan = replace(plan, n=math.ceil(minutes / costs.typical_minutes / share))
-    gatherer = Gatherer(workspace, chips, costs, options, share)
-    candidates = gatherer.gather(plan)
-
     affordable = None
     if minutes and options.holdout is None and not holdout_is_extra:
         affordable = int(minutes * budget.MAX_HELD_OUT_SHARE / costs.typical_minutes)
-    draws = draw_held_out(store, chips, options.holdout, plan.seed, affordable)
-    held_out = [strategies.Pick(id, "holdout", None) for draw in draws for id in draw.chosen]
+    draws = []
+    if options.holdout is not None or not options.farms:
+        draws = draw_held_out(store, chips, options.holdout, plan.seed, affordable)
+    held_out = [Task(id, "holdout", None, costs.typical_minutes) for d in draws for id in d.chosen]
     held_out_minutes = costs.typical_minutes * len(held_out)
     if minutes and not holdout_is_extra:
         if held_out_minutes >= minutes:
@@ -78,58 +73,79 @@ def select(
                 f"{duration(60 * held_out_minutes)}. Give more --hours, or a smaller --holdout."
             )
         minutes -= held_out_minutes
-    training, candidates = _pick_enough(gatherer, candidates, plan, minutes)
-
-    estimates = budget.minutes_of(candidates.pool, training) + [costs.typical_minutes] * len(
-        held_out
-    )
+    drawn = {task.chip_id for task in held_out}
+    chosen = [task for task in choose(minutes) if task.chip_id not in drawn]
     round = Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
-    ranks = _queue_ranks([pick.id for pick in training], draws)
+    ranks = _queue_ranks([task.chip_id for task in chosen], draws)
     picks = [
-        Pick(round=round.number, chip_id=p.id, rank=ranks[p.id], strategy=p.strategy, score=p.score)
-        for p in training + held_out
+        Pick(round=round.number, rank=ranks[task.chip_id], **task._asdict())
+        for task in chosen + held_out
     ]
-    for pick, estimate in zip(picks, estimates, strict=True):
-        pick.minutes = estimate
-        if side < chips.size and pick.strategy != "holdout":
-            pick.patch = list(Patch.at_random(side, chips.size, [plan.seed % 2**32, pick.chip_id]))
+    if options.offer and chosen:
+        _record_offers(workspace, chips, picks[: len(chosen)], options.offer)
     if options.sheet:
         _write_sheet(workspace, chips, picks, options.sheet)
+    candidates = choose.candidates if isinstance(choose, Ranked) else None
     if not options.dry_run:
-        round.scoring_id = candidates.scoring.id if candidates.scoring else None
+        round.scoring_id = candidates.scoring.id if candidates and candidates.scoring else None
         _add_round(workspace, chips, round, picks)
+        if current:
+            current.state = RoundState.CLOSED
         record_draws(store, chips, draws, round.key)
-        store.properties.set("held_out_is_partial", affordable is not None)
+        if isinstance(choose, FarmTasks):
+            choose.remember()
+        if draws:
+            store.properties.set("held_out_is_partial", affordable is not None)
         workspace.save()
     return Selection(
         round.number,
         [_describe(chips, pick) for pick in picks],
-        hours=sum(estimates) * costs.overhead / 60,
+        hours=sum(task.minutes for task in chosen + held_out) * costs.overhead / 60,
         held_out_hours=held_out_minutes * costs.overhead / 60,
         timed=costs.rates.timed,
-        missed=candidates.missed,
+        missed=candidates.missed if candidates else 0,
+        outside=choose.outside if isinstance(choose, FarmTasks) else [],
     )
 
 
-def patch_side(options: SelectOptions, size: int) -> int:
-    """Return the side of the square to label on each training chip, which may be its full `size`.
+def _is_finished_work_for_map(store: Store, round: Round) -> bool:
+    """Such a round has served its purpose without training, so the next round may close it."""
+    picks = store.rounds.picks(round.number)
+    return any(pick.for_map for pick, _ in picks) and not store.rounds.waiting(round.number)
 
-    With `within`, chips stay whole by default, because a patch could miss the marked place.
-    """
-    if options.patch is not None:
-        return options.patch
-    is_automatic = options.hours and strategies.is_auto(options.strategy) and not options.within
-    return size // 2 if is_automatic and size >= MIN_SIZE_FOR_AUTO_PATCHES else size
+
+def _chooser(
+    workspace: OpenWorkspace, chips: Chips, costs: Costs, options: SelectOptions, plan: Plan
+) -> Chooser:
+    if options.farms:
+        return FarmTasks(workspace, chips, costs, options.farms, options.year)
+    if plan.names == (ERRORS,):
+        return ErrorTasks(workspace, chips, costs, options)
+    return Ranked.of(workspace, chips, costs, options, plan)
 
 
 def plan_of(settings: Settings, options: SelectOptions) -> Plan:
     """Check the options, and return the plan that they describe."""
     seed = settings.seed if options.seed is None else options.seed
     plan = Plan.of(options.strategy, options.n or 1, seed, options.diverse, options.min_distance)
-    if unknown := [name for name in plan.names or [""] if name not in STRATEGIES]:
-        known = ", ".join([*STRATEGIES, *RECIPES])
+    if unknown := [name for name in plan.names or [""] if name not in (*STRATEGIES, ERRORS)]:
+        known = ", ".join([*STRATEGIES, *RECIPES, ERRORS])
         raise RoundError(f"There is no strategy {unknown[0]!r}. Use one of: {known}.")
-    if (options.n is None) == (options.hours is None):
+    if ERRORS in plan.names and (plan.names[1:] or plan.diverse or plan.min_distance):
+        raise RoundError(
+            "The strategy errors takes a round of its own. Leave out the other strategies, "
+            "--diverse and --min-distance."
+        )
+    if options.year and not options.farms:
+        raise RoundError("--year says in which year to check farms. Give --farms, or leave it out.")
+    if options.farms:
+        limits = options.n, options.hours, options.within, options.patch, options.min_distance
+        if any(limits) or plan.diverse or not strategies.is_auto(options.strategy):
+            raise RoundError(
+                "--farms selects all of the farms' unchecked area, so leave out the other options "
+                "that choose chips. For a smaller round, list fewer farms."
+            )
+    elif (options.n is None) == (options.hours is None):
         raise RoundError("Say how much to label with either --n, in chips, or --hours.")
     if options.hours is not None and not 0 < options.hours < 100_000:
         raise RoundError(f"A round cannot take {options.hours:g} hours. Give more than zero.")
@@ -146,59 +162,6 @@ def plan_of(settings: Settings, options: SelectOptions) -> Plan:
     return plan
 
 
-def _pick_enough(
-    gatherer: Gatherer, found: Candidates, plan: Plan, minutes: float
-) -> tuple[list[strategies.Pick], Candidates]:
-    """Pick chips, and gather again if a sample or shortlist is too small to fill the minutes."""
-    has_shortlist = any(strategy.covers or strategy.then for strategy in plan.strategies)
-    gathered_n = plan.n
-    picks, pool, tried = _pick_usable(gatherer.chips, found, plan, minutes)
-    while tried > gathered_n and (found.unscored or has_shortlist):
-        gathered_n = math.ceil(REGATHER_FACTOR * tried)
-        found = gatherer.gather(replace(plan, n=gathered_n))
-        picks, pool, tried = _pick_usable(gatherer.chips, found, plan, minutes)
-    if not minutes or not picks:
-        _explain_shortfall(picks, len(pool) + found.unscored, plan)
-    elif (filled := sum(budget.minutes_of(pool, picks))) < minutes - pool.column("minutes").max():
-        log.warning("All the chips that qualify take only %s.", duration(60 * filled))
-    return picks, found
-
-
-def _pick_usable(
-    chips: Chips, found: Candidates, plan: Plan, minutes: float
-) -> tuple[list[strategies.Pick], strategies.Pool, int]:
-    """Return the picks, the pool without the chips that proved unusable, and the largest `n`."""
-    pool = found.pool
-    labelled = found.labelled.column("features") if plan.needs_features and found.labelled else None
-    usable = set[int]()
-    tried = plan.n
-    while True:
-        if minutes:
-            picks, tried = budget.fill(pool, plan, labelled, minutes)
-        else:
-            picks = strategies.select(pool, plan, labelled)
-        unread = set() if found.scoring else {pick.id for pick in picks} - usable
-        usable |= {chip.id for chip in chips.usable(sorted(unread))}
-        if unread <= usable:
-            return picks, pool, tried
-        pool = pool[~np.isin(pool.ids, list(unread - usable))]
-
-
-def _explain_shortfall(picks: list[strategies.Pick], usable: int, plan: Plan) -> None:
-    taken = Counter(pick.strategy for pick in picks)
-    short = [name for name in plan.names if taken[name] < plan.n // len(plan.names)]
-    needs = [f"{name} needs {STRATEGIES[name].condition}" for name in short or plan.names]
-    if plan.min_distance:
-        needs.append(f"chips must lie {plan.min_distance:g} km apart (--min-distance)")
-    why = f"the pool has {usable} usable chips left, and {'; '.join(needs)}"
-    if not picks:
-        raise NoChipsLeftError(f"No chip qualifies: {why}. Add imagery, or use another strategy.")
-    if len(picks) < plan.n:
-        log.warning("Only %d qualified, of the %d chips asked for: %s.", len(picks), plan.n, why)
-    elif short and not (plan.diverse or plan.min_distance):
-        log.warning("Some strategies found too few chips, so the others picked more: %s.", why)
-
-
 def _queue_ranks(training: list[int], draws: Iterable[Draw]) -> dict[int, int]:
     """Spread val and test chips, on farmland and off it, so that a half-done queue has some."""
     kinds = [training]
@@ -207,6 +170,17 @@ def _queue_ranks(training: list[int], draws: Iterable[Draw]) -> dict[int, int]:
         kinds += [[id for id in draw.chosen if (id in farmland) == flag] for flag in (True, False)]
     places = {id: index / len(ids) for ids in kinds for index, id in enumerate(ids)}
     return {id: rank for rank, id in enumerate(sorted(places, key=places.__getitem__), start=1)}
+
+
+def _record_offers(workspace: OpenWorkspace, chips: Chips, picks: list[Pick], name: str) -> None:
+    """Store a layer's outlines with each pick, so that the round no longer needs the file."""
+    ids = [pick.chip_id for pick in picks]
+    layer = read_other_layer(name, chips, ids, workspace.resources, "the selected chips")
+    for pick in picks:
+        grid = chips.grid(pick.chip_id)
+        fields = np.array(layer.of_year_on(grid, chips.year(pick.chip_id)), object)
+        in_pixels = map(grid.to_pixels, polygons_of(fields & grid.footprint))
+        pick.outlines = shapely.GeometryCollection(list(in_pixels)).wkb
 
 
 def _write_sheet(workspace: OpenWorkspace, chips: Chips, picks: list[Pick], path: Path) -> None:

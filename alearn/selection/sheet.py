@@ -10,9 +10,14 @@ from alearn.labels.patches import Patch
 from alearn.pages.pictures import LEGEND, PALETTE, data_uri
 from alearn.pages.rendering import render_page
 from alearn.settings import Settings
+from alearn.states import ERRORS, FARMS
 from strategies import STRATEGIES
 
-HELD_OUT = "Held out: this chip is used to measure the model, so it gets no suggested outlines."
+REASONS = {
+    "holdout": "Held out: this chip measures the model, so it gets no suggested outlines.",
+    FARMS: "A farm on the list has unchecked ground here.",
+    ERRORS: "The score is the hectares that a minute of correcting is expected to put right.",
+}
 
 Entry = tuple[str, float | None, Chip, Classes | None, Patch | None]
 
@@ -30,6 +35,6 @@ def render_sheet(settings: Settings, shown: Iterable[Entry], total: int) -> str:
             classes = np.nan_to_num(chip.agriculture, nan=UNKNOWN).astype(int)
             pictures["land cover"] = PALETTE[classes]
         uris = {name: data_uri(to_png(picture)) for name, picture in pictures.items()}
-        reason = HELD_OUT if strategy == "holdout" else STRATEGIES[strategy].reason
+        reason = REASONS.get(strategy) or STRATEGIES[strategy].reason
         entries.append((chip.id, strategy, score, reason, uris))
     return render_page("selection/sheet.html", settings, chips=entries, total=total, legend=LEGEND)

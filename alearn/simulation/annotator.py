@@ -36,7 +36,12 @@ def label_waiting(workspace: OpenWorkspace, survey: Survey) -> None:
         if pick.patch:
             outlines[id] = Patch(*pick.patch).limit(outlines[id], chips.grid(id))
         label = new_label(
-            id, outlines[id], round=pick.round, origin=Origin.IMPORT, reference="survey"
+            id,
+            outlines[id],
+            round=pick.round,
+            origin=Origin.IMPORT,
+            reference="survey",
+            for_map=pick.for_map,
         )
         label.seconds = 60 * float(Rates().minutes(costs.count(label).clicks))
         labels.append(label)

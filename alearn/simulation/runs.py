@@ -1,7 +1,8 @@
 """Measures a simulated workspace's labelling cost and accuracy after each round."""
 
-from alearn.evaluation.measuring import Subject
+from alearn.evaluation.measuring import counts_of
 from alearn.evaluation.sets import Examples, LabelledSets
+from alearn.evaluation.subjects import ModelSubject, Subject
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.outlines import polygons_of
 from alearn.labels.revisions import outlines_of
@@ -30,7 +31,7 @@ def runs_of(workspace: OpenWorkspace, arm: str) -> list[Run]:
     for number, chips, model in stages:
         so_far = [label for label in training if (label.round or 0) <= number]
         fields = sum(_count_fields(sets.chips, label) for label in so_far)
-        subject = Subject.of(workspace, model)
+        subject = ModelSubject.of(workspace, model)
         figures = *_accuracy(subject, test), *_accuracy(subject, val)
         held_so_far = [label for label in held_out if (label.round or 0) <= max(number, 1)]
         work = *_work(costs, so_far + held_so_far), *_work(costs, held_so_far)
@@ -50,5 +51,5 @@ def _count_fields(chips: Chips, label: Label) -> int:
 
 
 def _accuracy(subject: Subject, examples: Examples) -> tuple[float | None, float | None]:
-    metrics = examples.metrics(subject.counts(examples))
+    metrics = examples.metrics(counts_of(subject, examples))
     return metrics["pixel_iou"].defined, metrics["object_f1"].defined

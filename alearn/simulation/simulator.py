@@ -38,7 +38,7 @@ from alearn.simulation.comparison import render_comparison
 from alearn.simulation.options import SimulateOptions
 from alearn.simulation.results import Run, Simulation
 from alearn.simulation.runs import runs_of
-from alearn.states import Split
+from alearn.states import ERRORS, Split
 from alearn.store import OpenWorkspace, database
 from alearn.store.lock import locked
 from alearn.store.store import open_store
@@ -108,7 +108,7 @@ class Simulator:
         ids = np.array(self._workspace.store.chips.of_region(Split.TRAIN), np.int64)
         if not len(ids):
             require_pool(self._workspace.store, chips)
-        for name in {name for plan in plans for name in plan.names}:
+        for name in {name for plan in plans for name in plan.names} - {ERRORS}:
             if STRATEGIES[name].needs_landcover:
                 require_agriculture(chips, ids, name)
         if not self._workspace.store.chips.of_region(Split.TEST):
@@ -177,7 +177,7 @@ class Simulator:
     def _shares_first_round(self, arm: Arm) -> bool:
         """Return whether an arm starts from the random round that `imagenet:` arms share."""
         plan = select.plan_of(self._workspace.settings, self._select_options(arm))
-        needs_model = any(strategy.measure for strategy in plan.strategies)
+        needs_model = ERRORS in plan.names or any(strategy.measure for strategy in plan.strategies)
         return self.from_imagenet and (needs_model or not self.options.own_first_round)
 
     def _create_workspace(self, folder: Path, arm: Arm, seed: int) -> None:

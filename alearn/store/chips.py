@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlmodel import col, delete, func, insert, select, update
 
-from alearn.states import Exclusion, LabelStatus, Split, Stratum
+from alearn.states import FOR_MAP, Exclusion, LabelStatus, Split, Stratum
 from alearn.store.queries import Queries, among
 from alearn.store.tables import ChipRow, Label, Metric, Pick, SceneRow, TaskListing
 
@@ -79,6 +79,10 @@ class ChipRows(Queries):
         """Return the ids of a scene's chips, in order."""
         return [id for (id,) in self.columns("id", scene_id=scene_id)]
 
+    def at(self, scene_id: int) -> dict[tuple[int, int], int]:
+        """Return the ids of a scene's chips by their row and column."""
+        return {(r, c): id for id, r, c in self.columns("id", "row", "col", scene_id=scene_id)}
+
     def of_region(self, split: Split) -> list[int]:
         """Return the ids of a split's chips, labelled or not, without the retained ones."""
         return self._ids(ChipRow.split == split, ~col(SceneRow.retain))
@@ -86,6 +90,8 @@ class ChipRows(Queries):
     def available(self, split: Split) -> list[int]:
         """Return the ids of a split's chips that could be sent for labelling, in order."""
         sent = select(Pick.chip_id).where(~col(Pick.released))
+        if split is not Split.TRAIN:  # a farm's chips must be as likely to be drawn as any other
+            sent = sent.where(col(Pick.strategy).not_in(FOR_MAP))
         query = (
             select(func.json_group_array(ChipRow.id))  # a million rows take seconds to fetch
             .join(SceneRow)
@@ -95,12 +101,13 @@ class ChipRows(Queries):
         return sorted(json.loads(self._session.exec(query).one()))
 
     def unfinished(self) -> list[int]:
-        """Return the usable training chips with a labelled patch, whose rest was not sent."""
+        """Return the usable training chips with a labelled part, whose rest was not sent."""
         sent = select(Pick.chip_id).where(~col(Pick.released), col(Pick.patch).is_(None))
         query = (
             select(ChipRow.id)
             .join(Label, col(Label.id) == ChipRow.label_id)
-            .where(col(Label.patch).is_not(None), Label.status == LabelStatus.LABELLED)
+            .where(col(Label.patch).is_not(None) | col(Label.part).is_not(None))
+            .where(Label.status == LabelStatus.LABELLED)
             .where(ChipRow.split == Split.TRAIN, col(ChipRow.exclusion).is_(None))
             .where(col(ChipRow.id).not_in(sent), col(ChipRow.label_id).is_not(None))
         )
@@ -149,10 +156,11 @@ class ChipRows(Queries):
         self._update(chosen, stratum=stratum)
 
     def counts_by_scene(self) -> dict[int, int]:
-        """Return how many chips each scene has, without those that lack imagery."""
+        """Return how many chips each scene is cut into, without those that lack imagery."""
         query = select(ChipRow.scene_id, func.count()).group_by(col(ChipRow.scene_id))
-        has_imagery = col(ChipRow.exclusion).is_distinct_from(Exclusion.MISSING_IMAGERY)
-        return dict(self._session.exec(query.where(has_imagery)).all())
+        for reason in (Exclusion.MISSING_IMAGERY, Exclusion.EDGE):
+            query = query.where(col(ChipRow.exclusion).is_distinct_from(reason))
+        return dict(self._session.exec(query).all())
 
     def _ids(self, *conditions: Any) -> list[int]:
         query = select(ChipRow.id).join(SceneRow).where(*conditions)

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DatabaseError
 
 from alearn.errors import WorkspaceError
 
-REVISION = "0006"  # the newest migration, so that opening a workspace need not import Alembic
+REVISION = "0007"  # the newest migration, so that opening a workspace need not import Alembic
 
 
 def connect(path: Path) -> Engine:

@@ -62,6 +62,20 @@ class Labels(Queries):
         """Return the label that counts for a chip, if there is one."""
         return self._session.exec(COUNTING.where(ChipRow.id == chip_id)).first()
 
+    def stack(self, chip_id: int) -> list[Label]:
+        """Return the labels that the map shows on a chip, bottom first."""
+        chip = self._session.get_one(ChipRow, chip_id)
+        labels = map(self.get, chip.stack or filter(None, [chip.label_id]))
+        return [label for label in labels if label.status is LabelStatus.LABELLED]
+
+    def on_the_map(self, scene_ids: Iterable[int]) -> list[Label]:
+        """Return the labels that the map shows in some scenes, as `stack` does for each chip."""
+        query = select(ChipRow.label_id, ChipRow.stack).where(among(ChipRow.scene_id, scene_ids))
+        query = query.where(col(ChipRow.label_id).is_not(None) | col(ChipRow.stack).is_not(None))
+        ids = [id for only, stack in self._session.exec(query) for id in stack or [only or 0]]
+        labels = select(Label).where(among(Label.id, ids), Label.status == LabelStatus.LABELLED)
+        return list(self._session.exec(labels.order_by(col(Label.id))))
+
     def counting_references(self) -> set[str]:
         """Return the names of the files and annotations that gave a label that counts."""
         query = select(Label.reference).join(ChipRow, col(ChipRow.label_id) == Label.id)

@@ -17,6 +17,7 @@ Name = Literal[
     "drawn_layers",  # the same for small areas, whose held-out chips alearn drew one by one
     "held_out_is_partial",  # whether the last round's hours limited its held-out chips
     "annotators",  # emails, by round key and then by id
+    "farms",  # those that were given to `select --farms`
     "forecast",  # as the last report gave it
     "generation",  # how many times the work was saved
 ]

@@ -3,16 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import literal_column
+from sqlalchemy import case, literal_column
 from sqlmodel import col, select
 
-from alearn.states import RoundState
-from alearn.store.queries import Queries
+from alearn.states import FOR_MAP, RoundState
+from alearn.store.queries import Queries, among
 from alearn.store.tables import ChipRow, Label, Pick, ReviewRequest, Round, Training
 
-# The label that counts answers a pick, unless it covers only a patch and the pick is a whole chip.
-ANSWERS = (col(Label.id) == ChipRow.label_id) & (
-    col(Label.patch).is_(None) | col(Pick.patch).is_not(None)
+IS_FOR_MAP = col(Pick.strategy).in_(FOR_MAP)
+# A label answers an ordinary pick if it counts, and covers all that the pick asks for.
+COVERS = col(Label.part).is_(None) & (
+    col(Label.patch).is_(None) | (col(Pick.patch).is_not(None) & ~col(Label.for_map))
+)
+ANSWERS = (col(Label.id) == case((IS_FOR_MAP, Pick.answer_id), else_=ChipRow.label_id)) & (
+    IS_FOR_MAP | COVERS
 )
 
 
@@ -69,6 +73,11 @@ class Rounds(Queries):
             .outerjoin(Label, ANSWERS & is_of_its_round)
         )
         return self._in_rank_order(query, number)
+
+    def picks_for_map(self, chip_ids: Iterable[int]) -> list[Pick]:
+        """Return the picks of some chips that were made to correct the map."""
+        query = select(Pick).where(IS_FOR_MAP, among(Pick.chip_id, chip_ids))
+        return self._in_rank_order(query, None)
 
     def sent_chips(self) -> set[int]:
         """Return the ids of the chips that any round has selected."""

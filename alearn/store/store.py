@@ -51,7 +51,7 @@ class Store:
         region = select(ChipRow.id).join(SceneRow).where(~col(SceneRow.retain))
         labels = select(Label.id).where(col(Label.chip_id).in_(region))
         session.exec(delete(tables.ReviewRequest))
-        unlabelled = {"label_id": None, "drawn": False, "stratum": None}
+        unlabelled = {"label_id": None, "stack": None, "drawn": False, "stratum": None}
         session.exec(update(ChipRow).where(col(ChipRow.id).in_(region)).values(unlabelled))
         session.exec(update(SceneRow).values(cohort=None))
         session.exec(delete(LabelDecision).where(col(LabelDecision.label_id).in_(labels)))

@@ -9,6 +9,7 @@ from sqlmodel import JSON, Field, SQLModel
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before 3.12
 
 from alearn.states import (
+    FOR_MAP,
     Action,
     Exclusion,
     HeldOutBy,
@@ -108,6 +109,8 @@ class ChipRow(SQLModel, table=True):
     split: Split = _enum(Split)
     exclusion: Exclusion | None = _enum(Exclusion, default=None)
     label_id: int | None = Field(default=None, index=True)  # the label that counts
+    stack: list[int] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+    """The labels that the map shows here, bottom first, if that is not just `label_id`."""
     drawn: bool = False  # whether it is a held-out chip that was drawn at random for labelling
     stratum: Stratum | None = _enum(Stratum, default=None)  # set when held-out chips are drawn
 
@@ -184,6 +187,13 @@ class Pick(SQLModel, table=True):
     """A digest of the chip's outlines in each package that `qgis` wrote."""
     minutes: float | None = None  # the time that one annotator was expected to take
     patch: list[int] | None = _patch()
+    answer_id: int | None = None  # for a pick that is `for_map`, the best label from its round
+    outlines: bytes | None = None  # WKB of the fields in pixels, if a layer replaces the model's
+
+    @property
+    def for_map(self) -> bool:
+        """Whether it was picked to correct the map, which adds to the chip's earlier labels."""
+        return self.strategy in FOR_MAP
 
 
 class Label(SQLModel, table=True):
@@ -217,6 +227,9 @@ class Label(SQLModel, table=True):
     """The folders of the workspaces that it came through, starting where it was made."""
     patch: list[int] | None = _patch()
     handout: str | None = None  # the key of the package or `labels.gpkg` that it came back in
+    whole_fields: bytes | None = None  # the `fields` as their file has them, without any clipping
+    part: str | None = None  # a digest of the finished area, if that is neither chip nor patch
+    for_map: bool = False  # whether it was made to correct the map, and so is no random sample
 
 
 class ReviewRequest(SQLModel, table=True):
@@ -279,8 +292,8 @@ class Metric(SQLModel, table=True):
     model_digest: str = Field(primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
     basis: str  # a digest of everything else that the counts depend on
-    counts: list[int] = Field(sa_type=JSON)
-    by_size: list[list[int]] = Field(sa_type=JSON)  # matched, false and missed fields by size
+    counts: list[float] = Field(sa_type=JSON)
+    by_size: list[list[float]] = Field(sa_type=JSON)  # matched, false and missed fields by size
 
 
 class Output(SQLModel, table=True):

@@ -172,7 +172,7 @@ def _trainer(plan: FinetunePlan, start: Checkpoint, started: float) -> Trainer:
 
 
 def _label_records(examples: Examples) -> list[dict[str, object]]:
-    return [{"chip": x.chip_id, "revision": x.id, "digest": x.digest} for x in examples.labels]
+    return [{"chip": x.chip_id, "revision": x.id, "digest": x.digest} for x in examples.all_labels]
 
 
 def _trained_area(workspace: OpenWorkspace, plan: FinetunePlan) -> TrainedArea:

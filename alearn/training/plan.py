@@ -91,7 +91,9 @@ def plan_finetune(workspace: OpenWorkspace, options: FinetuneOptions) -> Finetun
         settings, [Patch.from_column(one.patch) for one in sets["train"].labels]
     )
     recipe = recipe_of(workspace.settings, settings, options.minutes)
-    labels = digest([[(one.chip_id, one.digest) for one in each.labels] for each in sets.values()])
+    labels = digest(
+        [[(one.chip_id, one.digest) for one in each.all_labels] for each in sets.values()]
+    )
     inputs = digest([examples.contents for examples in sets.values()])
     plan = FinetunePlan(options, device, labelled, settings, recipe, sets, labels, inputs, start)
     if in_use is None or start is not in_use:

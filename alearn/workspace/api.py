@@ -131,11 +131,11 @@ class Workspace:
 
     @takes_options
     def select(self, options: SelectOptions) -> Selection:
-        """Select chips to label, and open a round. Without `n` or `hours`, it selects 50."""
+        """Select chips to label, and open a round. By default it selects 50."""
         from alearn.selection.select import select
         from connectors.label_studio.address import find_address
 
-        if options.n is None and options.hours is None:
+        if options.n is None and options.hours is None and not options.farms:
             options = replace(options, n=50)
         with self._open("select", imagery=True) as workspace:
             server = options.push and not options.dry_run and find_address(workspace.studio_folder)

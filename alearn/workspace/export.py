@@ -73,7 +73,9 @@ def export(workspace: OpenWorkspace, folder: Path) -> Exported:
 
 
 def _write_chip(sets: LabelledSets, label: Label, folder: Path) -> None:
-    example = sets.example(label, boundary_width=1)  # FTW's, whatever the workspace trains with
+    example = sets.stacked_example(
+        label, boundary_width=1
+    )  # FTW's, whatever the workspace trains with
     chip = example.chip
     truth = example.truth
     is_reflectance = sets.chips.place(chip.id).scene.reflectance
@@ -86,16 +88,16 @@ def _write_chip(sets: LabelledSets, label: Label, folder: Path) -> None:
         "s2_images/window_b": pixels[4:],
         "label_masks/semantic_3class": truth[None],
         "label_masks/semantic_2class": np.where(truth == BOUNDARY, 0, truth)[None],
-        "label_masks/instance": _instances(label, example)[None],
+        "label_masks/instance": _instances(sets.stack(label), example)[None],
     }
     for subfolder, bands in rasters.items():
         path = folder / subfolder / f"{CHIP_NAME.format(chip.id)}.tif"
         _write(path, bands, chip.grid, names, sets.chips.year(chip.id))
 
 
-def _instances(label: Label, example: Example) -> NDArray[np.uint32]:
+def _instances(stack: list[Label], example: Example) -> NDArray[np.uint32]:
     grid = example.chip.grid
-    fields = outlines_of(label).fields
+    fields = [field for label in stack for field in outlines_of(label).fields]
     numbered, _ = ndimage.label(example.truth == INTERIOR)  # an FTW chip has only its mask
     if fields:
         shapes = ((field, number) for number, field in enumerate(fields, start=1))

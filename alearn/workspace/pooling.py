@@ -71,7 +71,8 @@ def _copy_scenes(
     offset = store.chips.last_id()  # so that chips keep their ids in a workspace that was empty
     chip_ids: dict[int, int] = {}
     new_scenes = []
-    for theirs in other.store.scenes.all():
+    # New scenes come first, because a shared one may get edge chips with the next free ids.
+    for theirs in sorted(other.store.scenes.all(), key=lambda row: bool(known.same_as(row))):
         rows = other.store.chips.columns(*CHIP_COLUMNS, scene_id=theirs.id)
         their_chips = [dict(zip(CHIP_COLUMNS, row, strict=True)) for row in rows]
         if ours := known.same_as(theirs):
@@ -79,7 +80,7 @@ def _copy_scenes(
             if theirs.mask and not ours.mask:
                 ours.mask = _link_file(workspace, other, theirs.mask)
             ours.year = ours.year or theirs.year
-            our_ids = store.chips.of_scene(ours.id)
+            our_ids = list(same_chips(store, ours.id, other.store, theirs.id).values())
             _merge_splits(store, ours, theirs, dict(zip(our_ids, their_chips, strict=True)))
         else:
             _require_unchanged_files(other, theirs)
@@ -95,6 +96,19 @@ def _copy_scenes(
             )
         chip_ids.update(zip((chip["id"] for chip in their_chips), our_ids, strict=True))
     return chip_ids, new_scenes
+
+
+def same_chips(store: Store, ours: int, other: Store, theirs: int) -> dict[int, int]:
+    """Return our id for each chip of their copy of a scene, adding any edge chips that we lack."""
+    ids = store.chips.at(ours)
+    pairs = {}
+    for row in other.chips.columns(*CHIP_COLUMNS, scene_id=theirs):
+        chip = dict(zip(CHIP_COLUMNS, row, strict=True))
+        their_id = chip.pop("id")
+        if (place := (chip["row"], chip["col"])) not in ids:
+            store.chips.add([chip | {"scene_id": ours}])
+        pairs[their_id] = ids.get(place) or store.chips.last_id()
+    return pairs
 
 
 def _require_same_retain_and_year(ours: SceneRow, theirs: SceneRow, other: OpenWorkspace) -> None:

@@ -26,7 +26,7 @@ from alearn.store.store import open_store
 from alearn.store.workspace import DATABASE_FILE, SETTINGS_FILE
 from alearn.training.scales import merge_checkpoints
 from alearn.words import counted
-from alearn.workspace.pooling import merge_histories
+from alearn.workspace.pooling import merge_histories, same_chips
 from alearn.workspace.restoring import restore_labels, restore_rounds
 from alearn.workspace.results import Recovered
 from connectors.errors import ConnectorError
@@ -114,8 +114,7 @@ def _matching_chip_ids(workspace: OpenWorkspace, copy: OpenWorkspace) -> dict[in
     ids: dict[int, int] = {}
     for theirs in copy.store.scenes.all():
         if ours := known.same_as(theirs):
-            pairs = copy.store.chips.of_scene(theirs.id), store.chips.of_scene(ours.id)
-            ids.update(zip(*pairs, strict=False))
+            ids |= same_chips(store, ours.id, copy.store, theirs.id)
     return ids
 
 

@@ -15,14 +15,14 @@ from alearn.errors import ModelError
 from alearn.imagery.held_out import record_trained_area
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.importing import recognition
-from alearn.labels.revisions import new_label, store_from_file
+from alearn.labels.revisions import new_label, store_from_file, update_counting_labels
 from alearn.labels.surveys import Layer, Survey
 from alearn.migrations.handouts import read_handout
 from alearn.model import checkpoint
 from alearn.model.workspace_models import same_file, trained_area_of
 from alearn.selection.held_out_draws import mark_drawn
 from alearn.states import ModelKind, Origin, RoundState
-from alearn.store import Model, OpenWorkspace, Pick, Round, Store
+from alearn.store import Label, Model, OpenWorkspace, Pick, Round, Store
 from alearn.store.tables import Training
 from alearn.store.workspace import (
     LABELS_FILE,
@@ -64,7 +64,7 @@ def restore_labels(workspace: OpenWorkspace, chips: Chips) -> Iterator[str]:
         lost = set(picked) - {
             label.chip_id
             for label in workspace.store.labels.revisions(picked)
-            if picked[label.chip_id].patch or not label.patch  # a patch is not the whole chip
+            if _answers(label, picked[label.chip_id])
         }
         if not lost or not path.exists():
             continue
@@ -82,8 +82,16 @@ def restore_labels(workspace: OpenWorkspace, chips: Chips) -> Iterator[str]:
             new_label(id, entry.now, round=round.number, origin=Origin.IMPORT, reference=reference)
             for id, entry in handout.entries(chips, rows).items()
         ]
+        for label in labels:
+            label.for_map = picked[label.chip_id].for_map
         if stored := store_from_file(workspace.store, labels, one_by_one=False):
             yield f"Restored the labels of {counted(len(stored), 'chip')} from {path}."
+
+
+def _answers(label: Label, pick: Pick) -> bool:
+    if pick.for_map or label.for_map:
+        return label.round == pick.round
+    return bool(pick.patch or not label.patch)  # a patch is not the whole chip
 
 
 def _restore_round(store: Store, chips: Chips, number: int, selection: Path) -> int:
@@ -107,6 +115,7 @@ def _restore_round(store: Store, chips: Chips, number: int, selection: Path) -> 
                     about["patch"] = list(map(int, row["patch"].split()))
                 picks.append(Pick(round=number, chip_id=row["id"], **about))
     store.rounds.add(round, picks)
+    update_counting_labels(store, [pick.chip_id for pick in picks if pick.for_map])
     mark_drawn(store, [pick.chip_id for pick in picks if pick.strategy == "holdout"], round.key)
     return len(picks)
 

@@ -1,10 +1,12 @@
 """The results of `recover`, `status` and `export`."""
 
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alearn.base_result import Result, frame_of
 from alearn.evaluation.results import Forecast
+from alearn.farms.results import FarmStatus
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +49,7 @@ class Status(Result):
     hours_spent: float = 0
     hours_left: float = 0
     forecast: Forecast | None = None
+    farms: list[FarmStatus] = field(default_factory=list)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a table with a row for each round."""

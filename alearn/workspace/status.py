@@ -31,7 +31,12 @@ def status(workspace: OpenWorkspace) -> Status:
     forecast = None
     if stored := store.properties.get("forecast"):
         forecast = Forecast(stored["verdict"], [Gain(**gain) for gain in stored["gains"]])
-    return Status(store.chips.count(), rounds, path, spent / 60, left / 60, forecast)
+    farms = []
+    if store.properties.get("farms"):
+        from alearn.farms.stored import statuses
+
+        farms = statuses(workspace)
+    return Status(store.chips.count(), rounds, path, spent / 60, left / 60, forecast, farms)
 
 
 def _minutes_spent(store: Store, live: dict[str, TaskState]) -> float:
@@ -42,7 +47,9 @@ def _minutes_spent(store: Store, live: dict[str, TaskState]) -> float:
         if task and task.seconds and task.annotations:
             timed.setdefault(pick.chip_id, task.seconds)
         if label and label.status is LabelStatus.LABELLED and pick.chip_id not in timed:
-            estimated[pick.chip_id, bool(pick.patch)] = pick.minutes or 0
+            estimated[pick.chip_id, bool(pick.patch), pick.for_map and pick.round] = (
+                pick.minutes or 0
+            )
     return sum(timed.values()) / 60 + sum(estimated.values())
 
 

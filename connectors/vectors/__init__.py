@@ -2,8 +2,15 @@
 
 from connectors.vectors.frames import in_crs, slices, words
 from connectors.vectors.paths import require_file
-from connectors.vectors.reading import Area, layer_names, read_polygons, read_shapes, text_columns
+from connectors.vectors.reading import (
+    Area,
+    download_area,
+    layer_names,
+    read_polygons,
+    read_shapes,
+    text_columns,
+)
 from connectors.vectors.writing import write_layers
 
 __all__ = ["Area", "layer_names", "read_polygons", "read_shapes", "require_file", "text_columns"]
-__all__ += ["in_crs", "slices", "words", "write_layers"]
+__all__ += ["download_area", "in_crs", "slices", "words", "write_layers"]

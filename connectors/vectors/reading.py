@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -22,12 +23,14 @@ from shapely.errors import GEOSException
 
 from connectors.errors import VectorError
 from connectors.geometry import DEGREES, repaired, reproject, tangled_indexes
+from connectors.locations import public_name, without_secrets
 from connectors.vectors.formats import FORMATS, ROWS_AT_ONCE, format_of
 from connectors.vectors.paths import pyogrio_path, require_file
 
 log = logging.getLogger(__name__)
 
 NO_GEOMETRY = "is a table without shapes. Give a layer of polygons."
+SIDES = ("xmin", "ymin", "xmax", "ymax")
 ZIPPED_SUFFIXES = [suffix for suffix, format in FORMATS.items() if not format.is_parquet]
 
 
@@ -36,6 +39,11 @@ class Area:
     """An area limits which features are read. Its polygons are listed by their CRS."""
 
     polygons: dict[str, list[shapely.Polygon]]
+
+    def with_polygons(self, frame: gpd.GeoDataFrame) -> "Area":
+        """Return the area together with a layer's polygons."""
+        crs = frame.crs.to_wkt()
+        return Area({**self.polygons, crs: [*self.polygons.get(crs, []), *frame.geometry]})
 
     def to(self, crs: CRS) -> shapely.Geometry:
         """Return the union of the polygons in `crs`, without any that it cannot represent."""
@@ -80,7 +88,7 @@ def read_polygons(
 def read_shapes(
     path: Path,
     layer: str | None = None,
-    columns: Collection[str] = (),
+    columns: Collection[str] | None = (),
     area: Area | None = None,
     parts: bool = False,
 ) -> gpd.GeoDataFrame:
@@ -88,7 +96,8 @@ def read_shapes(
 
     `layer` and `columns` are given in lower case and match any case. Missing columns are ignored,
     and if no layer has that name, the only one with polygons is read. `parts` splits multipart
-    shapes into rows first, so that the repair does not merge parts that touch.
+    shapes into rows first, so that the repair does not merge parts that touch. If `columns` is
+    None, all are read with their own spelling, and a feature without a shape is refused.
     """
     read = _read_parquet if format_of(path).is_parquet else _read_layer
     with _translate_errors(path):
@@ -96,8 +105,11 @@ def read_shapes(
     if not np.isfinite(shapely.get_coordinates(frame.geometry.values)).all():
         raise VectorError(f"{path} has coordinates that are not numbers. Repair it in your GIS.")
     if (shapeless := frame.geometry.is_empty | frame.geometry.isna()).any():
+        if columns is None:
+            number = np.flatnonzero(shapeless)[0] + 1
+            raise VectorError(f"Feature {number} of {path} has no shape. Draw it, or delete it.")
         log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
-    frame = frame[~shapeless].rename(columns=_normalise)
+    frame = frame if columns is None else frame[~shapeless].rename(columns=_normalise)
     frame = (frame.explode() if parts else frame).reset_index(drop=True)
     _require_crs(path, frame.crs, frame.total_bounds)
     if tangled := tangled_indexes(frame.geometry.to_numpy()):
@@ -185,7 +197,7 @@ def _select_layer(path: Path, layers: list[_Layer], wanted: str | None) -> _Laye
 
 
 def _read_layer(
-    path: Path, layer: str | None, columns: Collection[str], area: Area | None
+    path: Path, layer: str | None, columns: Collection[str] | None, area: Area | None
 ) -> gpd.GeoDataFrame:
     with pyogrio_path(path) as readable:
         chosen = _select_layer(path, _layers(readable), layer)
@@ -199,33 +211,94 @@ def _read_layer(
 
 
 def _read_parquet(
-    path: Path, _layer: str | None, columns: Collection[str], area: Area | None
+    path: Path, _layer: str | None, columns: Collection[str] | None, area: Area | None
 ) -> gpd.GeoDataFrame:
     with pq.ParquetFile(path) as file:
-        info = json.loads((file.schema_arrow.metadata or {}).get(b"geo", "{}"))
-        if "primary_column" not in info:
-            raise VectorError(f"{path} {NO_GEOMETRY}")
-        primary = info["primary_column"]
-        geometry = info["columns"][primary]
-        names = [*_column_names(columns, file.schema_arrow.names), primary]
-        if area is None or geometry["encoding"] != "WKB":
-            frame = gpd.read_parquet(path, names)
-            return frame if primary == "geometry" else frame.rename_geometry("geometry")
-        stated = geometry.get("crs", "OGC:CRS84")
-        crs = CRS.from_user_input(stated) if stated else None
-        crs = _require_crs(path, crs, geometry.get("bbox", ()))
-        wanted = area.to(crs)
-        shapely.prepare(wanted)
-        tables = [pd.DataFrame(columns=[*names[:-1], "geometry"])] * (not file.metadata.num_rows)
-        for batch in file.iter_batches(ROWS_AT_ONCE, columns=names):
-            table = batch.to_pandas(ignore_metadata=True)
-            shapes = shapely.from_wkb(table.pop(primary), on_invalid="fix")
-            tables.append(table.assign(geometry=shapes)[shapely.intersects(wanted, shapes)])
-    return gpd.GeoDataFrame(pd.concat(tables), geometry="geometry", crs=crs)
+        primary, geometry = _geometry_column(path, file)
+        if area and geometry["encoding"] == "WKB":
+            return _read_parquet_area(path, file, columns, area)
+        names = (
+            None if columns is None else [*_column_names(columns, file.schema_arrow.names), primary]
+        )
+    frame = gpd.read_parquet(path, names)
+    return frame if primary == "geometry" else frame.rename_geometry("geometry")
 
 
-def _column_names(columns: Collection[str], names: Sequence[str]) -> list[str]:
+def download_area(url: str, area: Area, folder: Path) -> Path:
+    """Copy the features in an area from a remote GeoParquet file, and return the copy's path."""
+    import fsspec
+
+    path = folder / public_name(url)
+    if not format_of(path).is_parquet:
+        raise VectorError(f"{path.name} is not GeoParquet, so download it and give its path.")
+    try:
+        with fsspec.open(url, cache_type="none") as remote, pq.ParquetFile(remote) as file:
+            _read_parquet_area(Path(path.name), file, None, area).to_parquet(path)
+    except Exception as error:  # each kind of server has its own library, with its own errors
+        raise VectorError(
+            f"{without_secrets(url)} cannot be read ({type(error).__name__}). Check the address, "
+            "or download the file and give its path."
+        ) from error
+    return path
+
+
+def _geometry_column(path: Path, file: pq.ParquetFile) -> tuple[str, dict[str, Any]]:
+    info = json.loads((file.schema_arrow.metadata or {}).get(b"geo", "{}"))
+    if "primary_column" not in info:
+        raise VectorError(f"{path} {NO_GEOMETRY}")
+    return info["primary_column"], info["columns"][info["primary_column"]]
+
+
+def _read_parquet_area(
+    path: Path, file: pq.ParquetFile, columns: Collection[str] | None, area: Area
+) -> gpd.GeoDataFrame:
+    """Read the features in an area. With a column of bounding boxes, little else is touched."""
+    primary, geometry = _geometry_column(path, file)
+    stated = geometry.get("crs", "OGC:CRS84")
+    crs = _require_crs(
+        path, CRS.from_user_input(stated) if stated else None, geometry.get("bbox", ())
+    )
+    wanted = area.to(crs)
+    shapely.prepare(wanted)
+    box = geometry.get("covering", {}).get("bbox", {}).get("xmin", ["bbox"])[0]
+    has_boxes = all(f"{box}.{side}" in _column_paths(file) for side in SIDES)
+    names = [n for n in _column_names(columns, file.schema_arrow.names) if n not in (primary, box)]
+    groups = [
+        group
+        for group in range(file.metadata.num_row_groups)
+        if not has_boxes or wanted.intersects(_row_group_box(file, group, box) or wanted)
+    ]
+    tables = []
+    for batch in file.iter_batches(ROWS_AT_ONCE, groups, [*names, primary, *[box] * has_boxes]):
+        if has_boxes:
+            boxes = shapely.box(*(batch[box].field(side).to_numpy(False) for side in SIDES))
+            batch = batch.filter(shapely.intersects(wanted, boxes)).drop_columns(box)
+        table = batch.to_pandas(ignore_metadata=True)
+        shapes = shapely.from_wkb(table.pop(primary), on_invalid="fix")
+        tables.append(table.assign(geometry=shapes)[shapely.intersects(wanted, shapes)])
+    tables = tables or [pd.DataFrame(columns=[*names, "geometry"])]
+    return gpd.GeoDataFrame(pd.concat(tables, ignore_index=True), geometry="geometry", crs=crs)
+
+
+def _column_paths(file: pq.ParquetFile) -> list[str]:
+    return [file.schema.column(index).path for index in range(len(file.schema))]
+
+
+def _row_group_box(file: pq.ParquetFile, group: int, box: str) -> shapely.Polygon | None:
+    """Return the extent of a group of rows from the file's statistics, if it has them."""
+    columns = (_column_paths(file).index(f"{box}.{side}") for side in SIDES)
+    west, south, east, north = ranges = [
+        file.metadata.row_group(group).column(column).statistics for column in columns
+    ]
+    if not all(each and each.has_min_max for each in ranges):
+        return None
+    return shapely.box(west.min, south.min, east.max, north.max)
+
+
+def _column_names(columns: Collection[str] | None, names: Sequence[str]) -> list[str]:
     """Return the file's spelling of each column that it has, preferring split to Split."""
+    if columns is None:
+        return list(names)
     spellings = {_normalise(name): name for name in sorted(names)}
     return [spellings[column] for column in columns if column in spellings]
 

@@ -27,6 +27,7 @@ def test_all_metrics_on_one_row():
             "pixel_iou": 3 / 7,
             "pixel_precision": 3 / 4,
             "pixel_recall": 3 / 6,
+            "right_farmland": 4 / 6,
             "object_precision": 1 / 2,
             "object_recall": 1 / 2,
             "object_f1": 1 / 2,

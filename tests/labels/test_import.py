@@ -107,7 +107,7 @@ def test_refusals_change_nothing(workspace, boxes, land, tmp_path):
     before = contents(workspace)
     with pytest.raises(AlearnError, match="touches a waiting chip"):
         workspace.import_(write_layer(tmp_path / "far.gpkg", [ground(900, 0, 910, 9)]))
-    with pytest.raises(AlearnError, match="marks no selected chip"):
+    with pytest.raises(AlearnError, match="marks no chip"):
         workspace.import_(land.fields, done=workspace.root / "rounds/001/selection.gpkg")
     assert contents(workspace) == before
 

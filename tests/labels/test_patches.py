@@ -19,7 +19,7 @@ from alearn.labels.patches import Patch
 from alearn.labels.revisions import new_label, outlines_of
 from alearn.model import checkpoint
 from alearn.selection.options import SelectOptions
-from alearn.selection.select import patch_side
+from alearn.selection.ranked import patch_side
 from alearn.states import Split
 from alearn.words import duration
 from tests.exports import annotation, pull, square
@@ -93,15 +93,6 @@ def test_a_hole_that_touches_its_shell_survives_rounding_to_map_coordinates():
             assert shapely.is_valid(outlines.fields).all()
             assert shapely.area(outlines.fields).sum() == pytest.approx(field.area)
     assert broken
-
-
-def test_the_rest_is_offered_with_the_fields_that_the_patch_holds_whole():
-    whole = box(12, 12, 16, 16)
-    cut = box(18, 12, 28, 16)
-    guesses = [box(12, 12, 17, 16), box(15, 12, 30, 16)]
-    offered = PATCH.complete([whole, cut], guesses)
-    assert [field.bounds for field in offered] == [whole.bounds, (16, 12, 30, 16)]
-    assert PATCH.complete([], guesses)[1].equals(guesses[1])
 
 
 @pytest.mark.parametrize(

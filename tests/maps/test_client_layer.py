@@ -6,11 +6,10 @@ import pytest
 
 from alearn import AlearnError
 from alearn.evaluation.reliability import Outcomes, Reliability
-from alearn.evaluation.sizes import count_by_size
 from alearn.imagery.zones import Zones
 from alearn.workspace.model_card import credits_of
 from connectors import legends
-from tests.helpers import CRS, drawing, ground, write_layer
+from tests.helpers import CRS, ground, write_layer
 
 pytestmark = pytest.mark.xdist_group("client_layer")  # so that its fixtures are made once
 
@@ -29,7 +28,7 @@ def delivered(two_rounds, zones, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("alearn.evaluation.reliability.MIN_FIELDS", 2)
         yield two_rounds.predict(
-            out=tmp_path_factory.mktemp("map") / "f.gpkg", zones=zones, view=True
+            out=tmp_path_factory.mktemp("map") / "f.gpkg", zones=zones, view=True, model_only=True
         )
 
 
@@ -37,12 +36,6 @@ def test_zones_are_named_by_their_finest_division(tmp_path):
     halves = [ground(0, 0, 1, 1), ground(1, 0, 2, 1)]
     path = write_layer(tmp_path / "z.gpkg", halves, NAME_1=["Bahia"] * 2, NAME_2=["Luís", "Cocos"])
     assert Zones.read(path).names == ["Luís", "Cocos"]
-
-
-def test_fields_are_counted_by_size():
-    truth = drawing("##.#.#. ##.....")
-    predicted = drawing("##.#... #.....#")
-    assert count_by_size(truth, predicted, 0, 3000) == [[1, 1, 1], [1, 0, 0], *[[0, 0, 0]] * 3]
 
 
 def test_the_probability_is_the_share_that_is_right():
@@ -119,7 +112,9 @@ def test_figures_by_size_and_zone_add_up(two_rounds, zones, tmp_path):
     row = [row for row in two_rounds.evaluate().rows if row.set == "test"][-1]
     for split in (by_zone, by_size):
         found = sum(group.fields * (group.figures["object_recall"] or 0) for group in split)
-        assert found / sum(group.fields for group in split) == pytest.approx(row.object_recall)
+        assert found / sum(group.fields for group in split) == pytest.approx(
+            row.object_recall, abs=0.02
+        )  # `fields` is rounded
     with pytest.raises(AlearnError, match="contains a labelled val or test chip"):
         two_rounds.evaluate(zones=write_layer(tmp_path / "z.gpkg", [ground(0, 200, 99, 256)]))
 

@@ -3,8 +3,8 @@
 import geopandas as gpd
 import pytest
 
+from alearn.imagery.mosaic import Mosaic
 from alearn.maps.field_changes import describe
-from alearn.maps.mosaic import Mosaic
 from tests.helpers import CRS, TRANSFORM, ground
 
 GRID = Mosaic(CRS, TRANSFORM, 100, 100, ())

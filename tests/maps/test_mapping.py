@@ -13,8 +13,9 @@ import torch
 from affine import Affine
 
 from alearn import AlearnError, Workspace
-from alearn.maps import blending, fields
-from alearn.maps.mosaic import mosaics
+from alearn.imagery.mosaic import mosaics
+from alearn.maps import fields
+from alearn.model import blending
 from alearn.model.engine import Engine
 from connectors import fiboa
 from tests import processes
@@ -177,7 +178,7 @@ def test_land_cover_can_mask_every_field_away(workspace, land, tmp_path, caplog,
     scene = write_raster(tmp_path / "s.tif", pixels_of(land.imagery)[:, :200, :200])
     mask_to_a_crop_that_nobody_grows(workspace)
     assert mapped(workspace, scene, name=f"f.{suffix}", tile_size=64).empty
-    assert "finds no field" in caplog.text
+    assert "There is no field" in caplog.text
 
 
 def test_a_refused_prediction_leaves_no_files(workspace, tmp_path):

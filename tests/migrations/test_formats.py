@@ -58,7 +58,8 @@ def test_the_first_stored_workspace(tmp_path):
 def test_an_old_workspace_trains_a_third_round(archive, tmp_path):
     workspace = unpacked(archive, tmp_path)
     said = "select id, chip_id, status, reference, digest, fields, raw from label"
-    counted = "select model_digest, chip_id, counts from metric order by 1, 2"
+    pixels = ", ".join(f"json_extract(counts, '$[{n}]')" for n in range(6))
+    counted = f"select model_digest, chip_id, {pixels} from metric order by 1, 2"
     before = query(workspace, said), query(workspace, counted)
     rounds = [(each.state, each.labelled, each.waiting) for each in workspace.status().rounds]
     assert rounds == [("closed", 3, 0), ("closed", 3, 0), ("open", 1, 1)]

@@ -14,7 +14,7 @@ from alearn.imagery.workspace_chips import Chips
 from alearn.selection.cost import Costs
 from alearn.selection.effort import Rates, clicks_to_label
 from alearn.selection.options import SelectOptions
-from alearn.selection.select import patch_side
+from alearn.selection.ranked import patch_side
 from alearn.store.opening import open_workspace
 from strategies import Pool
 from strategies.coverage import coverage_order

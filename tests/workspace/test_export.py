@@ -18,7 +18,7 @@ def test_an_export_reads_back_as_the_same_workspace(two_rounds, tmp_path):
     assert checkpoint.load(exported.model).lineage["rounds"] == [1, 2]
     copy = Workspace.init(tmp_path / "copy", base=exported.model, chip_size=32, min_field_area=1000)
     assert copy.add(exported.folder).chips == {"train": 16, "val": 8, "test": 8}
-    original, again = two_rounds.evaluate().rows[-1], copy.evaluate().rows[-1]
+    original, again = (each.evaluate("chips").rows[-1] for each in (two_rounds, copy))
     assert (again.pixel_iou, again.object_f1) == (original.pixel_iou, original.object_f1)
     card = (exported.folder / "MODEL_CARD.md").read_text("utf-8")
     for fact in (f"{original.object_f1:.3f}", "magmax at scale 0.5", "CC BY 4.0", "Copernicus"):

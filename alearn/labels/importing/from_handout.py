@@ -10,6 +10,7 @@ from alearn.imagery.workspace_chips import Chips
 from alearn.labels import packages
 from alearn.labels.handouts import Entry, Handout, changes_in, with_earlier_unknown
 from alearn.labels.importing import recognition, scope
+from alearn.labels.importing.finished import keep_ticked
 from alearn.labels.importing.surveying import clip_to_chips
 from alearn.labels.options import ImportOptions
 from alearn.labels.surveys import Layer
@@ -66,7 +67,11 @@ def from_handout(
     new = changes_in(store, chips, handout, entries, reference, () if handout.is_package else named)
     added = clip_to_chips(chips, handout.survey, unlisted)
     added = scope.limit_to_patches(store, chips, added, ticked=True)
-    return scope.Proposal(outlines | added, {*new, *added}, handout, unedited)
+    shown = [
+        one for one in store.labels.revisions(new) if one.digest == entries[one.chip_id].revision
+    ]
+    edits = {label.chip_id: label for label in shown}
+    return scope.Proposal(outlines | added, {*new, *added}, handout, unedited, edits=edits)
 
 
 def _with_package_files(handout: Handout) -> tuple[Handout, set[float]]:
@@ -78,7 +83,7 @@ def _with_package_files(handout: Handout) -> tuple[Handout, set[float]]:
         keys = set(selection.table.get("handout", ()))
         if keys and "handout" in handout.record.table and handout.key not in keys:
             return handout, ticked  # the files of another package, as in a folder of downloads
-        if scope.keep_ticked(selection):
+        if keep_ticked(selection):
             ticked = set(selection.chip_ids().tolist())
     if (unknown := path.with_name(packages.UNKNOWN_FILE)).exists():
         handout = replace(handout, survey=handout.survey.with_unknown(unknown))

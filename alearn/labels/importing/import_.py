@@ -1,22 +1,24 @@
 """Labels chips from a survey, or from an edited package or `labels.gpkg`."""
 
 import logging
+from dataclasses import replace
 
 from alearn.errors import LabelError
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels import packages
 from alearn.labels.handouts import ReadHandout
 from alearn.labels.importing import recognition, scope
+from alearn.labels.importing.finished import DoneLayer
 from alearn.labels.importing.from_handout import from_handout
-from alearn.labels.importing.scope import Finished, Proposal
+from alearn.labels.importing.scope import Proposal
 from alearn.labels.importing.surveying import drop_empty_chips, from_survey, without_withdrawn
 from alearn.labels.label_files import labels_of_round, update_label_files
 from alearn.labels.options import ImportOptions
 from alearn.labels.outlines import Outlines
 from alearn.labels.results import Imported
-from alearn.labels.revisions import new_label, outlines_of, store_from_file
+from alearn.labels.revisions import new_label, outlines_of, standing_of_each, store_from_file
 from alearn.labels.surveys import LABELLED_CHIPS, PACKAGE_CHIPS, Survey
-from alearn.states import Origin, Split
+from alearn.states import Origin, Split, Standing
 from alearn.store import OpenWorkspace, Store
 from alearn.words import chip_list
 from connectors.locations import stored_location
@@ -38,22 +40,30 @@ def import_(
     reference = stored_location(source, workspace.root)
     sent = scope.sent_rounds(store)
     has_record = not {PACKAGE_CHIPS, LABELLED_CHIPS}.isdisjoint(layer_names(fields))
-    if not sent and not has_record:
+    if not (sent or has_record or options.done):
         raise LabelError("No chips are waiting for labels. Open a round with `alearn select`.")
+    done = DoneLayer.read(store, chips, options.done) if options.done else None
     area = None if has_record else chips.area(sent)
+    if area and done:
+        area = area.with_polygons(done.polygons.table)
     survey = Survey.read(fields, options.unknown, options.presence_only, area)
     if "selection" in survey.layer_names and "fields" not in survey.layer_names:
         raise LabelError(
             f"{options.fields} holds the outlines of chips, and no fields. Give it as --done, with "
             "the file of fields."
         )
-    finished = Finished.read(store, chips, options.done, options.year) if options.done else None
-    named = finished.chips(store, chips, survey) if finished else set()
-    handout = read_handout(survey) or recognition.recognise(workspace, chips, survey, sent, named)
-    if handout:
-        proposal = from_handout(store, chips, handout, named, reference, options, bool(package))
+    handout = read_handout(survey) or recognition.recognise(workspace, chips, survey, sent)
+    if handout is None:
+        proposal = from_survey(workspace, chips, survey, done, reference, options)
+    elif done is None:
+        proposal = from_handout(store, chips, handout, set(), reference, options, bool(package))
     else:
-        proposal = from_survey(workspace, chips, survey, finished, reference, options)
+        finished = done.finished(store, chips, survey, options.year, options.complete)
+        if not has_record:
+            handout = recognition.recognise(workspace, chips, survey, sent, finished.ids) or handout
+        proposal = from_handout(store, chips, handout, finished.ids, reference, options, False)
+        limited = finished.limit(chips, proposal.outlines)
+        proposal = replace(proposal, outlines=limited, for_map=finished.for_map)
     imported = _store_labels(store, chips, proposal, reference, options)
     if not options.dry_run:
         workspace.save()
@@ -83,8 +93,9 @@ def _store_labels(
     if options.presence_only:
         outlines = drop_empty_chips(store, chips, outlines, reference)
     empty = outlines.keys() - scope.chips_with_fields(chips, outlines)
-    had_label = {id for id in outlines if store.labels.counting(id)}
+    had_label = {id for id in outlines if store.labels.counting(id) or store.labels.stack(id)}
     sent = scope.sent_rounds(store)
+    for_map = {*proposal.for_map, *scope.picks_for_map(store)}
     labels = [
         new_label(
             id,
@@ -95,16 +106,26 @@ def _store_labels(
             annotator=handout.annotator if handout else None,
             handout=handout.key if handout else None,
             in_bulk=id in proposal.unedited,
+            for_map=id in for_map,
         )
         for id, found in outlines.items()
         if id in proposal.new
     ]
+    for label in labels:
+        if edited := proposal.edits.get(label.chip_id):
+            label.for_map = edited.for_map
+            if edited.for_map:
+                label.part, label.round = label.part or edited.part, edited.round
     labels = labels if handout else without_withdrawn(store, chips, labels)
     stored = store_from_file(store, labels, one_by_one=bool(options.done or handout))
-    counting = {label.chip_id for label in stored if store.labels.counting(label.chip_id) is label}
+    standings = standing_of_each(store, stored)
+    counting = {label.chip_id for label in stored if standings[label.id] is Standing.COUNTS}
     if outranked := {label.chip_id for label in stored} - counting:
         log.info("A more complete label still counts on %s.", chip_list(outranked))
-    if held_out := [id for id in counting & had_label if chips.split(id) is not Split.TRAIN]:
+    sampled = {label.chip_id for label in stored if not label.for_map}
+    if held_out := [
+        id for id in counting & had_label & sampled if chips.split(id) is not Split.TRAIN
+    ]:
         log.warning(
             "This replaces the val and test labels of %s, so every model is measured again.",
             chip_list(held_out),

@@ -2,30 +2,22 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
 
 from alearn.errors import LabelError
-from alearn.imagery.chip import Grid
 from alearn.imagery.workspace_chips import Chips
 from alearn.imagery.years import area_of_scenes
 from alearn.labels.handouts import Handout
 from alearn.labels.outlines import Outlines
 from alearn.labels.patches import Patch
-from alearn.labels.surveys import MIN_COVERED_SHARE, Layer, Survey
-from alearn.states import LabelStatus, Origin
-from alearn.store import Pick, Store
+from alearn.states import Origin
+from alearn.store import Label, Pick, Store
 from alearn.words import chip_list, counted
-from connectors.vectors import words
 
 log = logging.getLogger(__name__)
-
-TICKED = {"1", "1.0", "true", "t", "yes", "y", "x", "done", "sim", "si", "sí"}
-UNTICKED = {"", "0", "0.0", "false", "f", "no", "n", "não", "nao"}
 
 
 @dataclass(frozen=True)
@@ -33,12 +25,15 @@ class Proposal:
     """The `outlines` of the chips that a file applies to, and the ids of those that are `new`.
 
     The `unedited` ones are still the model's prediction, so any annotator's work outranks them.
+    Those `for_map` are work for the map although no round asked for it.
     """
 
     outlines: dict[int, Outlines]
     new: Collection[int]
     handout: Handout | None = None
     unedited: Collection[int] = ()
+    for_map: Collection[int] = ()
+    edits: dict[int, Label] = field(default_factory=dict)  # what a labels.gpkg showed, by chip
 
 
 def chips_with_fields(chips: Chips, outlines: dict[int, Outlines]) -> set[int]:
@@ -97,66 +92,38 @@ def overlapping_years(store: Store, chips: Chips, ids: Collection[int]) -> set[i
     return years
 
 
-@dataclass(frozen=True)
-class Finished:
-    """The chips that a `--done` layer marks, `named` by their id or `covered` by its polygons."""
+def picks_for_map(store: Store) -> dict[int, Pick]:
+    """Return the pick of each chip on which a file's outlines are work for the map.
 
-    named: set[int]
-    covered: dict[int, int]  # each chip's last round, by its id
-    has_ticks: bool
-
-    @classmethod
-    def read(cls, store: Store, chips: Chips, done: Path, year: int | None) -> Self:
-        """Read a `--done` layer, and refuse it if it marks no chip of `year`."""
-        sent = sent_rounds(store)
-        layer = Layer.read(done, "selection", key="id")
-        has_ticks = keep_ticked(layer)
-        chip_of_row = _rows_naming(chips, layer, sent)
-        layer.keep([row not in chip_of_row for row in range(len(layer.table))])
-        ids = [id for id in sent if is_of_year(chips, id, year)]
-        named = set(chip_of_row.values()).intersection(ids)
-        covered = {id: sent[id] for id in ids if _covers(layer, chips.grid(id))}
-        if not named and not covered:
-            of_year = f" of {year}" if year else ""
-            raise LabelError(
-                f"{done} marks no selected chip{of_year} as done. Tick `done` for the finished "
-                "chips and save the layer, or draw polygons that contain them completely."
-            )
-        return cls(named, covered, has_ticks)
-
-    def chips(self, store: Store, chips: Chips, survey: Survey) -> set[int]:
-        """Return the ids of the finished chips.
-
-        A polygon without a tick may cover labelled chips by accident. So it leaves out those of
-        earlier rounds, and annotated ones on which the survey has no field.
-        """
-        if self.has_ticks or not self.covered:
-            return {*self.named, *self.covered}
-        newest = max(self.covered.values())
-        accidental = set()
-        for id, round in self.covered.items():
-            label = store.labels.counting(id)
-            if label and label.status is LabelStatus.LABELLED:
-                grid = chips.grid(id)
-                is_imported = label.origin is Origin.IMPORT
-                if round != newest or not (is_imported or survey.on(grid).has_field_on(grid)):
-                    accidental.add(id)
-        if accidental:
-            kept = counted(len(accidental), "chip")
-            log.info("Kept the labels of %s. To correct one, tick it in selection.gpkg.", kept)
-        return self.named | (self.covered.keys() - accidental)
+    Once that pick is answered, a file corrects any earlier label of the whole chip instead.
+    """
+    picks = [pick for pick, _ in store.rounds.picks()]
+    asked_whole = {pick.chip_id for pick in picks if not (pick.for_map or pick.patch)}
+    waiting = {pick.chip_id for pick in store.rounds.waiting() if pick.for_map}
+    last = {pick.chip_id: pick for pick in picks}
+    return {
+        id: pick for id, pick in last.items() if pick.for_map and id not in asked_whole - waiting
+    }
 
 
 def limit_to_patches(
-    store: Store, chips: Chips, outlines: dict[int, Outlines], ticked: bool
+    store: Store,
+    chips: Chips,
+    outlines: dict[int, Outlines],
+    ticked: bool,
+    drawn_around: Collection[int] = (),
 ) -> dict[int, Outlines]:
     """Limit the outlines to the patch on each chip of which only a patch was sent.
 
     Once the whole chip is sent, the limit ends if it is `ticked` or has fields beyond the patch.
+    Work for the map has no limit on chips where a polygon is `drawn_around` the finished area.
     """
     patches = {}
     asked_whole = set()
+    for_map = picks_for_map(store)
     for pick, _ in store.rounds.picks():
+        if pick.for_map:
+            continue
         if pick.patch:
             patches[pick.chip_id] = Patch(*pick.patch)
         elif not pick.released:
@@ -165,41 +132,17 @@ def limit_to_patches(
     for id, found in outlines.items():
         grid = chips.grid(id)
         label = store.labels.counting(id)
-        patch = Patch.from_column(label.patch if label else None) or patches.get(id)
-        if patch and not (id in asked_whole and (ticked or patch.has_field_beyond(found, grid))):
+        patch = Patch.from_column(label.patch if label and not label.for_map else None)
+        patch = patch or patches.get(id)
+        if id in for_map:
+            if (patch := Patch.from_column(for_map[id].patch)) and id not in drawn_around:
+                limited[id] = patch.limit(found, grid)
+        elif patch and not (id in asked_whole and (ticked or patch.has_field_beyond(found, grid))):
             limited[id] = patch.limit(found, grid)
-    if unfinished := asked_whole.intersection(limited):
+    if unfinished := asked_whole.intersection(limited).difference(for_map):
         log.warning(
             "The file shows no work beyond the patches of %s. If the rest holds no field, name "
             "them with --done.",
             chip_list(unfinished),
         )
     return outlines | limited
-
-
-def keep_ticked(layer: Layer) -> bool:
-    """Drop the rows that are not ticked, and return whether the layer has a column of ticks."""
-    if "done" not in layer.table:
-        return False
-    ticks = words(layer.table, "done")
-    if invalid := sorted(set(ticks) - TICKED - UNTICKED):
-        raise LabelError(f"The column `done` of {layer.path} holds {invalid[0]!r}. Use yes or no.")
-    layer.keep([tick in TICKED for tick in ticks])
-    return True
-
-
-def _rows_naming(chips: Chips, layer: Layer, sent: Collection[int]) -> dict[int, int]:
-    """Return the chip of each row that has its id and footprint, since any layer may have ids."""
-    named = {}
-    for row, id in enumerate(layer.chip_ids().tolist()):
-        if id in sent:
-            grid = chips.grid(int(id))
-            shape = layer.near(grid).get(row, shapely.Polygon())
-            if (shape & grid.footprint).area >= MIN_COVERED_SHARE * (shape | grid.footprint).area:
-                named[row] = int(id)
-    return named
-
-
-def _covers(layer: Layer, grid: Grid) -> bool:
-    covered = shapely.union_all(layer.around(grid)) & grid.footprint
-    return bool(covered.area >= MIN_COVERED_SHARE * grid.footprint.area)

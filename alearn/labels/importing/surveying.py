@@ -8,7 +8,8 @@ from alearn.errors import LabelError
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.importing import scope
 from alearn.labels.importing.completeness import require_complete
-from alearn.labels.importing.scope import Finished, Proposal, chips_with_fields
+from alearn.labels.importing.finished import DoneLayer
+from alearn.labels.importing.scope import Proposal, chips_with_fields
 from alearn.labels.options import ImportOptions
 from alearn.labels.outlines import Outlines
 from alearn.labels.revisions import outlines_of, standing_of_each, store_decisions
@@ -25,28 +26,29 @@ def from_survey(
     workspace: OpenWorkspace,
     chips: Chips,
     survey: Survey,
-    finished: Finished | None,
+    done: DoneLayer | None,
     reference: str,
     options: ImportOptions,
 ) -> Proposal:
-    """Return a survey's outlines on the `finished` chips, or else on the waiting ones."""
+    """Return a survey's outlines where `done` marks them, or else on the waiting ones."""
     store = workspace.store
-    is_confirmed = finished or options.complete
+    is_confirmed = done or options.complete
     if survey.is_prediction and not is_confirmed:
         raise LabelError(
             f"{options.fields} was written by `alearn predict`, so its fields are only predictions "
-            "until they are checked. Name the chips that were checked with --done."
+            "until they are checked. Give polygons around the checked areas as --done."
         )
     year = _year_of(store, chips, survey, options)
     if year in survey.years:
         survey = survey.of_year(year)
-    if options.done and finished:
-        if year != options.year:
-            finished = Finished.read(store, chips, options.done, year)
-        outlines = clip_to_chips(chips, survey, sorted(finished.chips(store, chips, survey)))
+    finished = done and done.finished(store, chips, survey, year, options.complete)
+    if finished:
+        outlines = clip_to_chips(chips, survey, sorted(finished.ids))
         if not chips_with_fields(chips, outlines):
-            _require_on_the_imagery(store, chips, survey.fields.path)
-        is_year_known = not finished.covered
+            _require_on_the_imagery(
+                chips, outlines.keys() | scope.sent_rounds(store), survey.fields.path
+            )
+        is_year_known = not finished.drawn
     else:
         outlines = _of_waiting_chips(store, chips, survey, reference, year)
         labels = map(store.labels.counting, outlines)
@@ -62,7 +64,10 @@ def from_survey(
             "everything outside the fields unknown."
         )
         require_complete(workspace, chips, survey, outlines, advice, queue=list(outlines))
-    outlines = scope.limit_to_patches(store, chips, outlines, ticked=bool(finished))
+    if finished:
+        outlines = scope.limit_to_patches(store, chips, outlines, True, finished.drawn)
+        return Proposal(finished.limit(chips, outlines), outlines, for_map=finished.for_map)
+    outlines = scope.limit_to_patches(store, chips, outlines, ticked=False)
     if not is_confirmed:
         _require_held_out_unchanged(store, chips, outlines, reference, options.fields)
     return Proposal(outlines, outlines)
@@ -71,6 +76,8 @@ def from_survey(
 def _year_of(store: Store, chips: Chips, survey: Survey, options: ImportOptions) -> int | None:
     """Return the year from --year, or else from the file if the chips have years."""
     years = set(filter(None, map(chips.year, scope.sent_rounds(store))))
+    if options.done:
+        years |= {scene.year for scene in store.scenes.all() if scene.year and not scene.retain}
     stated = survey.years if years else set()
     if options.year is None and len(stated) > 1 and stated & years:
         raise LabelError(
@@ -120,10 +127,12 @@ def _require_held_out_unchanged(
     store: Store, chips: Chips, outlines: dict[int, Outlines], reference: str, path: Path
 ) -> None:
     """Refuse to replace held-out labels from another source, since all metrics depend on them."""
+    for_map = scope.picks_for_map(store)
     replaced = [
         id
         for id, found in outlines.items()
         if chips.split(id) is not Split.TRAIN
+        and id not in for_map
         and (label := store.labels.counting(id))
         and label.reference != reference
         and not found.same_on(chips.grid(id), outlines_of(label))
@@ -136,9 +145,9 @@ def _require_held_out_unchanged(
         )
 
 
-def _require_on_the_imagery(store: Store, chips: Chips, path: Path) -> None:
+def _require_on_the_imagery(chips: Chips, ids: Iterable[int], path: Path) -> None:
     """Refuse a layer that has polygons, but none on the imagery, since it is the wrong file."""
-    scenes = {chips.place(id).scene for id in scope.sent_rounds(store)}
+    scenes = {chips.place(id).scene for id in ids}
     grids = (scene.grid(0, 0, max(scene.height, scene.width)) for scene in scenes)
     whole = Layer.read(path, "fields")
     if not whole.table.empty and not any(map(whole.near, grids)):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, product
+from typing import TypeVar
 
 import numpy as np
 import shapely
@@ -15,6 +17,8 @@ from alearn.imagery.chip import Grid
 from alearn.imagery.reader import ChipReader, Pixels
 from alearn.imagery.scenes import Scene
 from connectors.geometry import EQUAL_AREA, reproject
+
+Member = TypeVar("Member")
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,15 @@ class Mosaic:
         return self.members[0][0].year
 
     @property
+    def extent(self) -> shapely.Geometry:
+        """Return the outline of the mosaic, with enough vertices to keep its shape in any CRS."""
+        frame = shapely.box(0, 0, self.width, self.height).segmentize(256)
+        return Grid(self.crs, self.transform, 1).to_crs(frame)
+
+    @property
     def footprint(self) -> shapely.Geometry:
         """Return the outline of the mosaic in the equal-area CRS."""
-        frame = shapely.box(0, 0, self.width, self.height).segmentize(256)
-        return reproject(Grid(self.crs, self.transform, 1).to_crs(frame), self.crs, EQUAL_AREA)
+        return reproject(self.extent, self.crs, EQUAL_AREA)
 
     def window_over(self, area: shapely.Geometry, buffer_metres: float) -> Window | None:
         """Return the window around an area in the mosaic's CRS, or None if they do not overlap."""
@@ -121,6 +130,17 @@ def on_shared_grids(
 
 
 def _joined(scenes: Sequence[Scene]) -> list[Mosaic]:
+    """Compare the grids only of scenes that are near each other, as most chips of FTW are not."""
+    boxes = [_padded_box(scene) for scene in scenes]
+    return [each for group in _touching(scenes, boxes) for each in _joined_by_grid(group)]
+
+
+def _padded_box(scene: Scene) -> shapely.Polygon:
+    corners = product((-1, scene.width + 1), (-1, scene.height + 1))
+    return shapely.MultiPoint([scene.transform @ corner for corner in corners]).envelope
+
+
+def _joined_by_grid(scenes: Sequence[Scene]) -> list[Mosaic]:
     grids: list[list[tuple[Scene, Window]]] = []
     for scene in scenes:
         for members in grids:
@@ -129,7 +149,11 @@ def _joined(scenes: Sequence[Scene]) -> list[Mosaic]:
                 break
         else:
             grids.append([(scene, Window(0, 0, scene.width, scene.height))])
-    return [_mosaic(group) for members in grids for group in _touching(members)]
+    found: list[Mosaic] = []
+    for members in grids:
+        boxes = [shapely.box(*windows.bounds(place, Affine.identity())) for _, place in members]
+        found += map(_mosaic, _touching(members, boxes))
+    return found
 
 
 def _place(scene: Scene, first: Scene) -> Window | None:
@@ -144,11 +168,12 @@ def _place(scene: Scene, first: Scene) -> Window | None:
     return Window(col, row, scene.width, scene.height)
 
 
-def _touching(members: list[tuple[Scene, Window]]) -> list[list[tuple[Scene, Window]]]:
-    boxes = [shapely.box(*windows.bounds(place, Affine.identity())) for _, place in members]
+def _touching(members: Sequence[Member], boxes: list[shapely.Polygon]) -> list[list[Member]]:
+    if len(members) < 2:
+        return [list(members)] * len(members)
     pairs = shapely.STRtree(boxes).query(boxes)
     count, groups = connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs))))
-    return [[members[index] for index in np.flatnonzero(groups == group)] for group in range(count)]
+    return [list(compress(members, groups == group)) for group in range(count)]
 
 
 def _mosaic(members: list[tuple[Scene, Window]]) -> Mosaic:

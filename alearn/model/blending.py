@@ -1,6 +1,6 @@
 """Predicts a scene in overlapping tiles, and blends them with Gaussian weights like PRUE."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 from scipy.special import softmax
 
-from alearn.maps.mosaic import Mosaic
+from alearn.imagery.mosaic import Mosaic
 from alearn.model.engine import Engine
 from alearn.parallel import bounded_map
 from alearn.progress import track
 
+TILE = 256
 OVERLAP = 0.25
 SIGMA_IN_TILES = 1 / 8
 PIXELS_PER_READ = 8 * 256 * 256
+
+Tile = tuple[int, NDArray[np.float32], NDArray[np.bool_]]
+"""A tile's left edge, its logits, and which of its pixels have data."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,18 @@ def count_tiles(mosaic: Mosaic, tile: int) -> int:
 
 
 def strips(
-    mosaic: Mosaic, window: Window, engine: Engine, tile: int, progress: bool, averaged: bool
+    mosaic: Mosaic,
+    window: Window,
+    engine: Engine,
+    tile: int,
+    progress: bool,
+    averaged: bool,
+    done: dict[tuple[int, int], Tile] | None = None,
 ) -> Iterator[Strip]:
-    """Yield a window's strips. Tiles are laid over the whole mosaic, so windows have no seams."""
+    """Yield a window's strips. Tiles are laid over the whole mosaic, so windows have no seams.
+
+    Tiles are taken from `done` and added to it, by their row and column, if that is given.
+    """
     (first_row, end_row), (first_col, end_col) = window.toranges()
     tops = [top for top in starts(mosaic.height, tile) if first_row - tile < top < end_row]
     lefts = [left for left in starts(mosaic.width, tile) if first_col - tile < left < end_col]
@@ -61,6 +74,8 @@ def strips(
     sums = np.zeros((4, tile, lefts[-1] - lefts[0] + tile), np.float32)  # three logits, and weights
     valid = np.zeros(sums.shape[1:], bool)
     predict = partial(_predict, mosaic, engine, tile, averaged)
+    if done is not None:
+        predict = partial(_remembered, predict, done)
     with ThreadPoolExecutor(engine.threads) as pool:
         results = bounded_map(pool, predict, product(tops, groups), engine.threads + 1)
         spans = list(zip(tops, [*tops[1:], end_row], strict=True))
@@ -73,18 +88,29 @@ def strips(
                 valid[:, cols] = present
             if bottom > first_row:
                 start = max(top, first_row)
-                done = np.s_[..., start - top : bottom - top, window_cols]
-                blended = sums[:3][done] / np.maximum(sums[3][done], 1e-30)
+                rows = np.s_[..., start - top : bottom - top, window_cols]
+                blended = sums[:3][rows] / np.maximum(sums[3][rows], 1e-30)
                 finished = Window(first_col, start, window.width, bottom - start)
-                yield Strip(finished, blended, valid[done].copy())
+                yield Strip(finished, blended, valid[rows].copy())
             sums = np.roll(sums, top - bottom, axis=1)
             sums[:, top - bottom :] = 0
 
 
+def _remembered(
+    predict: Callable[[tuple[int, list[int]]], list[Tile]],
+    done: dict[tuple[int, int], Tile],
+    group: tuple[int, list[int]],
+) -> list[Tile]:
+    top, lefts = group
+    if missing := [left for left in lefts if (top, left) not in done]:
+        done.update({(top, tile[0]): tile for tile in predict((top, missing))})
+    return [done[top, left] for left in lefts if (top, left) in done]
+
+
 def _predict(
     mosaic: Mosaic, engine: Engine, tile: int, averaged: bool, group: tuple[int, list[int]]
-) -> list[tuple[int, NDArray[np.float32], NDArray[np.bool_]]]:
-    """Return the left edge, logits and valid pixels of each tile with data in a row's group."""
+) -> list[Tile]:
+    """Return the tiles with data in a group of one row."""
     top, lefts = group
     width = min(lefts[-1] + tile, mosaic.width) - lefts[0]
     bands, valid = mosaic.read(Window(lefts[0], top, width, min(tile, mosaic.height)))

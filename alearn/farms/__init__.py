@@ -1,0 +1,1 @@
+"""Lists of farms, their plots, and how much of each is checked."""
