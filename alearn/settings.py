@@ -46,7 +46,7 @@ class LandCoverSettings(Section):
 
 
 class TrainingSettings(Section):
-    """The table `[training]`. By default, `epochs` and `learning_rate` depend on the base."""
+    """The table `[training]`. Those that are None depend on the base, the labels or the device."""
 
     loss: Losses = Field(default=["cross-entropy", "tversky"], min_length=1)
     class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
@@ -56,7 +56,7 @@ class TrainingSettings(Section):
     epochs: int | None = Field(default=None, ge=1)
     learning_rate: float | None = Field(default=None, gt=0)
     crop: int | None = Field(default=None, ge=32, multiple_of=32)
-    batch_size: int = Field(default=4, ge=2)
+    batch_size: int | None = Field(default=None, ge=2)
     replay: float = Field(default=0.5, ge=0, lt=1)
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import shapely
 from affine import Affine
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pyproj import CRS, Transformer
 from rasterio import features
 from scipy import ndimage
@@ -53,6 +53,34 @@ def repaired(shapes: Geometry, keep_collapsed: bool = True) -> Geometry:
         array[index] = _enclosed_by(array[index])
     valid = shapely.make_valid(array, method="structure", keep_collapsed=keep_collapsed)
     return valid[0] if isinstance(shapes, Geometry) else valid
+
+
+def rasterize(
+    shapes: ArrayLike,
+    size: tuple[int, ...],
+    transform: Affine | None = None,
+    all_touched: bool = False,
+) -> NDArray[np.int32]:
+    """Return the number of the last polygon or line on each pixel, counted from 1, or else 0.
+
+    rasterio takes coordinates from Shapely one by one, so they are given to it as lists.
+    """
+    parts, owners = shapely.get_parts(np.asarray(shapes, object), return_index=True)
+    parts, rows = shapely.get_parts(parts, return_index=True)
+    drawn = []
+    for part, owner in zip(parts, owners[rows].tolist(), strict=True):
+        if part.length:
+            is_polygon = isinstance(part, shapely.Polygon)
+            rings = shapely.get_rings(part) if is_polygon else [part]
+            points = [shapely.get_coordinates(ring).tolist() for ring in rings]
+            kind, coordinates = ("Polygon", points) if is_polygon else ("LineString", points[0])
+            drawn.append(({"type": kind, "coordinates": coordinates}, owner + 1))
+    numbered = np.zeros(size, np.int32)
+    if drawn:
+        features.rasterize(
+            drawn, out=numbered, transform=transform or Affine.identity(), all_touched=all_touched
+        )
+    return numbered
 
 
 def tangled_indexes(shapes: NDArray[np.object_]) -> list[int]:

@@ -1,5 +1,6 @@
 """Small rasters, layers and databases whose answers can be worked out on paper."""
 
+import io
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -10,6 +11,7 @@ import rasterio
 import shapely
 from affine import Affine
 
+from alearn.evaluation.packed import ExampleFile
 from alearn.evaluation.sets import LabelledSets
 from alearn.imagery.chip import Chip, Grid
 from alearn.imagery.opening import Reading, open_scenes
@@ -150,3 +152,7 @@ def check(workspace, fields, *areas, name="fields", **options):
     folder = workspace.root.parent
     done = write_layer(folder / "done.gpkg", areas)
     return workspace.import_(write_layer(folder / f"{name}.gpkg", fields), done=done, **options)
+
+
+def packed(examples):
+    return list(map(ExampleFile(io.BytesIO()).add, examples))

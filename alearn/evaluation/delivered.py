@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from alearn.checked.stored import checked_in
+from alearn.checked import joining, seams
+from alearn.checked.stored import checked_by
+from alearn.digests import code_digest, digest
 from alearn.evaluation.measuring import counts_of
 from alearn.evaluation.results import LayerAccuracy
 from alearn.evaluation.sets import LabelledSets
 from alearn.evaluation.subjects import ModelSubject
+from alearn.imagery.workspace_chips import Chips
 from alearn.model.workspace_models import file_problem
 from alearn.states import Split
 from alearn.store import OpenWorkspace
@@ -31,14 +34,8 @@ def layer_accuracy(workspace: OpenWorkspace, sets: LabelledSets) -> LayerAccurac
     farmed = np.dot([chip.farmland for chip in counts], examples.weights)
     known = np.dot([sets.chips.size**2 - chip.unknown for chip in counts], examples.weights)
 
-    scenes = [row for row in store.scenes.all() if not row.retain]
-    unchecked = _mapped_hectares(workspace, sets)
-    whole = unfinished = 0.0
-    for year in {row.year for row in scenes}:
-        for checked in checked_in(store, sets.chips, [r.id for r in scenes if r.year == year]):
-            unchecked -= checked.hectares(checked.areas)
-            whole += checked.hectares(checked.fields[checked.is_whole])
-            unfinished += checked.hectares(checked.fields[~checked.is_whole])
+    checked, whole, unfinished = checked_hectares(workspace, sets.chips)
+    unchecked = _mapped_hectares(workspace, sets) - checked
     rest = unfinished + max(unchecked, 0) * farmed / known
     share = float(whole / (whole + rest)) if whole else 0.0
 
@@ -48,6 +45,36 @@ def layer_accuracy(workspace: OpenWorkspace, sets: LabelledSets) -> LayerAccurac
     interval = right.share_interval
     interval = interval and (with_checked(interval[0]), with_checked(interval[1]))
     return LayerAccuracy(with_checked(right.value), interval, share, split.value)
+
+
+def checked_hectares(workspace: OpenWorkspace, chips: Chips) -> list[float]:
+    """Return the hectares that are checked, and those of the whole and the unfinished fields there.
+
+    They are stored until a label changes, since joining thousands of chips takes a while.
+    """
+    store = workspace.store
+    scenes = [row for row in store.scenes.all() if not row.retain]
+    labels = store.labels.on_the_map(row.id for row in scenes)
+    basis = digest(
+        [label.id for label in labels], [row.year for row in scenes], code_digest(joining, seams)
+    )
+    if (stored := store.properties.get("checked_hectares", {})).get("basis") == basis:
+        return list(stored["hectares"])
+    totals = np.zeros(3)
+    for year in {row.year for row in scenes}:
+        for checked in checked_by(
+            chips, [one for one in labels if chips.year(one.chip_id) == year]
+        ):
+            parts = (
+                checked.areas,
+                checked.fields[checked.is_whole],
+                checked.fields[~checked.is_whole],
+            )
+            totals += list(map(checked.hectares, parts))
+    if workspace.is_writer:
+        store.properties.set("checked_hectares", {"basis": basis, "hectares": totals.tolist()})
+        store.commit()
+    return list(totals.tolist())
 
 
 def _mapped_hectares(workspace: OpenWorkspace, sets: LabelledSets) -> float:

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from alearn.digests import digest, file_digest
+from alearn.evaluation.packed import ExampleFile, Packed
 from alearn.evaluation.protocol import Protocol
 from alearn.imagery.chip import UNKNOWN, Chip, Classes, Example
 from alearn.imagery.stored_scenes import scene_digest
@@ -30,7 +32,7 @@ class ExampleReader:
         self._workspace = workspace
         self.chips = chips
         self.protocol = replace(Protocol.of(workspace.settings), averaged=averaged)
-        self._base_classes: dict[int, Classes] = {}
+        self._packed: dict[tuple[int, str], Packed] = {}
 
     def example(self, label: Label, boundary_width: float | None = None) -> Example:
         """Return a label's example. Pixels without imagery are marked as unknown."""
@@ -53,6 +55,18 @@ class ExampleReader:
             np.copyto(first.truth, other.truth, where=other.truth != UNKNOWN)
         return first
 
+    def packed(self, label: Label) -> Packed:
+        """Return a chip's `stacked_example` in a file. It is made only the first time."""
+        if (key := (label.chip_id, label.digest)) not in self._packed:
+            self._packed[key] = self._file.add(self.stacked_example(label))
+        return self._packed[key]
+
+    @cached_property
+    def _file(self) -> ExampleFile:
+        # The system's temporary folder is often in memory, or too small for a large round.
+        folder = self._workspace.root if self._workspace.is_writer else None
+        return ExampleFile(self._workspace.resources.enter_context(TemporaryFile(dir=folder)))
+
     def stack(self, label: Label) -> list[Label]:
         """Return the labels that make up a chip's example, bottom first."""
         store = self._workspace.store
@@ -67,11 +81,9 @@ class ExampleReader:
         return digest(scene_digest(stored), mask_content, self._preparation(label))
 
     def _predicted_by_base(self, chip: Chip, upsample: int | None) -> Classes:
-        if chip.id not in self._base_classes:
-            unlabelled = Example(chip, np.zeros(chip.valid.shape, np.uint8), upsample=upsample)
-            ((_, classes),) = self.protocol.predictions(self._base_engine, [unlabelled])
-            self._base_classes[chip.id] = classes
-        return self._base_classes[chip.id]
+        unlabelled = Example(chip, np.zeros(chip.valid.shape, np.uint8), upsample=upsample)
+        ((_, classes),) = self.protocol.predictions(self._base_engine, [unlabelled])
+        return classes
 
     @cached_property
     def _base_engine(self) -> "TorchEngine":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 from typing import overload
 
@@ -13,17 +13,18 @@ from alearn.evaluation.counts import Counts
 from alearn.evaluation.examples import ExampleReader
 from alearn.evaluation.flags import flagged_among
 from alearn.evaluation.metrics import Estimate, estimate
+from alearn.evaluation.packed import Packed
 from alearn.evaluation.weights import HeldOutChip, Sample, SampledScene
 from alearn.imagery.chip import Example
 from alearn.imagery.held_out import HeldOutArea, in_trained_area
 from alearn.imagery.learned import TrainedArea
 from alearn.imagery.mosaic import Mosaic, mosaics
 from alearn.imagery.workspace_chips import Chips
+from alearn.progress import track
 from alearn.states import Origin, Split
 from alearn.store import Label, OpenWorkspace
 from strategies import shuffled
 
-CACHE_BYTES = 400e6  # of imagery kept in memory for each set; the rest is read when it is used
 # The most unlabelled chips of the old region to use, because the base predicts them every round.
 MAX_UNLABELLED = {Split.TRAIN: 150, Split.VAL: 24, Split.TEST: 36}
 
@@ -140,8 +141,6 @@ class Examples(Sequence[Example]):
     def __init__(self, sets: LabelledSets, labels: list[Label]) -> None:
         self.labels = labels
         self.sets = sets
-        capacity = int(CACHE_BYTES / (8 * 4 * sets.chips.size**2))
-        self._read = lru_cache(capacity)(self._example)
 
     @cached_property
     def sample(self) -> Sample | None:
@@ -173,8 +172,12 @@ class Examples(Sequence[Example]):
         """Return some of the chips, with new weights so that they represent the others too."""
         return Examples(self.sets, list(filter(keep, self.labels)))
 
+    def packed(self) -> list[Packed]:
+        """Return all the examples in a file."""
+        return [self.sets.packed(label) for label in track(self.labels, "Preparing chips")]
+
     def _example(self, index: int) -> Example:
-        return replace(self.sets.stacked_example(self.labels[index]), weight=self.weights[index])
+        return replace(self.sets.packed(self.labels[index]).example(), weight=self.weights[index])
 
     @cached_property
     def blocks(self) -> list[tuple[float, float, float]]:
@@ -190,7 +193,7 @@ class Examples(Sequence[Example]):
         return len(self.labels)
 
     def __iter__(self) -> Iterator[Example]:
-        return map(self._read, range(len(self)))
+        return map(self._example, range(len(self)))
 
     @overload
     def __getitem__(self, index: int) -> Example: ...
@@ -198,4 +201,6 @@ class Examples(Sequence[Example]):
     def __getitem__(self, index: slice) -> list[Example]: ...
     def __getitem__(self, index: int | slice) -> Example | list[Example]:
         chosen = range(len(self))[index]
-        return self._read(chosen) if isinstance(chosen, int) else list(map(self._read, chosen))
+        return (
+            self._example(chosen) if isinstance(chosen, int) else list(map(self._example, chosen))
+        )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from rasterio.features import rasterize
 from shapely import Geometry
 
 from alearn.imagery.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
 from alearn.labels.outlines import Outlines
+from connectors.geometry import rasterize
 
 ON_FRAME = 0.02
 """An outline within this many pixels of the chip's edge counts as lying on it."""
@@ -38,8 +38,4 @@ def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
 
 def burn(shapes: Sequence[Geometry], size: int, all_touched: bool = False) -> NDArray[np.bool_]:
     """Return a square mask that is true inside the geometries, which are in pixels."""
-    drawn = [shape for shape in shapes if not shape.is_empty]
-    if not drawn:
-        return np.zeros((size, size), bool)
-    burnt = rasterize(drawn, out_shape=(size, size), all_touched=all_touched, dtype="uint8")
-    return np.asarray(burnt, dtype=bool)
+    return rasterize(shapes, (size, size), all_touched=all_touched) > 0

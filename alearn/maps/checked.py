@@ -6,8 +6,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from affine import Affine
-from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from alearn.checked.fields import Checked
@@ -21,7 +19,7 @@ from alearn.maps.class_rasters import ClassRaster
 from alearn.maps.columns import CHECKED, MODEL
 from alearn.maps.fields import HALO, columns_under
 from alearn.store import OpenWorkspace, SceneRow
-from connectors.geometry import repaired
+from connectors.geometry import rasterize, repaired
 
 
 def scenes_that_count(
@@ -95,20 +93,11 @@ def classes_in(checked: Sequence[Checked], mosaic: Mosaic, window: Window) -> Cl
     part = mosaic.cropped(window)
     classes = np.full((part.height, part.width), UNKNOWN, np.uint8)
     for each in (each.near(part.extent, part.crs) for each in checked):
-        known = _burn(each.areas, classes.shape, part.transform)
+        known = rasterize(each.areas, classes.shape, part.transform) > 0
         classes[known] = BACKGROUND
-        classes[known & _burn(each.fields, classes.shape, part.transform)] = INTERIOR
+        classes[known & (rasterize(each.fields, classes.shape, part.transform) > 0)] = INTERIOR
         edge = shapely.union_all(each.areas).boundary.buffer(each.pixel / 2)
         lines = shapely.boundary(each.fields)
         lines[~each.is_whole] -= edge
-        classes[known & _burn(lines, classes.shape, part.transform, True)] = BOUNDARY
+        classes[known & (rasterize(lines, classes.shape, part.transform, True) > 0)] = BOUNDARY
     return classes
-
-
-def _burn(
-    shapes: np.ndarray, shape: tuple[int, ...], transform: Affine, all_touched: bool = False
-) -> np.ndarray:
-    shapes = shapes[~shapely.is_empty(shapes)]
-    if not len(shapes):
-        return np.zeros(shape, bool)
-    return np.asarray(rasterize(shapes, shape, transform=transform, all_touched=all_touched), bool)

@@ -17,7 +17,6 @@ import numpy as np
 import rasterio
 import shapely
 from numpy.typing import NDArray
-from rasterio.features import rasterize
 from rasterio.windows import Window, shape, subdivide
 from scipy import ndimage
 from scipy.sparse import coo_array
@@ -31,6 +30,7 @@ from alearn.labels.outlines import polygons_of
 from alearn.maps.class_rasters import CODE_BANDS, LAYOUT, NO_DATA, SHARE_STEPS
 from alearn.parallel import bounded_map
 from alearn.progress import track
+from connectors.geometry import rasterize
 
 SECTION = 1024
 HALO = 32
@@ -81,10 +81,8 @@ def columns_under(
         for section in _sections(source):
             if not len(rows := tree.query(shapely.box(*source.window_bounds(section)))):
                 continue
-            place = {"transform": source.window_transform(section), "dtype": "int32"}
-            numbered = rasterize(
-                zip(outlines[rows], rows + 1, strict=True), shape(section), **place
-            )
+            drawn = rasterize(outlines[rows], shape(section), source.window_transform(section))
+            numbered = np.append(0, rows + 1).astype(np.int32)[drawn]
             numbered[source.read(1, window=section) == NO_DATA] = 0
             sizes += np.bincount(numbered.ravel(), minlength=count)
             for name in names:

@@ -38,9 +38,11 @@ log = logging.getLogger(__name__)
 MAX_POINTS = 20_000  # the most chips on the map of the pool
 
 
-def report(workspace: OpenWorkspace, zones: Path | None = None) -> tuple[Path, Evaluation]:
+def report(
+    workspace: OpenWorkspace, zones: Path | None = None, sets: LabelledSets | None = None
+) -> tuple[Path, Evaluation]:
     """Write `report.html` and `metrics.csv`. Return the page, and the figures that it shows."""
-    sets = LabelledSets(workspace, Chips(workspace))
+    sets = sets or LabelledSets(workspace, Chips(workspace))
     update_label_files(workspace, sets.chips)  # a stopped command may have left them out of date
     evaluation = evaluate_models(workspace, sets)
     breakdown = _breakdown(workspace, sets, zones)

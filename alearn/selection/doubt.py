@@ -7,12 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from rasterio.features import rasterize
 from scipy import ndimage, special
 
 from alearn.checked.fields import Shapes
 from alearn.labels.patches import Patch
 from alearn.selection.effort import Rates
+from connectors.geometry import rasterize
 
 CELLS = 32
 """Patches lie on a grid with this many cells along the chip's side."""
@@ -38,9 +38,7 @@ class ChipMap:
 
     def numbered(self) -> NDArray[np.int32]:
         """Return each pixel's field, counted from 1, or 0."""
-        shapes = [(field, number) for number, field in enumerate(self.fields, start=1)]
-        empty = np.zeros(self.open.shape, np.int32)
-        return np.asarray(rasterize(shapes, out=empty) if shapes else empty)
+        return rasterize(self.fields, self.open.shape)
 
     def signs(self, numbered: NDArray[np.int32]) -> Values:
         """Return, for each pixel, the signs that it is farmland which the map has wrong."""

@@ -4,9 +4,11 @@ Each pair gets its own workspace and goes through the steps of real rounds. So i
 labels of the chips that it selects, and it resumes like any other workspace.
 """
 
+import io
 import json
 import logging
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -16,7 +18,9 @@ import numpy as np
 
 from alearn.digests import digest
 from alearn.errors import NoChipsLeftError, RoundError
+from alearn.evaluation.packed import ExampleFile
 from alearn.evaluation.protocol import Protocol
+from alearn.evaluation.sets import LabelledSets
 from alearn.files import atomic, scratch_beside, write_text
 from alearn.imagery.chip import Example
 from alearn.imagery.splits import TEST_CHIPS, VAL_CHIPS
@@ -152,14 +156,17 @@ class Simulator:
         else:
             start = load_model(workspace, require_model(workspace))
         chip = Chips(workspace).read(workspace.store.chips.of_region(Split.TEST)[0])
-        blank = Example(chip, np.zeros(chip.valid.shape, np.uint8))
+        blank = ExampleFile(io.BytesIO()).add(Example(chip, np.zeros(chip.valid.shape, np.uint8)))
         epochs = self.options.epochs or settings.training.epochs
         training = settings.training.model_copy(update={"epochs": epochs})
         plans = [Batches([blank] * size, (), start.preprocessing, training) for size in sizes]
-        validator = Validator(Protocol.of(settings), ())
+        validator = Validator(Protocol.of(settings), [blank.example()])
         timing = Timing.measure(start, plans[0], validator, choose_device(settings.device))
         schedules = (Schedule.plan(batches, from_trained=True) for batches in plans)
-        return sum(timing.seconds(one, VAL_CHIPS, VAL_CHIPS * len(SCALES)) for one in schedules)
+        return sum(
+            timing.seconds(one, VAL_CHIPS) + len(SCALES) * timing.pause(VAL_CHIPS)
+            for one in schedules
+        )
 
     def runs(self, arm: Arm, seed: int) -> list[Run]:
         """Return the runs of an arm and seed, after running any rounds that are missing."""
@@ -212,7 +219,12 @@ class Simulator:
                 log.warning("%s stops after round %d, because no chips are left.", arm.name, done)
                 return
             label_waiting(workspace, self.survey)
-            finetune.finetune(workspace, FinetuneOptions(epochs=self.options.epochs))
+            finetune.finetune(
+                workspace,
+                LabelledSets(workspace, Chips(workspace)),
+                FinetuneOptions(epochs=self.options.epochs),
+                time.monotonic(),
+            )
 
 
 def _fingerprints(path: Path) -> list[str]:

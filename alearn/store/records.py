@@ -18,6 +18,7 @@ Name = Literal[
     "held_out_is_partial",  # whether the last round's hours limited its held-out chips
     "annotators",  # emails, by round key and then by id
     "farms",  # those that were given to `select --farms`
+    "checked_hectares",  # totals for the report, with a digest of what they depend on
     "forecast",  # as the last report gave it
     "generation",  # how many times the work was saved
 ]

@@ -8,7 +8,7 @@ from alearn.files import write_text
 from alearn.imagery.held_out import record_trained_area
 from alearn.imagery.learned import TrainedArea
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.workspace_models import engine_of, exact_engine, load_model, save_model
+from alearn.model.workspace_models import load_model, save_model
 from alearn.states import ModelKind, RoundState
 from alearn.store import Model, OpenWorkspace, Round, Store
 from alearn.store.tables import Training
@@ -90,16 +90,15 @@ def _merge(
     if plan.options.scale is not None:
         return merged, SCALE_GIVEN
     validator = plan.validator
-    unmerged = validator(exact_engine(workspace.settings, tuned.checkpoint)) if validator else None
+    unmerged = validator.of(tuned.checkpoint, plan.device) if validator else None
     return merged, choose_model(merged.val_metrics.get(merged.scale), unmerged, has_region)
 
 
 def _is_worse(workspace: OpenWorkspace, plan: FinetunePlan, result: Checkpoint) -> bool:
     if plan.validator is None or plan.start is None:
         return False
-    validator = replace(plan.validator, retain=())
-    new = validator(exact_engine(workspace.settings, result))
-    return new.clearly_worse_than(validator(engine_of(workspace, plan.start)))
+    before = plan.validator.of(load_model(workspace, plan.start), plan.device)
+    return plan.validator.of(result, plan.device).clearly_worse_than(before)
 
 
 def _record(

@@ -1,15 +1,21 @@
 """Provides the command `finetune`, which trains on all labels so far and closes the round."""
 
 import logging
+import math
 import secrets
 import time
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 from alearn.digests import digest
-from alearn.evaluation.sets import Examples
+from alearn.evaluation.delivered import checked_hectares
+from alearn.evaluation.measuring import counts_of
+from alearn.evaluation.sets import Examples, LabelledSets
+from alearn.evaluation.subjects import ModelSubject
 from alearn.imagery.chip import Grid, area_of_grids
 from alearn.imagery.held_out import trained_area
 from alearn.imagery.learned import TrainedArea
@@ -18,12 +24,14 @@ from alearn.model.checkpoint import Checkpoint
 from alearn.model.workspace_models import (
     ancestry,
     checked_path,
+    distinct_models,
+    file_problem,
     listed_as,
     load_model,
     same_file,
     save_model,
 )
-from alearn.states import ModelKind, Origin
+from alearn.states import ModelKind
 from alearn.store import Model, OpenWorkspace, Round
 from alearn.store.workspace import PROGRESS_FILES
 from alearn.training.batches import Batches
@@ -40,15 +48,20 @@ from connectors.locations import public_name
 
 log = logging.getLogger(__name__)
 
-REPORT_SECONDS = 12
-"""The rough time that it takes to start the program and to write the report."""
+REPORT_SECONDS = 4
+"""The rough time that it takes to draw the report, once the models are measured."""
+TIMED_CHIPS = 3
 
 
-def finetune(workspace: OpenWorkspace, options: FinetuneOptions) -> Round:
-    """Train, close the round and return it. An identical earlier training is not repeated."""
-    started = time.monotonic()
+def finetune(
+    workspace: OpenWorkspace, sets: LabelledSets, options: FinetuneOptions, started: float
+) -> Round:
+    """Train, close the round and return it. An identical earlier training is not repeated.
+
+    `--minutes` counts from `started`, which is a reading of `time.monotonic`.
+    """
     store = workspace.store
-    plan = plan_finetune(workspace, options)
+    plan = plan_finetune(workspace, sets, options)
     open_round = store.rounds.open()
     round = open_round or Round(number=store.rounds.next_number(), key=secrets.token_hex(4))
     earlier = plan.same_training
@@ -86,12 +99,12 @@ def _train(
         start = load_model(workspace, ancestors[-1])
     else:
         start = catalogue.imagenet_start(settings.model, settings.seed)
-    trainer = _trainer(plan, start, started)
+    trainer, pause = _trainer(workspace, plan, start, started)
     folder = workspace.round_folder(round.number)
     key = digest(plan.labels, plan.inputs, plan.recipe, start.digest)
     progress = folder / PROGRESS_FILES.replace("*", key)
     _discard_progress(folder, keep=progress)
-    trained = trainer.run(plan.validator, settings.seed + round.number, progress)
+    trained = trainer.run(plan.validator, settings.seed + round.number, progress, pause)
     area = _trained_area(workspace, plan)
     rounds = [listed_as(workspace.store, model).round for model in ancestors]
     lineage = {
@@ -141,22 +154,22 @@ def _require_files(workspace: OpenWorkspace, plan: FinetunePlan, ancestors: list
         checked_path(workspace, model)
 
 
-def _trainer(plan: FinetunePlan, start: Checkpoint, started: float) -> Trainer:
-    """Return a trainer whose schedule fits `--minutes`, and log how long it will take."""
+def _trainer(
+    workspace: OpenWorkspace, plan: FinetunePlan, start: Checkpoint, started: float
+) -> tuple[Trainer, float]:
+    """Return a trainer that fits `--minutes`, and its pause after an epoch. Log the run's time."""
     sets = plan.sets
-    batches = Batches(sets["train"], sets["retain_train"], start.preprocessing, plan.settings)
+    region, replay = sets["train"].packed(), sets["retain_train"].packed()
+    batches = Batches(region, replay, start.preprocessing, plan.settings)
     schedule = Schedule.plan(batches, start.is_trained)
-    timing = Timing.measure(start, batches, Validator(plan.labelled.protocol, ()), plan.device)
-    val = len(sets["val"]) + len(sets["retain_val"]) if plan.validator else 0
-    is_merged = plan.start is not None and plan.options.merge != NO_MERGE
-    held_out = sum(map(len, plan.labelled.held_out().values()))
-    later = val * (len(SCALES) + 4) * is_merged + held_out * (1 + is_merged)
-    replayed = sets["retain_train"].labels + sets["retain_val"].labels
-    later += sum(label.origin is Origin.BASE for label in replayed)
+    val = len(sets["val"].packed()) + len(sets["retain_val"].packed()) if plan.validator else 0
+    validator = plan.validator or Validator(plan.labelled.protocol, ())
+    timing = Timing.measure(start, batches, validator, plan.device)
+    later = _seconds_after_training(workspace, plan, start, timing, val)
     if minutes := plan.options.minutes:
-        left = minutes * 60 - (time.monotonic() - started) - REPORT_SECONDS
-        schedule = timing.fit_schedule(schedule, left, val, later)
-        if timing.seconds(schedule, val, later) > left:
+        left = minutes * 60 - (time.monotonic() - started) - later
+        schedule = timing.fit_schedule(schedule, left, val)
+        if timing.seconds(schedule, val) > left:
             log.warning("Even the shortest run takes longer than --minutes.")
     log.info(
         "Training on %s%s, for up to %s, on %s. With the report, that takes about %s.",
@@ -164,11 +177,41 @@ def _trainer(plan: FinetunePlan, start: Checkpoint, started: float) -> Trainer:
         f" and {len(batches.replay)} of the base's region" if batches.replayed else "",
         counted(schedule.steps, "step"),
         plan.device,
-        rough_duration(timing.seconds(schedule, val, later) + REPORT_SECONDS),
+        rough_duration(timing.seconds(schedule, val) + later),
     )
     if plan.validator is None:
         log.warning("No val chips are labelled, so every epoch runs and the model is not checked.")
-    return Trainer(start, batches, schedule, plan.device)
+    return Trainer(start, batches, schedule, plan.device), timing.pause(val)
+
+
+def _seconds_after_training(
+    workspace: OpenWorkspace, plan: FinetunePlan, start: Checkpoint, timing: Timing, val: int
+) -> float:
+    """Return the expected time to merge, measure and report.
+
+    What the report needs of the earlier models and of the labels is done and stored now, since it
+    could not be estimated.
+    """
+    sets = plan.labelled
+    held_out = list(sets.held_out().values())
+    for model in distinct_models(workspace.store):
+        for examples in held_out if not file_problem(workspace, model) else ():
+            counts_of(ModelSubject.of(workspace, model), examples)
+    checked_hectares(workspace, sets.chips)
+    subject = ModelSubject(workspace, "the start", "", lambda: start)
+    measuring = timeit(lambda: subject.engine, number=1)
+    for examples in held_out:
+        each = timing.chip
+        if examples.are_mapped:
+            examples.packed()
+            rows = range(len(examples))[:: math.ceil(len(examples) / TIMED_CHIPS)]
+            each = timeit(partial(list, subject.matches(examples, rows)), number=1) / len(rows)
+        measuring += each * len(examples)
+    is_merged = plan.start is not None and plan.options.merge != NO_MERGE
+    scales = len(SCALES) if plan.options.scale is None else 0
+    validations = (scales + 2) * is_merged + (plan.start is not None)
+    validating = validations * (timing.loading + val * timing.chip) if val else 0
+    return validating + (1 + is_merged) * (measuring + timing.saving) + REPORT_SECONDS
 
 
 def _label_records(examples: Examples) -> list[dict[str, object]]:

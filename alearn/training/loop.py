@@ -2,7 +2,9 @@
 
 import logging
 import math
-from contextlib import nullcontext
+import time
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,13 +18,16 @@ from alearn.model.checkpoint import Checkpoint, save_tensors, weights_of
 from alearn.model.torch_engine import TorchEngine
 from alearn.progress import track
 from alearn.training.batches import Batches
-from alearn.training.losses import total_loss
+from alearn.training.losses import Costs, Output, total_loss
 from alearn.training.schedule import Schedule
 from alearn.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
 MAX_GRADIENT_NORM = 1.0
+FEWEST_BATCHES = 2
+STEPS_BETWEEN_CHECKS = 50
+"""The loss is read this seldom, because reading it makes a GPU finish all its work first."""
 LAST_GOOD_FILE = "last-good.ckpt"
 
 
@@ -48,22 +53,33 @@ class Trainer:
         self._engine = TorchEngine.of(start, device)
         self._network = self._engine.model.network
         self._optimizer = torch.optim.AdamW(self._network.parameters(), fused=True)
+        self._costs = Costs.of(batches.settings, device)
         self._half = _half_precision(device)
         self._scaler = torch.GradScaler("cuda", enabled=self._half == torch.float16)
         self._history: list[dict[str, Any]] = []
         self._best_epoch = 0
         self._best_weights: dict[str, Tensor] = {}
 
-    def run(self, validator: Validator | None, seed: int, progress_file: Path) -> Trained:
-        """Train, resuming from `progress_file` if an earlier run left one."""
+    def run(
+        self, validator: Validator | None, seed: int, progress_file: Path, pause: float = 0
+    ) -> Trained:
+        """Train, resuming from `progress_file` if an earlier run left one.
+
+        `pause` is the expected seconds to validate and save an epoch, until that has been timed.
+        """
         if progress_file.exists():
             self._restore(torch.load(progress_file, map_location="cpu", weights_only=True))
             log.info("Resuming after epoch %d.", len(self._history))
-        for epoch in track(range(len(self._history), self._schedule.epochs), "Training, epoch"):
+        schedule = self._schedule
+        epochs = range(len(self._history), schedule.epochs)
+        started = time.monotonic()
+        for done, epoch in enumerate(track(epochs, "Training, epoch"), start=1):
             # Stop early only after a long stall, since most of the gain comes as the rate falls.
-            if epoch - self._best_epoch >= max(5, self._schedule.epochs // 2):
+            if not schedule.seconds and epoch - self._best_epoch >= max(5, schedule.epochs // 2):
                 break
-            loss = self._train_epoch(epoch, seed)
+            ends = schedule.seconds and started + schedule.seconds * done / schedule.epochs - pause
+            loss = self._train_epoch(epoch, seed, ends)
+            paused = time.monotonic()
             weights = self._network.state_dict().values()
             if not (math.isfinite(loss) and all(tensor.isfinite().all() for tensor in weights)):
                 raise self._divergence_error(epoch, progress_file.with_name(LAST_GOOD_FILE))
@@ -74,6 +90,7 @@ class Trainer:
                 self._best_epoch = len(self._history)
                 self._best_weights = weights_of(self._network)
             self.save(progress_file)
+            pause = time.monotonic() - paused
         best = replace(self._start, weights=self._best_weights)
         return Trained(best, self._history, self._best_epoch)
 
@@ -88,27 +105,37 @@ class Trainer:
             if isinstance(module, torch.nn.BatchNorm2d) and self._schedule.frozen_statistics:
                 module.eval()
 
-    def _train_epoch(self, epoch: int, seed: int) -> float:
+    def _train_epoch(self, epoch: int, seed: int, ends: float | None) -> float:
         """Train one epoch and return its mean loss. Stop early at a loss that is not finite."""
         # Seeding each epoch separately makes a resumed run equal to an uninterrupted one.
         rng = np.random.default_rng([seed, epoch])
         torch.manual_seed(int(rng.integers(2**32)))
         self.begin_epoch()
-        count = self._schedule.batches
-        losses = []
-        for step, batch in enumerate(self._batches.draw(count, rng), start=epoch * count):
-            for group in self._optimizer.param_groups:
-                group["lr"] = self._schedule.rate(step)
-            losses.append(self.step(*batch))
-            if not losses[-1].isfinite():
-                break
-        return float(torch.stack(losses).mean())
+        total = torch.zeros((), device=self._device)
+        with closing(self._batches.draw(rng, self._device)) as batches:
+            for count, share in enumerate(self._shares_of_epoch(ends), start=1):
+                for group in self._optimizer.param_groups:
+                    group["lr"] = self._schedule.rate((epoch + share) / self._schedule.epochs)
+                total += self.step(*next(batches))
+                if count % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
+                    break
+        return float(total) / count
+
+    def _shares_of_epoch(self, ends: float | None) -> Iterator[float]:
+        """Yield the share of the epoch that is done before each step, by steps or by the clock."""
+        if ends is None:
+            yield from (step / self._schedule.batches for step in range(self._schedule.batches))
+            return
+        began = time.monotonic()
+        yield from [0] * FEWEST_BATCHES
+        while (now := time.monotonic()) < ends:
+            yield (now - began) / (ends - began)
 
     def step(self, images: Tensor, truth: Tensor) -> Tensor:
         """Train on one batch, and return its loss."""
         with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
-            logits = self._network(images.to(self._device, memory_format=self._engine.layout))
-        loss = total_loss(logits.float(), truth.to(self._device), self._batches.settings)
+            logits = self._network(images.contiguous(memory_format=self._engine.layout))
+        loss = total_loss(Output(logits.float(), truth), self._batches.settings.loss, self._costs)
         self._optimizer.zero_grad()
         torch.autograd.backward(self._scaler.scale(loss))
         self._scaler.unscale_(self._optimizer)
@@ -147,8 +174,8 @@ class Trainer:
         if progress["scaler"]:  # empty if the run began on a CPU
             self._scaler.load_state_dict(progress["scaler"])
         self._history = progress["history"]
-        # A schedule that was fitted to --minutes would differ if it were timed again.
-        self._schedule = replace(self._schedule, **progress.get("schedule", {}))
+        # The epochs that fit into --minutes would differ if they were timed again.
+        self._schedule = replace(self._schedule, **progress["schedule"])
         self._best_epoch, self._best_weights = progress["best"]
 
 
@@ -156,4 +183,7 @@ def _half_precision(device: torch.device) -> torch.dtype | None:
     """Return the type for mixed precision, if the hardware has one. Emulating it is far slower."""
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
-    return torch.float16 if device.type == "cuda" else None
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if is_native else torch.float16
+    return None

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,7 +10,6 @@ import torch
 from alearn.digests import digest
 from alearn.errors import RoundError
 from alearn.evaluation.sets import Examples, LabelledSets
-from alearn.imagery.workspace_chips import Chips
 from alearn.labels.patches import Patch
 from alearn.labels.revisions import standings_of
 from alearn.model.devices import choose_device
@@ -18,7 +18,7 @@ from alearn.settings import Settings, TrainingSettings
 from alearn.states import RoundState, Split, Standing
 from alearn.store import Model, OpenWorkspace, Round, Store
 from alearn.store.tables import Training
-from alearn.training.batches import crop_to_patches
+from alearn.training.batches import fitted_settings
 from alearn.training.options import NO_MERGE, FinetuneOptions
 from alearn.training.validation import Validator
 
@@ -46,7 +46,7 @@ class FinetunePlan:
     same_training: Round | None = None
     """An earlier round that did the same training, so that at most the merge is left to do."""
 
-    @property
+    @cached_property
     def validator(self) -> Validator | None:
         """The validator for the val chips, or None if none is labelled."""
         val = self.sets["val"]
@@ -67,11 +67,12 @@ class FinetunePlan:
         return training["labels"] == self.labels and training["inputs"] in (None, self.inputs)
 
 
-def plan_finetune(workspace: OpenWorkspace, options: FinetuneOptions) -> FinetunePlan:
+def plan_finetune(
+    workspace: OpenWorkspace, labelled: LabelledSets, options: FinetuneOptions
+) -> FinetunePlan:
     """Return the plan for these options, or raise an error if there are no new labels."""
     store = workspace.store
     device = choose_device(workspace.settings.device)
-    labelled = LabelledSets(workspace, Chips(workspace))
     in_use = store.models.in_use()
     start = _starting_model(workspace, in_use)
     sets = {
@@ -87,9 +88,10 @@ def plan_finetune(workspace: OpenWorkspace, options: FinetuneOptions) -> Finetun
         )
     settings = workspace.settings.training
     settings = settings.model_copy(update={"epochs": options.epochs or settings.epochs})
-    settings = crop_to_patches(
-        settings, [Patch.from_column(one.patch) for one in sets["train"].labels]
-    )
+    patches = [Patch.from_column(label.patch) for label in sets["train"].labels]
+    side = workspace.settings.model.chip_size * workspace.settings.model.upsample
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    settings = fitted_settings(settings, patches, side, memory)
     recipe = recipe_of(workspace.settings, settings, options.minutes)
     labels = digest(
         [[(one.chip_id, one.digest) for one in each.all_labels] for each in sets.values()]

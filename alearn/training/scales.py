@@ -9,7 +9,6 @@ import torch
 import merging
 from alearn.errors import ModelError
 from alearn.model.checkpoint import Checkpoint
-from alearn.model.torch_engine import TorchEngine
 from alearn.progress import track
 from alearn.training.validation import Validator, ValMetrics
 
@@ -49,7 +48,7 @@ class Merger:
         metrics = {}
         if validator is not None:
             for scale in track((0.0, *scales), "Merging, scale"):
-                metrics[scale] = validator(TorchEngine.of(self.at(scale), self.device))
+                metrics[scale] = validator.of(self.at(scale), self.device)
         if given is not None:
             scale, reason = given, "you gave --scale"
         elif validator is None:

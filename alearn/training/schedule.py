@@ -34,6 +34,8 @@ FITTED_EPOCHS = 10
 class Schedule:
     """The length and learning rate of a run. `batches` is the number in each epoch.
 
+    With `seconds`, the clock ends each epoch instead, so that all of them take that long.
+
     A trained model's BatchNorm statistics are frozen, so a merge runs with the statistics that its
     parents were trained with. That forgets less than interpolating or re-estimating them.
     """
@@ -42,13 +44,15 @@ class Schedule:
     batches: int
     peak_rate: float
     frozen_statistics: bool
+    seconds: float | None = None
 
     @classmethod
     def plan(cls, batches: Batches, from_trained: bool) -> "Schedule":
         """Return the schedule from the settings, with defaults that suit the model and labels."""
         defaults = FROM_TRAINED if from_trained else FROM_SCRATCH
         settings = batches.settings
-        rate = settings.learning_rate or defaults.learning_rate
+        # The default suits up to eight samples. Adam can take a rate that grows by their root.
+        rate = settings.learning_rate or defaults.learning_rate * max(batches.size / 8, 1) ** 0.5
         per_epoch = max(batches.per_pass, MIN_BATCHES)
         epochs = max(math.ceil(defaults.passes * batches.per_pass / per_epoch), MIN_EPOCHS)
         schedule = cls(settings.epochs or epochs, per_epoch, rate, frozen_statistics=from_trained)
@@ -68,8 +72,7 @@ class Schedule:
         epochs = min(max(int(steps / MIN_BATCHES), 1), FITTED_EPOCHS)
         return replace(self, epochs=epochs, batches=max(int(steps / epochs), 1))
 
-    def rate(self, step: int) -> float:
-        """Return the learning rate at a step."""
-        rising = (step + 1) / (WARM_UP * self.steps)
-        falling = (1 - step / self.steps) / COOL_DOWN
-        return self.peak_rate * min(rising, 1, falling)
+    def rate(self, progress: float) -> float:
+        """Return the learning rate of the step that starts at this share of the run."""
+        rising = (progress + 1 / self.steps) / WARM_UP
+        return self.peak_rate * max(min(rising, 1, (1 - progress) / COOL_DOWN), 0)

@@ -1,11 +1,14 @@
 """Measures a model on the val chips, which alone decide the best epoch and merge scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import torch
 
 from alearn.evaluation.metrics import Estimate
 from alearn.evaluation.protocol import Protocol
 from alearn.imagery.chip import Example
+from alearn.model.checkpoint import Checkpoint
 from alearn.model.torch_engine import TorchEngine
 
 MIN_DROP = 0.01
@@ -42,6 +45,13 @@ class Validator:
     protocol: Protocol
     region: Sequence[Example]
     retain: Sequence[Example] = ()
+    _by_digest: dict[str, ValMetrics] = field(default_factory=dict, init=False)
+
+    def of(self, checkpoint: Checkpoint, device: torch.device) -> ValMetrics:
+        """Return a checkpoint's metrics, which are measured only the first time."""
+        if (digest := checkpoint.digest) not in self._by_digest:
+            self._by_digest[digest] = self(TorchEngine.of(checkpoint, device))
+        return self._by_digest[digest]
 
     def __call__(self, engine: TorchEngine) -> ValMetrics:
         """Return a model's metrics on the val chips of both regions."""

@@ -1,5 +1,6 @@
 """The public API. Each method is a command, and imports its code only when it is called."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -244,6 +245,9 @@ class Workspace:
         If only `merge` or `scale` differs from the last round, it merges again without training.
         Unless `scale` is given, the unmerged model is used if it is clearly better on val.
         """
+        started = time.monotonic()
+        from alearn.evaluation.sets import LabelledSets
+        from alearn.imagery.workspace_chips import Chips
         from alearn.model.workspace_models import require_model
         from alearn.report.report import report
         from alearn.states import RoundState
@@ -252,8 +256,9 @@ class Workspace:
 
         check_merge(options.merge, options.scale, also=[NO_MERGE])
         with self._open("finetune", imagery=True, pull=options.pull) as workspace:
-            round = finetune(workspace, options)
-            page, evaluation = report(workspace)
+            sets = LabelledSets(workspace, Chips(workspace))
+            round = finetune(workspace, sets, options, started)
+            page, evaluation = report(workspace, sets=sets)
             model = self.root / require_model(workspace).path
             accepted = round.state is RoundState.CLOSED
             choice = round.training["choice"] if round.training else None

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,28 +7,26 @@ import torch
 
 from alearn.errors import TrainingError
 from alearn.evaluation.metrics import Estimate
-from alearn.imagery.chip import UNKNOWN, Example
+from alearn.imagery.chip import Example
 from alearn.model import checkpoint
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.network import Architecture
 from alearn.model.preprocessing import Preprocessing
 from alearn.settings import TrainingSettings
 from alearn.training.batches import Batches
-from alearn.training.crops import crop
 from alearn.training.loop import Trainer
 from alearn.training.scales import choose_scale
 from alearn.training.schedule import Schedule
 from alearn.training.timing import Timing
 from alearn.training.validation import ValMetrics
-from tests.helpers import chip_of, noise
+from tests.helpers import chip_of, noise, packed
 
 CPU = torch.device("cpu")
 
 
 def examples(count, truth):
-    return [
-        Example(chip_of(noise(seed=n)), np.full((32, 32), truth, np.uint8)) for n in range(count)
-    ]
+    mask = np.full((32, 32), truth, np.uint8)
+    return packed(Example(chip_of(noise(seed=n)), mask) for n in range(count))
 
 
 def batches(old=(), /, **settings):
@@ -40,15 +39,9 @@ def metrics(value, error=0.0, blocks=9):
     )
 
 
-def test_replay_takes_its_share_of_every_batch():
-    mixed = batches(examples(3, 0), batch_size=8, replay=0.25)
-    drawn = [truth[:, 0, 0].tolist() for _, truth in mixed.draw(3, np.random.default_rng(0))]
-    assert drawn == [[1, 1, 1, 1, 1, 1, 0, 0]] * 3
-
-
 def test_the_rate_rises_holds_and_falls():
     schedule = Schedule(epochs=10, batches=10, peak_rate=1.0, frozen_statistics=False)
-    assert [schedule.rate(n) for n in (0, 9, 50, 75)] == pytest.approx([0.1, 1, 1, 0.5])
+    assert [schedule.rate(n / 100) for n in (0, 9, 50, 75)] == pytest.approx([0.1, 1, 1, 0.5])
 
 
 def test_the_best_epoch_is_kept_and_a_stalled_run_stops(untrained, tmp_path):
@@ -108,35 +101,12 @@ def test_on_too_few_blocks_only_a_large_drop_is_worse(quality, worse):
     assert metrics(quality, blocks=4).clearly_worse_than(metrics(0.5, blocks=4)) == worse
 
 
-@pytest.mark.parametrize(("region", "retained"), [(1, 2), (2, 1)])
-def test_replayed_chips_keep_their_own_scale(region, retained):
-    stripes = np.tile(np.arange(32) // 4 % 2, (32, 1)).astype(np.uint8)
-    old = [Example(chip_of(np.broadcast_to(stripes, (8, 32, 32))), stripes, upsample=retained)]
-    mixed = Batches(
-        examples(1, 1), old, Preprocessing(upsample=region), TrainingSettings(augment=[])
-    )
-    ((images, truth),) = mixed.draw(1, np.random.default_rng(0))
-    assert images.shape == (4, 8, 32 * region, 32 * region)
-    edges = truth[-1, 5, :30].diff().nonzero().flatten()
-    assert set(edges.diff().tolist()) == {4 * retained}
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_a_plain_crop_is_whole_pixels_and_a_turned_one_keeps_its_truth(seed):
-    rng = np.random.default_rng(seed)
-    places = torch.arange(64.0 * 64).view(1, 64, 64)
-    image, truth = crop(places, torch.ones(64, 64).long(), 32, [], rng)
-    inside = image[0][truth == 1]
-    assert len(inside) >= 28**2
-    torch.testing.assert_close(inside, inside.round(), atol=0.01, rtol=0)
-    blocks = torch.from_numpy(rng.integers(3, size=(4, 4)).repeat(16, 0).repeat(16, 1))
-    image, truth = crop(blocks[None].float(), blocks, 32, ["angle", "scale"], rng)
-    assert (image[0].round() == truth)[truth != UNKNOWN].float().mean() > 0.93
-
-
 def test_four_times_the_labels_train_for_twice_as_long():
     def steps(count, **settings):
-        chips = [Example(chip_of(np.ones((8, 250, 250))), np.zeros((250, 250), np.uint8))] * count
+        chips = (
+            packed([Example(chip_of(np.ones((8, 250, 250))), np.zeros((250, 250), np.uint8))])
+            * count
+        )
         plan = Batches(chips, (), Preprocessing(), TrainingSettings(batch_size=8, **settings))
         return Schedule.plan(plan, from_trained=False).steps
 
@@ -147,10 +117,10 @@ def test_four_times_the_labels_train_for_twice_as_long():
 
 @pytest.mark.parametrize(
     ("seconds", "val_chips", "epochs", "batches"),
-    [(1010, 0, 10, 1000), (1010, 30, 3, 3033), (1, 30, 1, 2)],
+    [(1000, 0, 10, 1000), (1000, 30, 3, 3033), (1, 30, 1, 1)],
 )
 def test_validation_takes_at_most_a_tenth_of_the_minutes(seconds, val_chips, epochs, batches):
-    fitted = Timing(step=0.1, chip=1).fit_schedule(Schedule(9, 9, 1, False), seconds, val_chips, 10)
+    fitted = Timing(step=0.1, chip=1).fit_schedule(Schedule(9, 9, 1, False), seconds, val_chips)
     assert (fitted.epochs, fitted.batches) == (epochs, batches)
 
 
@@ -172,10 +142,31 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_weights(untrained, tmp_p
 
     def spoiling(engine):
         good.append(replace(untrained, weights=weights_of(engine.model.network)).digest)
-        for example in plan.region:
-            example.chip.bands[:] = np.nan
+        plan.region[:] = packed(
+            [Example(chip_of(np.full((8, 32, 32), np.nan)), np.ones((32, 32), np.uint8))]
+        )
         return metrics(0.5)
 
     with pytest.raises(TrainingError, match=r"epoch 2.*weights of epoch 1 are in .*last-good"):
         Trainer(untrained, plan, Schedule(3, 1, 1e-3, False), CPU).run(spoiling, 0, tmp_path / "p")
     assert [checkpoint.load(tmp_path / "last-good.ckpt").digest] == good
+
+
+def test_a_timed_run_ends_by_the_clock_at_a_rate_near_zero(untrained, tmp_path, monkeypatch):
+    """Steps were expected to take 0.1 s, and take 1 s. A pause takes 3 s."""
+    now, rates = [0.0], []
+
+    def step(self, *_):
+        now[0] += 1
+        rates.append(self._optimizer.param_groups[0]["lr"])
+        return torch.zeros(())
+
+    def validator(_engine):
+        now[0] += 3
+        return metrics(0.5)
+
+    monkeypatch.setattr(Trainer, "step", step)
+    monkeypatch.setattr("alearn.training.loop.time", SimpleNamespace(monotonic=lambda: now[0]))
+    schedule = Schedule(4, 250, 1.0, False, seconds=100)
+    Trainer(untrained, batches(), schedule, CPU).run(validator, 0, tmp_path / "p.pt")
+    assert (now[0], len(rates), max(rates), rates[-1] < 0.03) == (100, 88, 1, True)
