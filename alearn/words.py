@@ -19,8 +19,10 @@ def chip_list(ids: Iterable[int]) -> str:
 
 
 def rough_duration(seconds: float) -> str:
-    """Return a rounded estimate of time, as in "1 minute", "25 minutes" or "3.5 hours"."""
+    """Return a rounded estimate of time, as in "1.5 minutes", "25 minutes" or "3.5 hours"."""
     minutes = max(round(seconds / 60), 1)
+    if 60 < seconds < 300 and round(seconds / 30) % 2:
+        return f"{round(seconds / 30) / 2} minutes"
     return counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
 
 

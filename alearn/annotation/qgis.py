@@ -17,7 +17,7 @@ from alearn.files import atomic, rename_to_keep
 from alearn.gestures.snapping import reach
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels import label_files
-from alearn.labels.handouts import record_columns
+from alearn.labels.handouts import Purpose, record_columns
 from alearn.labels.importing.recognition import store_package_digests
 from alearn.labels.packages import (
     EDITED_FILES,
@@ -97,10 +97,13 @@ def _write_package(
     key = secrets.token_hex(4)
     fields: list[label_files.Feature] = []
     record: list[label_files.Feature] = []
+    keys = {round.number: round.key for round in store.rounds.all()}
+    purposes = {pick.chip_id: Purpose(pick.for_map, keys[pick.round], "") for pick in picks}
     for id, in_pixels in starting_outlines(workspace, chips, picks).items():
         offered = [chips.grid(id).to_crs(field) for field in in_pixels]
         fields += [(id, field, {}) for field in offered]
         about = {"annotator": annotator, "offered": shapely.GeometryCollection(offered).wkb_hex}
+        about |= purposes[id]._asdict()
         record.append((id, chips.grid(id).footprint, record_columns(chips, id, key) | about))
     tables = {
         "fields": label_files.table(chips, fields, crs, "chip_id"),
@@ -114,7 +117,6 @@ def _write_package(
     # QGIS can save a merged or split field only in a layer of multipolygons.
     write_layers(folder / FIELDS_FILE, tables, multi=True)
     write_layers(folder / UNKNOWN_FILE, {"unknown": label_files.table(chips, [], crs, "chip_id")})
-    keys = {round.number: round.key for round in store.rounds.all()}
     label_files.write_selection(chips, picks, keys, folder / SELECTION_FILE, key)
     title = ", ".join(filter(None, [workspace.settings.name, annotator]))
     (folder / PROJECT_FILE).write_text(_project(title, chips, ids, mosaics, crs).xml(), "utf-8")

@@ -11,7 +11,7 @@ from shapely import Geometry, Polygon
 
 from alearn.imagery.chip import Chip, Grid
 from alearn.labels.outlines import polygons_of
-from connectors.geometry import repaired, reproject, transformer
+from connectors.geometry import EQUAL_AREA, repaired, reproject, transformer
 
 Shapes = NDArray[np.object_]
 
@@ -23,7 +23,7 @@ SLIVER = 1.5
 
 @dataclass(frozen=True)
 class CheckedChip:
-    """One label, with the area that it makes `known` and its `fields`, all in the chip's CRS.
+    """One label, with the area that it makes `known` and its `fields`, in the CRS `plane`.
 
     The fields of a survey end where their outlines do. Other outlines may just stop at the chip's
     edge. `as_drawn` has what an annotator drew at the edge, including the margin, and `draws_on`
@@ -38,11 +38,39 @@ class CheckedChip:
     as_drawn: Sequence[Geometry] = ()
     draws_on: bool = False
     read_with_margin: Callable[[], Chip] | None = None
+    other_crs: str | None = None
 
     @property
+    def plane(self) -> str:
+        """The chip's own CRS, unless the label was moved to another."""
+        return self.other_crs or self.grid.crs
+
+    @cached_property
+    def frame(self) -> Polygon:
+        """The chip's outline."""
+        return self._in(self.plane, self.grid.footprint) if self.other_crs else self.grid.footprint
+
+    @cached_property
     def pixel(self) -> float:
         """The side of a pixel in the units of the CRS."""
-        return float(abs(self.grid.transform.determinant) ** 0.5)
+        return float(self.frame.area**0.5 / self.grid.size)
+
+    def in_crs(self, crs: str) -> "CheckedChip":
+        """Return a label that is in its chip's CRS in another one."""
+        if crs == self.grid.crs:
+            return self
+        fields, drawn = (
+            list(repaired(reproject(np.array(shapes, object), self.grid.crs, crs)))
+            for shapes in (self.fields, self.as_drawn)
+        )
+        return replace(
+            self, known=self._in(crs, self.known), fields=fields, as_drawn=drawn, other_crs=crs
+        )
+
+    def _in(self, crs: str, area: Geometry) -> Geometry:
+        """A chip's straight edge is curved in another CRS."""
+        curved = area.segmentize(self.grid.footprint.length / 64)
+        return repaired(reproject(curved, self.grid.crs, crs))
 
 
 @dataclass(frozen=True)
@@ -73,7 +101,7 @@ class Checked:
 
     def hectares(self, shapes: Shapes) -> float:
         """Return the hectares of some geometries in this CRS."""
-        return float(shapely.area(shapes).sum() / self.pixel**2 * self.pixel_area / 10_000)
+        return float(shapely.area(reproject(shapes, self.crs, EQUAL_AREA)).sum() / 10_000)
 
     def contains(self, xy: NDArray[np.float64], crs: str) -> NDArray[np.bool_]:
         """Return which points lie in a checked area."""

@@ -26,10 +26,10 @@ def join(labels: Sequence[CheckedChip]) -> Checked:
     outlines, is_whole, days = np.array([*joiner.fields()], object).reshape(-1, 3).T
     outlines = _without_overlaps(outlines, joiner.pixel)
     kept = shapely.area(outlines) > 0
-    grid = labels[0].grid
+    first = labels[0]
     areas = joiner.areas[shapely.area(joiner.areas) > 0]
     found = outlines[kept], is_whole[kept].astype(bool), days[kept]
-    return Checked(grid.crs, labels[0].pixel, grid.pixel_area, areas, *found)
+    return Checked(first.plane, first.pixel, first.grid.pixel_area, areas, *found)
 
 
 class _Joiner:
@@ -89,7 +89,7 @@ class _Joiner:
         insides = polygonal(outlines & area)
         stops: Shapes = np.full(len(outlines), None)
         if not label.is_survey:
-            edge = label.grid.footprint.boundary & area.buffer(NEAR * self.pixel)
+            edge = label.frame.boundary & area.buffer(NEAR * self.pixel)
             lines = shapely.boundary(outlines) & edge.buffer(NEAR * self.pixel, quad_segs=1)
             stops = np.where(shapely.length(lines) > 2 * self.pixel, lines, stops)
         for row in np.flatnonzero(shapely.area(insides) > self._hairline):

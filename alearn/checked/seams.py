@@ -15,6 +15,7 @@ from shapely import Geometry
 
 from alearn.checked.fields import NEAR, CheckedChip
 from alearn.imagery.chip import Chip
+from connectors.geometry import transformer
 
 MAX_STEP = 4
 """The sides of one field may miss each other by this many pixels at a seam."""
@@ -80,13 +81,14 @@ class Seam:
         read = one.label.read_with_margin
         if True in said or read is None or self.length < MIN_LINE:
             return True
-        return self.contrast(read()) <= MIN_CONTRAST
+        return self.contrast(read(), one.label.plane) <= MIN_CONTRAST
 
-    def contrast(self, chip: Chip) -> float:
+    def contrast(self, chip: Chip, crs: str) -> float:
         """Return the sharpest change of the imagery across the seam, divided by that along it."""
         along = np.arange(2 - self.length / 2, self.length / 2 - 1.5)
         points = self.at(along[:, None], np.arange(-2.5, 3))
-        cols, rows = np.floor(~chip.grid.transform @ (points[..., 0], points[..., 1])).astype(int)
+        x, y = transformer(crs, chip.grid.crs).transform(points[..., 0], points[..., 1])
+        cols, rows = np.floor(~chip.grid.transform @ (x, y)).astype(int)
         is_inside = (
             min(rows.min(), cols.min()) >= 0 and max(rows.max(), cols.max()) < chip.grid.size
         )

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 import shapely
+from scipy.cluster.hierarchy import DisjointSet
 from shapely import Geometry
 
 from alearn.checked.fields import NEAR, Checked, CheckedChip
@@ -19,7 +20,7 @@ from alearn.labels.outlines import polygons_of
 from alearn.labels.revisions import is_survey, unknown_of, whole_fields_of
 from alearn.labels.tracing import trace
 from alearn.store import Label, Store
-from connectors.geometry import repaired
+from connectors.geometry import EQUAL_AREA, repaired, reproject
 
 MAX_STOPPED = 2, 1 / 3
 """Annotators draw on into the margin, as instructed, unless more than this number and this share
@@ -43,18 +44,19 @@ def checked_in(
 
 
 def checked_by(chips: Chips, labels: Sequence[Label]) -> list[Checked]:
-    """Return what some labels have checked, for each CRS."""
+    """Return what some labels have checked, for each CRS whose labels touch no other's."""
     drawn = {label.id: _drawn_at_the_edge(label, chips.size) for label in labels}
     habits: dict[object, Counter[bool]] = defaultdict(Counter)
     for label in labels:
         habits[_author(label)].update(runs_on for _, runs_on in drawn[label.id])
     read = lru_cache(16)(chips.surroundings)
+    planes = _planes(chips, labels)
     by_crs = defaultdict(list)
     for label in sorted(labels, key=lambda label: (not label.presence_only, label.made_at)):
         grid = chips.grid(label.chip_id)
         fields, known = _fields_and_known_area(chips, label, grid)
         habit = habits[_author(label)]
-        by_crs[grid.crs].append(
+        by_crs[planes[grid.crs]].append(
             CheckedChip(
                 grid,
                 known,
@@ -64,9 +66,21 @@ def checked_by(chips: Chips, labels: Sequence[Label]) -> list[Checked]:
                 as_drawn=[grid.to_crs(outline) for outline, _ in drawn[label.id]],
                 draws_on=habit[False] <= max(MAX_STOPPED[0], MAX_STOPPED[1] * habit.total()),
                 read_with_margin=partial(read, label.chip_id),
-            )
+            ).in_crs(planes[grid.crs])
         )
     return [join(group) for group in by_crs.values()]
+
+
+def _planes(chips: Chips, labels: Sequence[Label]) -> dict[str, str]:
+    """Return the CRS in which to join each CRS's labels. Those that touch share the commonest."""
+    grids = [chips.grid(label.chip_id) for label in labels]
+    counts = Counter(grid.crs for grid in grids)
+    groups = DisjointSet(counts)
+    if len(counts) > 1:
+        frames = [reproject(grid.footprint, grid.crs, EQUAL_AREA) for grid in grids]
+        for one, other in shapely.STRtree(frames).query(frames, "dwithin", 10).T:
+            groups.merge(grids[one].crs, grids[other].crs)
+    return {crs: max(sorted(groups.subset(crs)), key=counts.__getitem__) for crs in counts}
 
 
 def _author(label: Label) -> object:

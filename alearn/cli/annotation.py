@@ -56,7 +56,9 @@ def pull(workspace: Workspace, options: PullOptions, as_json: bool) -> None:
         lines.append(f"Withdrew {counted(pulled.withdrawn, 'annotation')} deleted in Label Studio.")
     for flag in pulled.flags:
         lines.append(f"To review: chip {flag.chip}, {flag.reason}. {flag.url or ''}")
-    step = "alearn finetune" + (", now or when more are done" if pulled.waiting else "")
+    step = "alearn finetune or alearn predict" + (
+        ", now or when more are done" if pulled.waiting else ""
+    )
     show_result(pulled, as_json, lines, step)
 
 

@@ -18,7 +18,7 @@ def import_(workspace: Workspace, options: ImportOptions, as_json: bool) -> None
     """Label chips from a survey, a `qgis` package or an edited labels.gpkg."""
     result = workspace.import_(options)
     waiting = f", with {counted(result.waiting, 'chip')} still waiting" if result.waiting else ""
-    step = AFTER_DRY_RUN if options.dry_run else f"alearn finetune{waiting}"
+    step = AFTER_DRY_RUN if options.dry_run else f"alearn finetune or alearn predict{waiting}"
     show_result(result, as_json, _describe_import(result, options.dry_run), step)
 
 

@@ -35,7 +35,7 @@ def _describe_map(mapped: Mapped) -> Lines:
         yield f"Wrote the classes ({classes}) to {mapped.path}"
     else:
         fields = counted(mapped.fields, "plot" if mapped.farms else "field")
-        yield from describe_farms(mapped.farms)
+        yield from describe_farms(mapped.farms, with_finished=False)
         yield f"Wrote {fields} ({mapped.hectares:,.1f} ha) to {mapped.path}"
         if mapped.checked and mapped.checked < mapped.fields:
             yield f"People checked {mapped.checked:,} of them. The column `source` says which."

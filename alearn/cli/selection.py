@@ -10,6 +10,7 @@ from alearn.cli.annotation import ANNOTATE_AT
 from alearn.cli.output import AFTER_DRY_RUN, Lines, show, show_result, table
 from alearn.selection.options import ScoreOptions, SelectOptions
 from alearn.selection.results import Selection
+from alearn.states import ERRORS, FARMS
 from alearn.words import counted, duration
 from alearn.workspace.api import Workspace
 
@@ -50,7 +51,8 @@ def require_n_or_hours(n: int | None, hours: float | None) -> None:
 
 def _describe_selection(selection: Selection, dry_run: bool) -> Lines:
     tally = Counter(chip.strategy for chip in selection.chips)
-    shares = ", ".join(f"{count} {name}" for name, count in tally.items())
+    names = {FARMS: "on farms", ERRORS: "with likely errors"}
+    shares = ", ".join(f"{count} {names.get(name, name)}" for name, count in tally.items())
     verb = "would have" if dry_run else "has"
     yield f"Round {selection.round} {verb} {counted(len(selection.chips), 'chip')}: {shares}."
     if patches := sum(chip.patch is not None for chip in selection.chips):

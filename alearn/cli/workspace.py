@@ -65,11 +65,12 @@ def describe_added(added: Added) -> str:
     return f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}"
 
 
-def describe_farms(farms: list[FarmStatus]) -> Lines:
+def describe_farms(farms: list[FarmStatus], with_finished: bool = True) -> Lines:
     """Yield a table of farms, with the least checked first."""
     if not farms:
         return
-    shown = sorted(farms, key=lambda farm: farm.checked)[:MAX_FARMS_SHOWN]
+    listed = [farm for farm in farms if with_finished or farm.checked < 1]
+    shown = sorted(listed, key=lambda farm: farm.checked)[:MAX_FARMS_SHOWN]
     rows = [
         [
             farm.name,
@@ -78,9 +79,10 @@ def describe_farms(farms: list[FarmStatus]) -> Lines:
         ]
         for farm in shown
     ]
-    yield table(["farm", "hectares", "checked"], rows)
+    if rows:
+        yield table(["farm", "hectares", "checked"], rows)
     done = sum(farm.checked == 1 for farm in farms)
-    rest = " --json lists them all." if len(farms) > len(shown) else ""
+    rest = " --json lists them all." if len(listed) > len(shown) else ""
     yield f"Fully checked: {done:,} of {counted(len(farms), 'farm')}.{rest}"
 
 

@@ -49,7 +49,7 @@ def run_demo(folder: Path, epochs: int = 10) -> tuple[Finetuned, Mapped]:
     log.info("\nRound 3 checks a supplier's list of %d farms.", FARMS)
     farms = write_farms(new, FARMS)
     workspace.select(farms=farms, push=False)
-    workspace.import_(new.fields, complete=True)
+    workspace.import_(new.fields)
     workspace.predict(out=workspace.root / "fields.gpkg", view=True)
     return result, workspace.predict(farms=farms, eudr=True, out=workspace.root / "plots.geojson")
 

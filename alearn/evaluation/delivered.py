@@ -10,6 +10,7 @@ from alearn.evaluation.results import LayerAccuracy
 from alearn.evaluation.sets import LabelledSets
 from alearn.evaluation.subjects import ModelSubject
 from alearn.imagery.workspace_chips import Chips
+from alearn.imagery.years import area_of_scenes
 from alearn.model.workspace_models import file_problem
 from alearn.states import Split
 from alearn.store import OpenWorkspace
@@ -84,7 +85,6 @@ def _mapped_hectares(workspace: OpenWorkspace, sets: LabelledSets) -> float:
     total = 0.0
     for row in workspace.store.scenes.all():
         if not row.retain:
-            pixel_area = sets.chips.scene(row.id).grid(0, 0, size).pixel_area
             share = with_imagery.get(row.id, 0) / (row.width // size * (row.height // size))
-            total += share * row.width * row.height * pixel_area / 10_000
+            total += share * area_of_scenes([sets.chips.scene(row.id)]).area / 10_000
     return total

@@ -5,6 +5,7 @@ the EU's own system.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -30,6 +31,7 @@ PRODUCER_COLUMNS = (
     r"(nome?_(\w+_)?)?(supplier|fornecedor|proveedor|owner|propriet?ario|farmer)(_?name)?",
 )
 COUNTRY_COLUMNS = (r"producer_?country", r"country(_code)?|pais|iso2?")
+NOT_COUNTRIES = ("EU", "EZ", "QO", "UN", "XA", "XB", "ZZ")
 LANGUAGES = ("en", "es", "fr", "id", "pt")
 
 
@@ -38,7 +40,8 @@ def properties_of(farms: Farms, path: Path) -> list[dict[str, str]]:
     found = []
     columns = farms.names, farms.column(PRODUCER_COLUMNS), farms.column(COUNTRY_COLUMNS)
     for name, producer, country in zip(*columns, strict=True):
-        found.append({"ProducerName": producer or name, "ProductionPlace": name})
+        given = re.sub(r" #\d+$", "", name)
+        found.append({"ProducerName": producer or given, "ProductionPlace": name})
         if country and plain_name(country) not in _countries():
             raise OutputError(
                 f"In {path}, the country of {name} is {country!r}. Give its two-letter ISO code, "
@@ -98,4 +101,4 @@ def _countries() -> dict[str, str]:
     for language in LANGUAGES:
         names = Locale(language).territories.items()
         codes |= {name: str(code) for code, name in names if code in codes}
-    return {plain_name(name): code for name, code in codes.items()}
+    return {plain_name(name): code for name, code in codes.items() if code not in NOT_COUNTRIES}

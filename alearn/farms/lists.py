@@ -56,7 +56,8 @@ class Farms:
         shapes = np.array([_area_or_points(shape) for shape in in_crs(read, DEGREES).geometry])
         if lines := [name for name, shape in zip(names, shapes, strict=True) if not shape]:
             raise AlearnError(
-                f"In {path}, {farm_list(lines)} are lines. Give each farm a polygon or a point."
+                f"In {path}, the shape of {farm_list(lines)} is a line. Give each farm a polygon "
+                "or a point."
             )
         if is_spreadsheet:
             shapes = _unswapped(path, names, shapes, imagery)
@@ -149,8 +150,7 @@ def _unswapped(
     is_swapped = ~shapely.intersects(area, shapes) & shapely.intersects(area, swapped)
     if is_swapped.any():
         log.warning(
-            "In %s, %s lie on the imagery only if latitude and longitude are swapped, so they "
-            "were read that way.",
+            "In %s, latitude and longitude were swapped for %s, since only that fits the imagery.",
             path,
             farm_list(np.array(names)[is_swapped].tolist(), MAX_LISTED),
         )

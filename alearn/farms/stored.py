@@ -27,7 +27,7 @@ def progress_in(
 def remember(
     workspace: OpenWorkspace, farms: Farms, path: Path, scenes: Sequence[SceneRow]
 ) -> None:
-    """Store a list's farms, in place of that file's earlier ones and of any in the same place."""
+    """Store a list's farms, in place of that year's from the same file or in the same place."""
     file = stored_location(path, workspace.root)
     shapes = shapely.to_wkb(farms.shapes, hex=True).tolist()
     years = sorted({row.year or 0 for row in scenes})
@@ -37,7 +37,11 @@ def remember(
     ]
     places = set(shapes)
     earlier = workspace.store.properties.get("farms", [])
-    kept = [farm for farm in earlier if farm["file"] != file and farm["shape"] not in places]
+    kept = [
+        farm
+        for farm in earlier
+        if farm["years"] != years or (farm["file"] != file and farm["shape"] not in places)
+    ]
     workspace.store.properties.set("farms", kept + new)
 
 
@@ -48,10 +52,12 @@ def statuses(workspace: OpenWorkspace) -> list[FarmStatus]:
     region = [row for row in store.scenes.all() if not row.retain]
     chips = Chips(workspace)
     found = []
-    for years in dict.fromkeys(tuple(farm["years"]) for farm in stored):
+    groups = dict.fromkeys(tuple(farm["years"]) for farm in stored)
+    for years in groups:
         listed = [farm for farm in stored if tuple(farm["years"]) == years]
         shapes = np.asarray(shapely.from_wkb([farm["shape"] for farm in listed]))
-        farms = Farms([farm["name"] for farm in listed], shapes, pd.DataFrame())
+        year = f" ({years[-1]})" if len(groups) > 1 and years[-1] else ""
+        farms = Farms([farm["name"] + year for farm in listed], shapes, pd.DataFrame())
         # Imagery that had no year then may have been given one since.
         scenes = [row for row in region if (row.year or 0) in years] or region
         found += [status for status, _ in progress_in(store, chips, scenes, farms)]

@@ -7,7 +7,7 @@ So an import can apply just the edits, wherever the file has been copied.
 import logging
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -28,6 +28,14 @@ from alearn.words import chip_list
 log = logging.getLogger(__name__)
 
 
+class Purpose(NamedTuple):
+    """Whether a chip was handed out as work `for_map`, and if so its round's key and its part."""
+
+    for_map: bool
+    round_key: str | None = None
+    part: str | None = None
+
+
 @dataclass(frozen=True)
 class Entry:
     """A chip's outlines as they are `now` in a file, and where its neighbours' `spill` onto it.
@@ -39,6 +47,7 @@ class Entry:
     spill: shapely.Geometry
     offered: Outlines | None = None
     revision: str | None = None
+    purpose: Purpose | None = None
 
     def is_as_offered(self, grid: Grid) -> bool:
         """Return whether the outlines are still the ones that the package offered."""
@@ -122,7 +131,9 @@ class Handout:
             patch = self.survey.patch_on(grid, others)
             offered = patch.limit(offered, grid) if patch else offered
         spill = self.survey.spill_on(grid, self.record.chip_ids()[row])
-        return Entry(now, spill, offered, self.record.value(row, "revision"))
+        for_map, *of_task = (self.record.value(row, name) for name in Purpose._fields)
+        purpose = Purpose(bool(for_map), *of_task) if self.has_record else None
+        return Entry(now, spill, offered, self.record.value(row, "revision"), purpose)
 
     def _overlapping_rows(self, grid: Grid, row: int) -> list[int]:
         """Return the rows of the other chips that overlap this one."""

@@ -9,7 +9,7 @@ from shapely import Geometry
 
 from alearn.digests import digest
 from alearn.imagery.workspace_chips import Chips
-from alearn.labels.handouts import record_columns
+from alearn.labels.handouts import Purpose, record_columns
 from alearn.labels.outlines import polygons_of
 from alearn.labels.patches import Patch
 from alearn.labels.revisions import outlines_of
@@ -77,7 +77,9 @@ def write_selection(
     write_layers(path, tables)
 
 
-def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "") -> None:
+def write_labels(
+    chips: Chips, labels: Sequence[Label], path: Path, crs: str = "", round_key: str = ""
+) -> None:
     """Write the layers `fields`, `unknown` and `chips`, skipping labels that are only a mask."""
     layers: dict[str, list[Feature]] = {"fields": [], "unknown": [], LABELLED_CHIPS: []}
     key = content_digest(labels, chips)
@@ -97,6 +99,7 @@ def write_labels(chips: Chips, labels: Sequence[Label], path: Path, crs: str = "
             layers[name] += [(label.chip_id, part, columns) for part in parts]
         about = columns | {"presence_only": label.presence_only, "revision": label.digest}
         about |= record_columns(chips, label.chip_id, key)
+        about |= Purpose(label.for_map, round_key, label.part or "")._asdict()
         layers[LABELLED_CHIPS].append((label.chip_id, frame, about))
     crs = crs or common_crs(chips, (label.chip_id for label in labels))
     tables = {name: table(chips, features, crs, "chip_id") for name, features in layers.items()}
@@ -129,7 +132,7 @@ def update_label_files(
         else:
             crs = common_crs(chips, (pick.chip_id for pick, _ in picks))
             with outputs.derived_output(workspace, path, content) as scratch:
-                write_labels(chips, labels, scratch, crs)
+                write_labels(chips, labels, scratch, crs, round.key)
 
 
 def labels_of_round(store: Store, round: Round) -> list[Label]:

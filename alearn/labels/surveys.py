@@ -27,7 +27,18 @@ log = logging.getLogger(__name__)
 LABELLED_CHIPS = "chips"
 PACKAGE_CHIPS = "alearn_chips"
 PATCHES = "patches"
-RECORD_COLUMNS = ("handout", "scene", "year", "revision", "presence_only", "annotator", "offered")
+RECORD_COLUMNS = (
+    "handout",
+    "scene",
+    "year",
+    "revision",
+    "presence_only",
+    "annotator",
+    "offered",
+    "for_map",
+    "round_key",
+    "part",
+)
 COLUMNS = {
     "fields": ("split", "origin", "year", "model", "confidence", "source"),
     "selection": ("done", "handout", "round_key", "strategy", "score", "minutes", "patch"),

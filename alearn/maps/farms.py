@@ -87,7 +87,7 @@ class FarmMap:
             plots.loc[row, ["source", "checked_on", "probability"]] = CHECKED, day, 1.0
             plots.loc[row, ["model", "confidence"]] = None
         plots["hectares"] = (plots["area"] / 10_000).round(3)
-        self._warn_of_empty_farms(plots)
+        self._warn_of_oddities(plots)
         return plots
 
     def write_eudr(self, path: Path) -> Mapped:
@@ -96,8 +96,8 @@ class FarmMap:
         if unchecked := [farm.name for farm in self.statuses if farm.checked < 1]:
             outside = " Add imagery of those outside it first." if self.outside else ""
             raise OutputError(
-                f"An EUDR file must rest on checked outlines, and {farm_list(unchecked)} of "
-                f"{self.path} still have unchecked ground. Have it checked with `alearn select "
+                f"An EUDR file needs checked outlines, and there is unchecked ground on "
+                f"{farm_list(unchecked)} of {self.path}. Have it checked with `alearn select "
                 f"--farms`, and then run `alearn pull` or `alearn import`.{outside}"
             )
         layers = [
@@ -106,7 +106,11 @@ class FarmMap:
         fields = pd.concat([in_crs(layer, DEGREES) for layer in layers], ignore_index=True)
         is_whole = np.concatenate([each.is_whole for each in self.checked])
         plots = plots_of(self.farms, fields, is_whole, self.min_area, self.pixel_metres)
-        self._warn_of_empty_farms(plots)
+        if plots.empty:
+            raise OutputError(
+                f"People found no field on any farm of {self.path}. Check its coordinates."
+            )
+        self._warn_of_oddities(plots)
         hectares = eudr.write(plots, properties, path)
         notes = [EUDR_CAVEAT]
         if not all("ProducerCountry" in farm for farm in properties):
@@ -135,7 +139,16 @@ class FarmMap:
                     if (plot - checked.fields[field]).buffer(-NEAR * checked.pixel).is_empty:
                         yield row, checked.checked_on[field]
 
-    def _warn_of_empty_farms(self, plots: gpd.GeoDataFrame) -> None:
+    def _warn_of_oddities(self, plots: gpd.GeoDataFrame) -> None:
         names = np.delete(self.farms.names, plots["farm"].unique()).tolist()
         if empty := [name for name in names if name not in self.outside]:
             log.warning("The file has no plot for %s, where there is no field.", farm_list(empty))
+        outlines = plots.geometry.to_numpy()
+        one, other = shapely.STRtree(outlines).query(outlines)
+        is_shared = (one != other) & (
+            shapely.area(outlines[one] & outlines[other]) > shapely.area(outlines[one]) / 10
+        )
+        if shared := [
+            self.farms.names[farm] for farm in plots["farm"].iloc[one[is_shared]].unique()
+        ]:
+            log.warning("The same ground is a plot of more than one of %s.", farm_list(shared))

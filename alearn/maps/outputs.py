@@ -1,6 +1,7 @@
 """Checks and writes the files of a map."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
 
 import geopandas as gpd
@@ -65,7 +66,7 @@ def write_fields(fields: gpd.GeoDataFrame, path: Path, model: str, style: Style)
     is_checked = (fields["source"] == CHECKED).to_numpy(bool)
     table = fiboa.table(fields.drop(columns="area"), fields["area"], perimeters, is_checked)
     format = format_of(path)
-    names = IN_SHAPEFILES if format.has_short_names else {}
+    names = _short_names(table.columns) if format.has_short_names else {}
     with atomic(path) as scratch:
         if format.is_parquet:
             details = f"Predicted by alearn with the model {model}."
@@ -75,3 +76,16 @@ def write_fields(fields: gpd.GeoDataFrame, path: Path, model: str, style: Style)
             write_layers(scratch, {"fields": table.rename(columns=names)})
     if format.takes_qgis_style and not path.with_suffix(".qml").exists():
         write_text(path.with_suffix(".qml"), style.xml(names))
+
+
+def _short_names(columns: Iterable[str]) -> dict[str, str]:
+    """Return distinct names of at most ten bytes. GDAL would cut them inside a letter."""
+    names: dict[str, str] = {}
+    for column in columns:
+        wanted = IN_SHAPEFILES.get(column, column).encode()
+        endings = chain([""], (f"_{number}" for number in count(2)))
+        tries = (wanted[: 10 - len(end)].decode(errors="ignore") + end for end in endings)
+        names[column] = next(
+            name for name in tries if name.lower() not in map(str.lower, names.values())
+        )
+    return names

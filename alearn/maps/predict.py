@@ -19,7 +19,7 @@ from alearn.imagery.zones import Zones
 from alearn.maps import outputs, seams
 from alearn.maps.checked import CheckedMap
 from alearn.maps.class_rasters import ClassRaster
-from alearn.maps.columns import CHECKED, PREDICT_COLUMNS
+from alearn.maps.columns import CHECKED, IN_SHAPEFILES, PREDICT_COLUMNS
 from alearn.maps.farmland import NoEstimateError, SampleOfMap, estimate_farmland
 from alearn.maps.farms import FarmMap
 from alearn.maps.map_page import BY_PROBABILITY, write_map
@@ -187,7 +187,7 @@ def _write_layer(
     fields = fields.filter([*PREDICT_COLUMNS, "farm", "area", "geometry"]).reset_index(drop=True)
     if farms:
         fields = with_attributes(
-            fields, farms.farms, ["id", "fid", "bbox", "geom", *PREDICT_COLUMNS]
+            fields, farms.farms, ["id", "fid", "bbox", "geom", *PREDICT_COLUMNS, *IN_SHAPEFILES]
         )
     outputs.write_fields(fields, options.out, mapper.job.model.digest, BY_PROBABILITY)
     mapped = Mapped(

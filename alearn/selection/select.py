@@ -49,8 +49,8 @@ def select(
     current = store.rounds.open()
     if current and not options.dry_run and not _is_finished_work_for_map(store, current):
         raise RoundError(
-            f"Round {current.number} is still open. Finish it with `alearn finetune`, or return "
-            "its unlabelled chips to the pool with `alearn cancel`."
+            f"Round {current.number} is still open. Get its labels and finish it with `alearn "
+            "finetune`, or return its unlabelled chips to the pool with `alearn cancel`."
         )
     if options.sheet:
         require_page(options.sheet)

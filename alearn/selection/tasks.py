@@ -14,6 +14,7 @@ class Task(NamedTuple):
     score: float | None
     minutes: float
     patch: Patch | None = None
+    farms: bytes | None = None  # as a `Pick` stores them
 
 
 Chooser = Callable[[float], list[Task]]

@@ -188,6 +188,7 @@ class Pick(SQLModel, table=True):
     minutes: float | None = None  # the time that one annotator was expected to take
     patch: list[int] | None = _patch()
     answer_id: int | None = None  # for a pick that is `for_map`, the best label from its round
+    farms: bytes | None = None  # WKB of the farms' unchecked area and points on it, in pixels
     outlines: bytes | None = None  # WKB of the fields in pixels, if a layer replaces the model's
 
     @property

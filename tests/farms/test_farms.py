@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from affine import Affine
 
-from alearn import AlearnError
+from alearn import AlearnError, Workspace
 from alearn.farms import eudr
 from alearn.states import Split
 from connectors.geometry import DEGREES, reproject
+from tests import exports
 from tests.helpers import (
     CRS,
     check,
@@ -20,10 +22,13 @@ from tests.helpers import (
     edit,
     ground,
     layer_of,
+    noise,
     pixel_bounds,
+    redraw,
     sets_of,
     tick,
     write_layer,
+    write_raster,
 )
 
 RING = ground(20, 8, 50, 28) - ground(30, 14, 40, 20)
@@ -56,7 +61,9 @@ def test_a_list_becomes_an_eudr_file(painted_with, tmp_path, cli):
     with pytest.raises(AlearnError, match=r"2 farms \(Boa Vista; Água Clara\)"):
         workspace.predict(farms=farms, eudr=True, out=tmp_path / "plots.geojson")
 
-    assert workspace.import_(write_layer(tmp_path / "f.gpkg", FIELDS), complete=True).waiting == 0
+    with pytest.raises(AlearnError, match="no polygon on 1 farm, such as Água Clara"):
+        workspace.import_(write_layer(tmp_path / "f.gpkg", FIELDS[:3]))
+    assert workspace.import_(write_layer(tmp_path / "f.gpkg", FIELDS)).waiting == 0
     assert shares(workspace) == {"Boa Vista": (10, 1), "Água Clara": (3, 1)}
     mapped = workspace.predict(farms=farms, eudr=True, out=tmp_path / "plots.geojson")
     text = mapped.path.read_text("utf-8")
@@ -165,3 +172,84 @@ def test_holes_are_cut_and_never_filled(seed, tmp_path):
     written = gpd.read_file(tmp_path / "p.geojson").geometry.to_numpy()
     assert (shapely.is_valid(written) & (shapely.get_num_interior_rings(written) == 0)).all()
     assert (shapely.union_all(written) ^ plot).area < 1e-3 * plot.area
+
+
+def test_a_second_clients_survey_changes_only_that_clients_farms(painted_with, tmp_path):
+    neighbour = ground(22, 4, 30, 12)
+    workspace = painted_with(neighbour)
+    for name, field in {"a": ground(4, 4, 12, 12), "b": ground(14, 16, 30, 30)}.items():
+        workspace.select(farms=write_layer(tmp_path / f"farm-{name}.gpkg", [field.buffer(10)]))
+        workspace.import_(write_layer(tmp_path / f"{name}.gpkg", [field]))
+    assert pixel_bounds(layer_of(workspace).geometry) == [
+        (4, 4, 12, 12),
+        (14, 16, 30, 30),
+        (22, 4, 30, 12),
+    ]
+
+
+def test_a_surveyed_field_is_whole_however_far_it_runs_from_its_point(painted_with, tmp_path):
+    workspace = painted_with()
+    workspace.select(farms=farm_file(tmp_path, {"A": ground(9, 41, 11, 43).centroid}))
+    assert (
+        workspace.import_(write_layer(tmp_path / "f.gpkg", [ground(4, 38, 124, 48)])).waiting == 0
+    )
+    assert shares(workspace) == {"A": (12, 1)}
+
+
+def test_a_package_stays_with_the_task_that_it_was_written_for(painted_with, base, tmp_path):
+    workspace = painted_with(ground(104, 104, 116, 116))
+    workspace.select(farms=farm_file(tmp_path, {"A": ground(98, 98, 126, 126)}))
+    package = workspace.qgis()
+    tick(package, [16])
+    workspace.import_(package)
+    workspace.select("random", 1)
+    redraw(package / "fields.gpkg", 16, ground(102, 102, 118, 118))
+    assert workspace.import_(package).waiting == 3
+    assert pixel_bounds(layer_of(workspace).geometry) == [(102, 102, 118, 118)]
+
+    workspace.import_(
+        tmp_path / "layer.gpkg", done=write_layer(tmp_path / "d.gpkg", [ground(96, 96, 128, 128)])
+    )
+    other = Workspace.init(tmp_path / "other", base=base, chip_size=32)
+    labels = workspace.root / "rounds/001/labels.gpkg"
+    other.add(tmp_path / "painted.tif", splits=tmp_path / "corners.gpkg", fields=labels)
+    for each in (workspace, other):
+        with sets_of(each) as sets:
+            assert not sets.of(Split.TEST)
+
+
+def test_a_field_across_two_utm_zones_is_one_plot(empty, tmp_path):
+    for zone, west in ((21, -54.006), (22, -54.001)):
+        crs = f"EPSG:327{zone}"
+        x, y = reproject(shapely.Point(west, -12), DEGREES, crs).coords[0]
+        transform = Affine(10, 0, round(x), 0, -10, round(y))
+        empty.add(write_raster(tmp_path / f"{zone}.tif", noise(8, 64, 64, zone), transform, crs))
+    field = shapely.box(-54.004, -12.004, -53.997, -12.001)
+    farms = write_layer(tmp_path / "farms.gpkg", [field.buffer(0.0003)], DEGREES)
+    empty.select(farms=farms)
+    empty.import_(write_layer(tmp_path / "f.gpkg", [field], DEGREES))
+    (plot,) = empty.predict(farms=farms, eudr=True, out=tmp_path / "p.geojson").to_frame().geometry
+    assert plot.hausdorff_distance(field) < 2e-6
+    assert list(layer_of(empty, farms=farms)["source"]) == ["checked"]
+
+
+def test_a_gap_in_the_imagery_is_named(empty, tmp_path, caplog):
+    bands = noise()
+    bands[:, 10:16, 10:16] = 0
+    empty.add(write_raster(tmp_path / "gap.tif", bands))
+    empty.select(farms=farm_file(tmp_path, {"A": ground(4, 4, 28, 28)}))
+    assert "no data on part of 1 farm (A)" in caplog.text
+    exports.pull(empty, {1: [exports.annotation(1)]})
+    assert shares(empty)["A"][1] == pytest.approx(1 - 36 / 576, abs=0.01)
+
+
+def test_a_shapefile_takes_any_names_of_columns(painted_with, tmp_path):
+    columns = {"Observação": ["x"], "Observações": ["y"], "area_m2": [1]}
+    farms = write_layer(tmp_path / "farms.gpkg", [FIELDS[3].buffer(20)], **columns)
+    (plot,) = (
+        painted_with(FIELDS[3])
+        .predict(farms=farms, out=tmp_path / "p.shp")
+        .to_frame()
+        .to_dict("records")
+    )
+    assert (plot["Observaç"], plot["Observa_2"], plot["area_m2_2"]) == ("x", "y", 1)

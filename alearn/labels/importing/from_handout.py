@@ -67,11 +67,8 @@ def from_handout(
     new = changes_in(store, chips, handout, entries, reference, () if handout.is_package else named)
     added = clip_to_chips(chips, handout.survey, unlisted)
     added = scope.limit_to_patches(store, chips, added, ticked=True)
-    shown = [
-        one for one in store.labels.revisions(new) if one.digest == entries[one.chip_id].revision
-    ]
-    edits = {label.chip_id: label for label in shown}
-    return scope.Proposal(outlines | added, {*new, *added}, handout, unedited, edits=edits)
+    purposes = {id: entry.purpose for id, entry in entries.items() if entry.purpose}
+    return scope.Proposal(outlines | added, {*new, *added}, handout, unedited, purposes=purposes)
 
 
 def _with_package_files(handout: Handout) -> tuple[Handout, set[float]]:

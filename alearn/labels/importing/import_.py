@@ -93,7 +93,7 @@ def _store_labels(
     if options.presence_only:
         outlines = drop_empty_chips(store, chips, outlines, reference)
     empty = outlines.keys() - scope.chips_with_fields(chips, outlines)
-    had_label = {id for id in outlines if store.labels.counting(id) or store.labels.stack(id)}
+    had_label = {id for id in outlines if store.labels.counting(id)}
     sent = scope.sent_rounds(store)
     for_map = {*proposal.for_map, *scope.picks_for_map(store)}
     labels = [
@@ -112,20 +112,17 @@ def _store_labels(
         if id in proposal.new
     ]
     for label in labels:
-        if edited := proposal.edits.get(label.chip_id):
-            label.for_map = edited.for_map
-            if edited.for_map:
-                label.part, label.round = label.part or edited.part, edited.round
+        if purpose := proposal.purposes.get(label.chip_id):
+            scope.record_purpose(store, label, purpose)
+            label.for_map |= label.chip_id in proposal.for_map
     labels = labels if handout else without_withdrawn(store, chips, labels)
     stored = store_from_file(store, labels, one_by_one=bool(options.done or handout))
     standings = standing_of_each(store, stored)
     counting = {label.chip_id for label in stored if standings[label.id] is Standing.COUNTS}
     if outranked := {label.chip_id for label in stored} - counting:
         log.info("A more complete label still counts on %s.", chip_list(outranked))
-    sampled = {label.chip_id for label in stored if not label.for_map}
-    if held_out := [
-        id for id in counting & had_label & sampled if chips.split(id) is not Split.TRAIN
-    ]:
+    had_label &= {label.chip_id for label in stored if not label.for_map}  # the rest only add
+    if held_out := [id for id in counting & had_label if chips.split(id) is not Split.TRAIN]:
         log.warning(
             "This replaces the val and test labels of %s, so every model is measured again.",
             chip_list(held_out),

@@ -46,7 +46,9 @@ def recognise(
         is_its_file = path.resolve() == workspace.round_folder(pick.round) / LABELS_FILE
         if is_its_file and label and label.status is LabelStatus.LABELLED:
             ids.add(pick.chip_id)
-    return Handout(survey, _record(chips, ids, path), False, LABELS_FILE, lists_patches=False)
+    return Handout(
+        survey, _record(chips, ids, path), False, LABELS_FILE, lists_patches=False, has_record=False
+    )
 
 
 def store_package_digests(chips: Chips, picks: Sequence[Pick], fields: Path) -> None:

@@ -10,7 +10,7 @@ import shapely
 from alearn.errors import LabelError
 from alearn.imagery.workspace_chips import Chips
 from alearn.imagery.years import area_of_scenes
-from alearn.labels.handouts import Handout
+from alearn.labels.handouts import Handout, Purpose
 from alearn.labels.outlines import Outlines
 from alearn.labels.patches import Patch
 from alearn.states import Origin
@@ -33,7 +33,7 @@ class Proposal:
     handout: Handout | None = None
     unedited: Collection[int] = ()
     for_map: Collection[int] = ()
-    edits: dict[int, Label] = field(default_factory=dict)  # what a labels.gpkg showed, by chip
+    purposes: dict[int, Purpose] = field(default_factory=dict)  # as a handout records them
 
 
 def chips_with_fields(chips: Chips, outlines: dict[int, Outlines]) -> set[int]:
@@ -74,6 +74,16 @@ def waiting_or_corrected(
             "Kept the earlier labels of %s. To correct them, use --done.", counted(others, "chip")
         )
     return sorted(waiting + corrected, key=lambda pick: (pick.round, pick.rank))
+
+
+def record_purpose(store: Store, label: Label, purpose: Purpose) -> None:
+    """Make a handout's label belong to the task that it was written for, and not a later one."""
+    pick = store.rounds.pick(label.round, label.chip_id)
+    if purpose.for_map or (pick and pick.for_map):
+        numbers = {round.key: round.number for round in store.rounds.all()}
+        label.round = numbers.get(purpose.round_key or "")
+    label.for_map = purpose.for_map
+    label.part = label.part or purpose.part
 
 
 def is_of_year(chips: Chips, id: int, year: int | None) -> bool:

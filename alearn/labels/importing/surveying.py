@@ -9,6 +9,7 @@ from alearn.imagery.workspace_chips import Chips
 from alearn.labels.importing import scope
 from alearn.labels.importing.completeness import require_complete
 from alearn.labels.importing.finished import DoneLayer
+from alearn.labels.importing.for_map import on_farms, require_most_farms, where_unchecked
 from alearn.labels.importing.scope import Proposal, chips_with_fields
 from alearn.labels.options import ImportOptions
 from alearn.labels.outlines import Outlines
@@ -58,19 +59,32 @@ def from_survey(
         if not is_year_known:
             years = scope.overlapping_years(store, chips, outlines)
         require_one_year(survey, years, "Choose one with --year.")
+    picks = {id: pick for id, pick in scope.picks_for_map(store).items() if id in outlines}
+    farms = {id: pick for id, pick in picks.items() if pick.farms}
     if not (is_confirmed or options.presence_only):
         advice = (
             "Otherwise name the finished chips with --done, or give --presence-only to leave "
             "everything outside the fields unknown."
         )
-        require_complete(workspace, chips, survey, outlines, advice, queue=list(outlines))
-    if finished:
-        outlines = scope.limit_to_patches(store, chips, outlines, True, finished.drawn)
-        return Proposal(finished.limit(chips, outlines), outlines, for_map=finished.for_map)
-    outlines = scope.limit_to_patches(store, chips, outlines, ticked=False)
+        on_chips = {id: found for id, found in outlines.items() if id not in farms}
+        require_complete(workspace, chips, survey, on_chips, advice, queue=list(on_chips))
+        require_most_farms(store, chips, survey, farms, advice)
+    drawn = finished.drawn if finished else {}
+    outlines = scope.limit_to_patches(store, chips, outlines, bool(finished), drawn)
     if not is_confirmed:
         _require_held_out_unchanged(store, chips, outlines, reference, options.fields)
-    return Proposal(outlines, outlines)
+    for_map = set(finished.for_map if finished else ())
+    if survey.is_prediction:  # a label that began as the model's outlines cannot measure it
+        for_map |= {id for id in outlines if chips.split(id) is not Split.TRAIN}
+    for id in () if options.complete else picks.keys() - drawn:
+        outlines[id] = where_unchecked(store, chips, outlines[id], picks[id])
+    if farms and not is_confirmed:
+        others = {id: found for id, found in outlines.items() if id not in farms}
+        outlines = on_farms(store, chips, survey, farms.values()) | others
+        for_map |= outlines.keys() - others.keys()
+    return Proposal(
+        finished.limit(chips, outlines) if finished else outlines, outlines, for_map=for_map
+    )
 
 
 def _year_of(store: Store, chips: Chips, survey: Survey, options: ImportOptions) -> int | None:

@@ -61,6 +61,9 @@ def label_from_survey(
         for id, found in outlines.items()
         if id in new
     ]
+    for label in labels:
+        if handout and (purpose := entries[label.chip_id].purpose):
+            scope.record_purpose(store, label, purpose)
     store_from_file(store, surveying.without_withdrawn(store, chips, labels), one_by_one=False)
     return len(outlines)
 

@@ -13,4 +13,5 @@ def upgrade() -> None:
     op.add_column("label", sa.Column("for_map", sa.Boolean(), nullable=False, server_default="0"))
     op.add_column("chip", sa.Column("stack", sa.JSON(none_as_null=True)))
     op.add_column("pick", sa.Column("answer_id", sa.Integer()))
+    op.add_column("pick", sa.Column("farms", sa.LargeBinary()))
     op.add_column("pick", sa.Column("outlines", sa.LargeBinary()))
