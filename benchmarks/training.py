@@ -132,9 +132,7 @@ def rates(root):
         count = sum(
             len(images) for images, _ in islice(batches.draw(np.random.default_rng(1), device), 500)
         )
-        print(
-            f"  Without a network: {count / (time.process_time() - began):.0f} chips for a core's second"
-        )
+        print(f"  No network: {count / (time.process_time() - began):.0f} chips/s on one core")
 
 
 def rate(folder, count):
@@ -172,9 +170,7 @@ def clock(folder, count):
         for line in process.stderr:
             if found := re.search(r"takes about (.*)\.", line):
                 said, estimate = time.perf_counter(), found[1]
-    print(
-        f"  --epochs {epochs} said {estimate}, and took {(time.perf_counter() - said) / 60:.1f} more"
-    )
+    print(f"  --epochs {epochs} said {estimate}, and took {(time.perf_counter() - said) / 60:.1f}")
 
 
 if __name__ == "__main__":

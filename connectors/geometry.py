@@ -1,6 +1,7 @@
 """Reprojects shapes, including across the antimeridian, and repairs invalid ones."""
 
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 import shapely
@@ -67,14 +68,18 @@ def rasterize(
     """
     parts, owners = shapely.get_parts(np.asarray(shapes, object), return_index=True)
     parts, rows = shapely.get_parts(parts, return_index=True)
+    is_drawn = shapely.length(parts) > 0
+    parts, numbers = parts[is_drawn], owners[rows][is_drawn] + 1
+    is_polygon = shapely.get_dimensions(parts) == 2
+    lines, part_of = shapely.get_parts(
+        np.where(is_polygon, shapely.boundary(parts), parts), return_index=True
+    )
+    points = iter(shapely.get_coordinates(lines).tolist())
+    paths = (list(islice(points, count)) for count in shapely.get_num_coordinates(lines).tolist())
     drawn = []
-    for part, owner in zip(parts, owners[rows].tolist(), strict=True):
-        if part.length:
-            is_polygon = isinstance(part, shapely.Polygon)
-            rings = shapely.get_rings(part) if is_polygon else [part]
-            points = [shapely.get_coordinates(ring).tolist() for ring in rings]
-            kind, coordinates = ("Polygon", points) if is_polygon else ("LineString", points[0])
-            drawn.append(({"type": kind, "coordinates": coordinates}, owner + 1))
+    for count, has_area, number in zip(np.bincount(part_of), is_polygon, numbers, strict=True):
+        kind = "Polygon" if has_area else "MultiLineString"
+        drawn.append(({"type": kind, "coordinates": list(islice(paths, count))}, number))
     numbered = np.zeros(size, np.int32)
     if drawn:
         features.rasterize(

@@ -134,7 +134,7 @@ def _tally_and_check(
     """Add an annotation to the totals in `review`, and return the doubts about it."""
     drawing = read_drawing(label.raw or {})
     grid = sets.chips.grid(label.chip_id)
-    fields = [grid.to_pixels(field) for field in outlines_of(label).fields]
+    fields = list(grid.all_to_pixels(outlines_of(label).fields))
     corrected = corrections(drawing.regions, offered, fields, grid.size)
     review.offered += corrected.offered
     review.kept += corrected.kept

@@ -134,7 +134,7 @@ def _true_fields(sets: LabelledSets, label: Label, example: Example) -> TrueFiel
     if label.fields is None:
         outlines = trace(example.truth, min_pixels=1)
     else:
-        outlines = polygons_of(map(example.chip.grid.to_pixels, whole_fields_of(label)))
+        outlines = polygons_of(example.chip.grid.all_to_pixels(whole_fields_of(label)))
     imagery = _imagery(sets, example)
     return TrueFields.of(outlines, is_survey(label), example.truth, imagery, label.presence_only)
 

@@ -63,6 +63,14 @@ class Grid:
         """Convert a geometry from the CRS to pixels."""
         return _transformed(shape, ~self.transform)
 
+    def all_to_pixels(self, shapes: Iterable[Geometry]) -> NDArray[np.object_]:
+        """Convert many geometries from the CRS to pixels at once."""
+        together = shapely.GeometryCollection(list(shapes))
+        moved = shapely.get_parts(affine_transform(together, (~self.transform).to_shapely()))
+        is_invalid = ~shapely.is_valid(moved)
+        moved[is_invalid] = repaired(moved[is_invalid], keep_collapsed=False)
+        return np.asarray(moved)
+
 
 def area_of_grids(grids: Iterable[Grid]) -> Geometry:
     """Return the area that some chips cover as one geometry, in the equal-area CRS."""

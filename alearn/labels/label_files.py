@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
+import shapely
 from shapely import Geometry
 
 from alearn.digests import digest
@@ -95,7 +96,7 @@ def write_labels(
         if year := chips.year(label.chip_id):
             columns["year"] = year
         for name, shapes in (("fields", outlines.fields), ("unknown", outlines.unknown)):
-            parts = polygons_of(shape & frame for shape in shapes)
+            parts = polygons_of(shapely.intersection(shapes, frame))
             layers[name] += [(label.chip_id, part, columns) for part in parts]
         about = columns | {"presence_only": label.presence_only, "revision": label.digest}
         about |= record_columns(chips, label.chip_id, key)

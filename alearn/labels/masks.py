@@ -1,11 +1,8 @@
 """Rasterises outlines into the three-class masks that models are trained on."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import shapely
-from numpy.typing import NDArray
-from shapely import Geometry
+from numpy.typing import ArrayLike, NDArray
 
 from alearn.imagery.chip import BACKGROUND, BOUNDARY, INTERIOR, UNKNOWN, Classes, Grid
 from alearn.labels.outlines import Outlines
@@ -21,21 +18,21 @@ def to_mask(outlines: Outlines, grid: Grid, boundary_width: float) -> Classes:
     A `boundary_width` of 1 is FTW's recipe: every pixel that an outline touches. A wider band is
     Trazo's: the buffered outline. The chip's edge is no boundary, since fields continue beyond it.
     """
-    fields = [grid.to_pixels(field) for field in outlines.fields]
+    fields = grid.all_to_pixels(outlines.fields)
     frame = shapely.box(0, 0, grid.size, grid.size).boundary.buffer(ON_FRAME, join_style="mitre")
-    edges = [field.boundary - frame for field in fields]
+    edges = shapely.boundary(fields) - frame
     if boundary_width > 1:
-        band = burn([edge.buffer(boundary_width / 2) for edge in edges], grid.size)
+        band = burn(shapely.buffer(edges, boundary_width / 2, quad_segs=16), grid.size)
     else:
         band = burn(edges, grid.size, all_touched=True)
     elsewhere = UNKNOWN if outlines.presence_only else BACKGROUND
     mask = np.full((grid.size, grid.size), elsewhere, np.uint8)
     mask[burn(fields, grid.size)] = INTERIOR
     mask[band] = BOUNDARY
-    mask[burn([grid.to_pixels(area) for area in outlines.unknown], grid.size)] = UNKNOWN
+    mask[burn(grid.all_to_pixels(outlines.unknown), grid.size)] = UNKNOWN
     return mask
 
 
-def burn(shapes: Sequence[Geometry], size: int, all_touched: bool = False) -> NDArray[np.bool_]:
+def burn(shapes: ArrayLike, size: int, all_touched: bool = False) -> NDArray[np.bool_]:
     """Return a square mask that is true inside the geometries, which are in pixels."""
     return rasterize(shapes, (size, size), all_touched=all_touched) > 0

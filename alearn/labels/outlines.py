@@ -44,7 +44,7 @@ class Outlines:
 
     def has_field_on(self, grid: Grid) -> bool:
         """Return whether a field lies on the chip itself, and not only on its margin."""
-        return bool(_clip(self.fields, grid))
+        return any(_clip([field], grid) for field in self.fields)
 
     def same_on(self, grid: Grid, other: "Outlines") -> bool:
         """Return whether two labels are the same on a chip, ignoring its margin."""
@@ -72,13 +72,13 @@ def polygons_of(shapes: Iterable[Geometry]) -> list[Polygon]:
     """Return the valid polygons in any geometries: repaired, single-part, and without lines."""
     valid = repaired(np.array(list(shapes), dtype=object))
     parts = shapely.get_parts(shapely.get_parts(valid))
-    return [part for part in parts if isinstance(part, Polygon) and part.area > 0]
+    return list(parts[shapely.area(parts) > 0])
 
 
 def _clip(shapes: Iterable[Polygon], grid: Grid) -> list[Polygon]:
     """Clip polygons to a chip, in pixels, and drop the slivers that neighbours leave."""
     inside = shapely.box(TOLERANCE, TOLERANCE, grid.size - TOLERANCE, grid.size - TOLERANCE)
-    parts = polygons_of(grid.to_pixels(shape) & inside for shape in shapes)
+    parts = polygons_of(grid.all_to_pixels(shapes) & inside)
     return [part for part in parts if part.area > TOLERANCE]
 
 

@@ -1,6 +1,7 @@
 """Converts a model's classes to field polygons. All coordinates here are pixels."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import shapely
@@ -85,7 +86,9 @@ def grow(classes: Classes, numbered: NDArray[np.integer]) -> NDArray[np.int32]:
 def faces_of(grown: NDArray[np.int32]) -> tuple[NDArray[np.object_], NDArray[np.int32]]:
     """Return polygons that cover the grid with a node wherever three meet, and their numbers."""
     shapes = features.shapes(grown, transform=Affine.scale(0.5))
-    rings = [shapely.LineString(ring) for shape, _ in shapes for ring in shape["coordinates"]]
+    paths = [ring for shape, _ in shapes for ring in shape["coordinates"]]
+    points = np.fromiter(chain.from_iterable(chain.from_iterable(paths)), float).reshape(-1, 2)
+    rings = shapely.linestrings(points, indices=np.repeat(range(len(paths)), list(map(len, paths))))
     faces = shapely.get_parts(shapely.polygonize([shapely.union_all(rings)]))
     faces = faces[np.argsort(-shapely.area(faces), kind="stable")]
     cols, rows = (shapely.get_coordinates(shapely.point_on_surface(faces)) * 2).astype(int).T

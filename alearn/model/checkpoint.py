@@ -5,8 +5,9 @@ import io
 import pickle
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class Checkpoint:
 
     def network(self) -> nn.Module:
         """Return a network with a copy of the weights, in evaluation mode."""
-        network = self.architecture.build()
+        network = deepcopy(_template(self.architecture))
         network.load_state_dict(dict(self.weights))
         return network.eval()
 
@@ -192,6 +193,13 @@ def _require_bands_and_classes(weights: dict[str, Tensor], path: Path) -> None:
         raise ModelError(f"{path} is a single-window model. {advice}")
     if len(weights.get("segmentation_head.0.weight", ())) == 2:
         raise ModelError(f"{path} is a two-class model. {advice}")
+
+
+@cache
+@lru_cache(1)
+def _template(architecture: Architecture) -> nn.Module:
+    """Return a network to copy. A round loads dozens, and drawing random weights is slow."""
+    return architecture.build()
 
 
 @cache

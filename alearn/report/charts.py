@@ -99,9 +99,9 @@ def pool_map(pool: Points, held_out: Points, selected: Mapping[int, Points]) -> 
 def histogram(pool: Points, selected: Points, name: str) -> str:
     """Draw a histogram of one score, for the whole pool and for the selected chips."""
     axes = _axes(name, "Chips", height=2.6)
-    bins = np.histogram_bin_edges(pool, 30).tolist()
-    axes.hist(pool, bins, color=LIGHT, label="scored")
-    axes.hist(selected, bins, color=BLUE, label="selected")
+    bins = np.histogram_bin_edges(pool, 30)
+    axes.stairs(*np.histogram(pool, bins), fill=True, color=LIGHT, label="scored")
+    axes.stairs(*np.histogram(selected, bins), fill=True, color=BLUE, label="selected")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _finish(axes)
 

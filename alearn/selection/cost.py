@@ -99,8 +99,8 @@ class Costs:
         grid = self._chips.grid(label.chip_id)
         outlines = outlines_of(label)
         known = grid.to_pixels(grid.footprint - shapely.union_all(outlines.unknown))
-        traced = polygons_of(map(grid.to_pixels, outlines.fields))
-        fields = polygons_of(field & known for field in traced)
+        traced = polygons_of(grid.all_to_pixels(outlines.fields))
+        fields = polygons_of(shapely.intersection(traced, known))
         pick = self._workspace.store.rounds.pick(label.round, label.chip_id)
         regions = [each for each in offered_regions(pick) if each.label == "field"] if pick else []
         rings = (shapely.Polygon(np.array(region.points) / 100 * grid.size) for region in regions)

@@ -24,7 +24,7 @@ class SceneRows(Queries):
 
     def get(self, id: int) -> SceneRow:
         """Return a scene that is known to exist."""
-        return self._session.get_one(SceneRow, id)
+        return self._get(SceneRow, id)
 
     def add(self, scene: SceneRow) -> None:
         """Store a scene, which gives it its id."""
@@ -54,7 +54,7 @@ class ChipRows(Queries):
 
     def get(self, id: int) -> ChipRow:
         """Return a chip that is known to exist."""
-        return self._session.get_one(ChipRow, id)
+        return self._get(ChipRow, id)
 
     def find(self, id: int) -> ChipRow | None:
         """Return the chip with an id that a user gave, or None if there is none."""

@@ -64,7 +64,7 @@ class Labels(Queries):
 
     def stack(self, chip_id: int) -> list[Label]:
         """Return the labels that the map shows on a chip, bottom first."""
-        chip = self._session.get_one(ChipRow, chip_id)
+        chip = self._get(ChipRow, chip_id)
         labels = map(self.get, chip.stack or filter(None, [chip.label_id]))
         return [label for label in labels if label.status is LabelStatus.LABELLED]
 

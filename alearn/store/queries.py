@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, true
 from sqlmodel import Session, col, func, select
+
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,12 @@ class Queries:
     """The ways to read and write one group of tables."""
 
     _session: Session
+
+    def _get(self, table: type[Row], id: int) -> Row:
+        """Return a row, and keep it, since the session would drop it and read it again."""
+        row = self._session.get_one(table, id)
+        self._session.info.setdefault("rows", {})[table, id] = row
+        return row
 
 
 def among(column: Any, ids: Iterable[int] | None) -> ColumnElement[bool]:
