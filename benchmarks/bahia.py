@@ -31,7 +31,7 @@ def main(plan, workspace, recipe, seed, set):
         print(f"{n} chips by {strategy}")
         against("seconds", run.seconds, seconds, most=True)
         against("GB", run.gigabytes, 4, most=True)
-    for row in (measured := rows(workspace, set)):
+    for row in (measured := [row for row in rows(workspace) if row["set"] == set]):
         print(f"{set:4} round {row['round']} {row['model']:9}  {figures(row)}")
     in_use = json.loads(alearn(workspace, "models", "--json").output)["in_use"]
     print(f"{in_use} is in use")

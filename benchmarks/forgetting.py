@@ -9,13 +9,12 @@ the earlier regions only as the arm says. Figures go to results/forgetting.csv, 
 
 import argparse
 import hashlib
-import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import sustainbench
-from harness import alearn, bahia_imagery, bahia_truth, sample_data
+from harness import alearn, bahia_imagery, bahia_truth, rows, sample_data
 from trials import RECIPES, Record, comma_separated, set_settings
 
 METRICS = ["pixel_iou", "object_f1"]
@@ -80,8 +79,7 @@ def measure(model, root, region, set):
     shutil.rmtree(root, ignore_errors=True)
     alearn(root.parent, "init", root, "--base", model, *INIT_OPTIONS[region])
     alearn(root, "add", *add_options(region, root, measuring=True))
-    rows = json.loads(alearn(root, "evaluate", "--json").output)["rows"]
-    (row,) = (row for row in rows if row["set"] == set)
+    (row,) = (row for row in rows(root) if row["set"] == set)
     return {metric: row[metric] for metric in METRICS}
 
 

@@ -16,16 +16,21 @@ from pathlib import Path
 
 import pandas as pd
 import sustainbench
-from harness import alearn
+from harness import alearn, rows
 from trials import RECIPES, Record, comma_separated, set_settings
 
 VAL_CHIPS = 12
 METRICS = ["boundary_dice", "object_f1", "pixel_iou"]
+ANGLES = {"augment": RECIPES["crops"]["augment"]}
 ARMS = {name: {"settings": settings} for name, settings in RECIPES.items()} | {
     "release": {},
-    "crops-efficientnet": {"encoder": "efficientnet_b0", "settings": RECIPES["crops"]},
+    "default": {},
+    "angles": {"settings": ANGLES},
+    "upsampled": {"upsample": 2},
+    "b3": {"encoder": "efficientnet_b3"},
+    "b3-angles": {"encoder": "efficientnet_b3", "settings": ANGLES},
 }
-"""Any of them may end in `@MINUTES`, for a budget, or in `+views`, to be judged with averaging."""
+"""Any of them may end in `@MINUTES` or `:EPOCHS`, or in `+views`, to be judged with averaging."""
 
 
 def make_workspace(root, chips, encoder="resnet18", upsample=1, settings=None):
@@ -45,13 +50,14 @@ def train(root, table, arm, count, seed):
     usage = root / "usage.json"
     if not usage.exists():
         name, _, minutes = arm.partition("@")
+        name, _, epochs = name.partition(":")
         shuffled = table.sample(frac=1, random_state=seed)
         pool = shuffled[shuffled["split"] == "train"]
         val = table[table["split"] == "val"][:VAL_CHIPS]
         chips = pd.concat([pool if count == "all" else pool[: int(count)], val])
         recipe = ARMS[name] | {"settings": ARMS[name].get("settings", {}) | {"seed": seed}}
         make_workspace(root, chips, **recipe)
-        budget = ["--minutes", minutes] if minutes else []
+        budget = ["--minutes", minutes] if minutes else ["--epochs", epochs] if epochs else []
         is_resumed = (root / "rounds/001").exists()
         run = alearn(root, "finetune", "--merge", "none", *budget)
         seconds = None if is_resumed else round(run.seconds)
@@ -59,11 +65,10 @@ def train(root, table, arm, count, seed):
     return json.loads(usage.read_text())
 
 
-def validator(root, table, set, model, averaged):
+def judge(root, table, set, model, averaged):
     chips = table[table["split"] == set][VAL_CHIPS if set == "val" else 0 :]
     make_workspace(root, chips.assign(split="test"))
-    options = ["--model", model, "--json", *["--average-views"] * averaged]
-    (row,) = json.loads(alearn(root, "evaluate", *options).output)["rows"]
+    (row,) = rows(root, "--model", model, *["--average-views"] * averaged)
     return {metric: row[metric] for metric in METRICS}
 
 
@@ -81,7 +86,7 @@ def main(folder, arms, chips, seeds, set, release, untimed):
         with chdir(release if trained == "release" else os.curdir):  # `python -m` looks there first
             usage = train(root, table, trained, count, seed)
         model = root / "rounds/001/finetuned.ckpt"
-        figures = validator(folder / f"judge-{set}", table, set, model, averaged=arm != trained)
+        figures = judge(folder / f"judge-{set}", table, set, model, averaged=arm != trained)
         record.add(**key, **figures, **usage | ({"seconds": None} if untimed else {}))
     record.summarise(arms, [*METRICS, "seconds"], by=["set", "chips", "processor"])
 
@@ -89,7 +94,7 @@ def main(folder, arms, chips, seeds, set, release, untimed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--arms", type=comma_separated, default="whole-chips")
+    parser.add_argument("--arms", type=comma_separated, default="default")
     parser.add_argument("--chips", type=comma_separated, default="2,8,32,128,all")
     parser.add_argument("--seeds", type=comma_separated, default="1,2,3")
     parser.add_argument("--set", choices=["val", "test"], default="val")

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -39,7 +40,11 @@ def processor():
     if not info.exists():
         return platform.processor()
     found = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", info.read_text(), re.M))
-    return f"{found['model name']} {found['cpu family']}/{found['model']}, {os.cpu_count()} cores"
+    name = f"{found['model name']} {found['cpu family']}/{found['model']}, {os.cpu_count()} cores"
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", "--id=0"]
+        name += f", {subprocess.check_output(query, text=True).strip()}"
+    return name
 
 
 def alearn(workspace, *arguments):
@@ -66,10 +71,10 @@ def ftw_inference(scene, model, out):
     return measured(Path(python).with_name("ftw"), "inference", "run", scene, *options)
 
 
-def rows(workspace, set):
-    """The evaluation rows of a set, with the newest model last."""
-    evaluation = json.loads(alearn(workspace, "evaluate", "--json").output)
-    return [row for row in evaluation["rows"] if row["set"] == set]
+def rows(workspace, *options):
+    """The rows of `evaluate`, with the newest model last. Fields are counted chip by chip."""
+    run = alearn(workspace, "evaluate", "--protocol", "chips", "--json", *options)
+    return json.loads(run.output)["rows"]
 
 
 def figures(row):

@@ -3,7 +3,7 @@
 python benchmarks/intervals.py DIR [DRAWS]
 
 The landscapes are synthetic, and the model's weights are set by hand. Each draw makes a workspace
-with another seed, and goes through `add`, `select`, `import` and `evaluate` with their defaults.
+with another seed, and goes through `add`, `select`, `import` and `evaluate --protocol chips`.
 """
 
 import logging
@@ -65,7 +65,7 @@ def new_workspace(folder):
 
 
 def on_test(workspace):
-    return next(row for row in workspace.evaluate().rows if row.set == "test")
+    return next(row for row in workspace.evaluate(protocol="chips").rows if row.set == "test")
 
 
 def whole_landscape(folder):

@@ -104,6 +104,7 @@ def copy_of(root):
 def rates(root):
     """Steps on tensors in memory alternate with real ones, so that both meet the same machine."""
     device = choose_device("auto")
+    in_a_row = 1 if device.type == "cpu" else 20  # A GPU works ahead between two readings.
     with open_upgraded(root, "a benchmark") as workspace:
         began = time.perf_counter()
         packed = LabelledSets(workspace, Chips(workspace)).of(Split.TRAIN).packed()
@@ -118,12 +119,12 @@ def rates(root):
             [trainer.step(*kept) for _ in range(3)]
             seconds = np.zeros(2)
             steps = 0
-            while seconds.sum() < 24:
-                for kind, some in enumerate(([kept] * 5, islice(drawn, 5))):
+            while seconds.sum() < 20 or steps < 24:
+                for kind, some in enumerate(([kept] * in_a_row, islice(drawn, in_a_row))):
                     began = time.perf_counter()
                     [trainer.step(*batch) for batch in some][-1].item()
                     seconds[kind] += time.perf_counter() - began
-                steps += 5
+                steps += in_a_row
             bare, fed = steps * batches.size / seconds
             print(f"  {name}: {fed:.1f} chips/s, {fed / bare:.0%} of the bare network's")
             drawn.close()

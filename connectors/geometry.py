@@ -74,7 +74,8 @@ def rasterize(
     lines, part_of = shapely.get_parts(
         np.where(is_polygon, shapely.boundary(parts), parts), return_index=True
     )
-    points = iter(shapely.get_coordinates(lines).tolist())
+    # Points are tuples, because so many small lists would keep the garbage collector busy.
+    points = zip(*shapely.get_coordinates(lines).T.tolist(), strict=True)
     paths = (list(islice(points, count)) for count in shapely.get_num_coordinates(lines).tolist())
     drawn = []
     for count, has_area, number in zip(np.bincount(part_of), is_polygon, numbers, strict=True):

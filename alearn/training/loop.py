@@ -133,11 +133,14 @@ class Trainer:
 
     def step(self, images: Tensor, truth: Tensor) -> Tensor:
         """Train on one batch, and return its loss."""
-        with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
-            logits = self._network(images.contiguous(memory_format=self._engine.layout))
-        loss = total_loss(Output(logits.float(), truth), self._batches.settings.loss, self._costs)
         self._optimizer.zero_grad()
-        torch.autograd.backward(self._scaler.scale(loss))
+        # Some of a GPU's convolutions add in any order, and a seeded run could not be repeated.
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
+                logits = self._network(images.contiguous(memory_format=self._engine.layout))
+            output = Output(logits.float(), truth)
+            loss = total_loss(output, self._batches.settings.loss, self._costs)
+            torch.autograd.backward(self._scaler.scale(loss))
         self._scaler.unscale_(self._optimizer)
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), MAX_GRADIENT_NORM)
         self._scaler.step(self._optimizer)

@@ -60,7 +60,7 @@ def test_fields_carry_what_a_client_asks_for(delivered):
 
 @pytest.mark.parametrize(("suffix", "column"), [("shp", "prob"), ("kml", "probability")])
 def test_shapefile_and_kml(two_rounds, delivered, tmp_path, suffix, column):
-    layer = gpd.read_file(two_rounds.predict(out=tmp_path / f"f.{suffix}").path)
+    layer = gpd.read_file(two_rounds.predict(out=tmp_path / f"f.{suffix}", model_only=True).path)
     same = gpd.read_file(delivered.path)
     assert layer.to_crs(CRS).area.tolist() == pytest.approx(same.area.tolist(), rel=1e-3)
     assert layer[column].astype(float).tolist() == pytest.approx(same["probability"].tolist())
@@ -73,7 +73,7 @@ def test_filters_keep_fields_whole_and_report_what_they_remove(two_rounds, deliv
     least = everything["probability"].median()
     within = write_layer(tmp_path / "w.gpkg", [west])
     (tmp_path / "f.qml").write_text("mine")
-    mapped = two_rounds.predict(out=tmp_path / "f.gpkg", within=within, min_probability=least)
+    mapped = two_rounds.predict(out=tmp_path / "f.gpkg", within=within, min_probability=least, model_only=True)
     inside = everything[everything.representative_point().within(west)]
     expected = inside[inside["probability"] >= least].reset_index()
     assert gpd.read_file(mapped.path).geom_equals(expected).all()
@@ -111,10 +111,9 @@ def test_figures_by_size_and_zone_add_up(two_rounds, zones, tmp_path):
     ]
     row = [row for row in two_rounds.evaluate().rows if row.set == "test"][-1]
     for split in (by_zone, by_size):
-        found = sum(group.fields * (group.figures["object_recall"] or 0) for group in split)
-        assert found / sum(group.fields for group in split) == pytest.approx(
-            row.object_recall, abs=0.02
-        )  # `fields` is rounded
+        excess = np.array([(g.figures["object_recall"] or 0) - row.object_recall for g in split])
+        rounding = 0.5 * np.abs(excess).sum()  # `fields` is a whole number
+        assert excess @ [group.fields for group in split] == pytest.approx(0, abs=rounding)
     with pytest.raises(AlearnError, match="contains a labelled val or test chip"):
         two_rounds.evaluate(zones=write_layer(tmp_path / "z.gpkg", [ground(0, 200, 99, 256)]))
 

@@ -17,11 +17,11 @@ def test_a_simulated_round_matches_a_real_one_and_resumes(
     twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
     before, train, rounds = contents(workspace)[0], finetune.finetune, []
 
-    def interrupted_once(opened, options):
+    def interrupted_once(opened, *more):
         rounds.append(opened.store.rounds.open().number)
         if len(rounds) == 2:
             raise KeyboardInterrupt
-        return train(opened, options)
+        return train(opened, *more)
 
     monkeypatch.setattr(finetune, "finetune", interrupted_once)
     command = ["-C", workspace.root, "simulate", land.fields, "--strategy", "confidence", "--json"]

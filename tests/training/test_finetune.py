@@ -103,11 +103,11 @@ def test_an_interrupted_run_ends_as_an_uninterrupted_one(workspace, land, tmp_pa
     twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
     train, epochs = loop.Trainer._train_epoch, []
 
-    def interrupted_once(self, epoch, seed):
+    def interrupted_once(self, epoch, *more):
         epochs.append(epoch)
         if len(epochs) == 3:
             raise KeyboardInterrupt
-        return train(self, epoch, seed)
+        return train(self, epoch, *more)
 
     with monkeypatch.context() as patch:
         patch.setattr(loop.Trainer, "_train_epoch", interrupted_once)

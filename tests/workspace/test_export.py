@@ -21,7 +21,8 @@ def test_an_export_reads_back_as_the_same_workspace(two_rounds, tmp_path):
     original, again = (each.evaluate("chips").rows[-1] for each in (two_rounds, copy))
     assert (again.pixel_iou, again.object_f1) == (original.pixel_iou, original.object_f1)
     card = (exported.folder / "MODEL_CARD.md").read_text("utf-8")
-    for fact in (f"{original.object_f1:.3f}", "magmax at scale 0.5", "CC BY 4.0", "Copernicus"):
+    delivered = two_rounds.evaluate().rows[-1]
+    for fact in (f"{delivered.object_f1:.3f}", "magmax at scale 0.5", "CC BY 4.0", "Copernicus"):
         assert fact in card
     assert gpd.read_file(exported.folder / "labels.gpkg", layer="fields")["chip_id"].nunique() > 25
     with pytest.raises(AlearnError, match="exists already"):
