@@ -5,7 +5,8 @@ python benchmarks/training.py round DIR --chips 400,4000      # each command of 
 python benchmarks/training.py clock DIR --chips 40,400        # the estimate, and --minutes
 
 The chips are France's, repeated and set side by side, with their published fields as polygons. 12
-more are val, and 36 test. The boundary width is Trazo's.
+more are val, and 36 test. The boundary width is Trazo's. In `round`, `finetune` takes only two
+steps, so its time is that of everything else.
 """
 
 import argparse
@@ -16,6 +17,8 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -32,8 +35,12 @@ from sustainbench import CRS, PIXEL, SIZE
 from trials import comma_separated
 
 from alearn.evaluation.sets import LabelledSets
+from alearn.gestures.drawing import to_results
+from alearn.gestures.editing import to_regions
 from alearn.imagery.chip import Grid
 from alearn.imagery.workspace_chips import Chips
+from alearn.labels.outlines import polygons_of
+from alearn.labels.revisions import outlines_of
 from alearn.labels.tracing import trace
 from alearn.migrations.opening import open_upgraded
 from alearn.model.checkpoint import Checkpoint, weights_of
@@ -43,6 +50,8 @@ from alearn.states import Split
 from alearn.training.batches import Batches
 from alearn.training.loop import Trainer
 from alearn.training.schedule import Schedule
+from connectors.label_studio.tasks import TaskImage
+from connectors.rasters import small_cache
 
 CORNER = Affine(PIXEL, 0, 600_000, 0, -PIXEL, 6_700_000)
 COLUMNS = 20
@@ -105,7 +114,7 @@ def rates(root):
     """Steps on tensors in memory alternate with real ones, so that both meet the same machine."""
     device = choose_device("auto")
     in_a_row = 1 if device.type == "cpu" else 20  # A GPU works ahead between two readings.
-    with open_upgraded(root, "a benchmark") as workspace:
+    with open_upgraded(root, "a benchmark") as workspace, small_cache():
         began = time.perf_counter()
         packed = LabelledSets(workspace, Chips(workspace)).of(Split.TRAIN).packed()
         print(f"  {len(packed) / (time.perf_counter() - began):.0f} chips/s are prepared, once")
@@ -141,13 +150,35 @@ def rate(folder, count):
     print(f"{run.output}  {run.gigabytes:.2f} GB")
 
 
+def write_export(root):
+    """Write an export in which a tenth of each chip's offered fields were drawn again."""
+    tasks = []
+    with open_upgraded(root, "a benchmark") as workspace:
+        chips, round = Chips(workspace), workspace.store.rounds.open()
+        for pick, label in workspace.store.rounds.picks(round.number):
+            fields = chips.grid(pick.chip_id).all_to_pixels(outlines_of(label).fields)
+            offered = to_regions(polygons_of(shapely.simplify(fields, 1)), SIZE)
+            pick.offered = list(map(asdict, offered))
+            drawn = [replace(region, id=f"drawn{region.id}") for region in offered[::10]]
+            del offered[::10]
+            result = to_results(offered + drawn, SIZE, TaskImage())
+            about = {"id": pick.chip_id, "updated_at": datetime.now(UTC).isoformat()}
+            made = about | {"completed_by": 1, "lead_time": 600, "result": result}
+            about |= {"data": {"chip_id": pick.chip_id}, "meta": {"round_key": round.key}}
+            tasks.append(about | {"annotations": [made]})
+        workspace.save()
+    (root / "export.json").write_text(json.dumps(tasks))
+    return root / "export.json"
+
+
 def round_(folder, count):
     root, (seconds, gigabytes) = labelled(folder, count)
     print(f"  import: {seconds:.1f} s, {gigabytes:.2f} GB")
     root = copy_of(root)
-    for command in (["finetune", "--minutes", 0.01], ["evaluate"], ["report"], ["status"]):
+    pull = ["pull", "--file", write_export(root)]
+    for command in (pull, ["finetune", "--minutes", 0.01], ["evaluate"], ["report"], ["status"]):
         run = alearn(root, *command)
-        print(f"  {' '.join(map(str, command))}: {run.seconds:.1f} s, {run.gigabytes:.2f} GB")
+        print(f"  {command[0]}: {run.seconds:.1f} s, {run.gigabytes:.2f} GB")
 
 
 def clock(folder, count):

@@ -11,7 +11,7 @@ from shapely.errors import GEOSException
 from alearn.annotation.results import Pulled
 from alearn.annotation.server import connect, project_of
 from alearn.errors import LabelError, RoundError
-from alearn.evaluation.flags import summarise_round
+from alearn.evaluation.flags import summarise_rounds
 from alearn.evaluation.sets import LabelledSets
 from alearn.gestures.drawing import Drawing, read_drawing
 from alearn.gestures.editing import resolve
@@ -115,6 +115,8 @@ class _Importer:
         self._withdrawn = 0
 
     def store_project(self, client: Client, project: int, key: str) -> None:
+        if self._is_stored(client, project, key):
+            return
         tasks = client.tasks(project)
         _store_emails(self._store, client, key, tasks)
         self.store_tasks(key, tasks)
@@ -151,12 +153,22 @@ class _Importer:
         """Return the counts of this pull, with the flags of these rounds."""
         update_label_files(self._workspace, self._chips, pulled=numbers)
         sets = LabelledSets(self._workspace, self._chips)
-        reviews = [
-            summarise_round(self._workspace.store, sets, self._store.rounds.get(number))
-            for number in sorted(numbers)
-        ]
+        rounds = map(self._store.rounds.get, sorted(numbers))
+        reviews = summarise_rounds(self._workspace, sets, rounds)
         flags = [flag for review in reviews for flag in review.flags]
         return Pulled(self._new, len(self._store.rounds.waiting()), flags, self._withdrawn)
+
+    def _is_stored(self, client: Client, project: int, key: str) -> bool:
+        """Return whether every task was pulled after its last change, as in most older rounds."""
+        pulled = {
+            (row.task_id, row.listed_at, len(row.annotations))
+            for row in self._store.labels.listings()
+            if row.round_key == key
+        }
+        return bool(pulled) and all(
+            (last.task_id, last.time and timestamp(last.time), last.annotations) in pulled
+            for last in client.last_changes(project)
+        )
 
     def _release_declined_remainders(self, revisions: list[Label]) -> None:
         """If the rest of a chip is skipped or unusable, keep its patch and release the chip."""

@@ -13,7 +13,7 @@ from alearn.annotation.options import ReviewOptions
 from alearn.annotation.results import Reviewed, SentBack
 from alearn.annotation.server import connect
 from alearn.errors import RoundError
-from alearn.evaluation.flags import summarise_round
+from alearn.evaluation.flags import summarise_rounds
 from alearn.evaluation.metrics import estimate
 from alearn.evaluation.sets import LabelledSets
 from alearn.gestures.drawing import Region, read_drawing
@@ -83,9 +83,9 @@ def _reasons(workspace: OpenWorkspace, sets: LabelledSets, n: int) -> dict[int, 
 
     answers = {(pick.round, pick.chip_id): label for pick, label in store.rounds.picks() if label}
     found = defaultdict(list)
-    for round in store.rounds.all():
-        for flag in summarise_round(store, sets, round).flags:
-            if label := answers.get((round.number, flag.chip)) or store.labels.counting(flag.chip):
+    for totals in summarise_rounds(workspace, sets, store.rounds.all()):
+        for flag in totals.flags:
+            if label := answers.get((totals.round, flag.chip)) or store.labels.counting(flag.chip):
                 found[label.id].append(flag.reason)
     for split in (Split.VAL, Split.TEST):  # labels from another workspace belong to no round
         for id, flags in sets.flagged(split).items():

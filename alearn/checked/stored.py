@@ -19,6 +19,7 @@ from alearn.imagery.workspace_chips import Chips
 from alearn.labels.outlines import polygons_of
 from alearn.labels.revisions import is_survey, unknown_of, whole_fields_of
 from alearn.labels.tracing import trace
+from alearn.states import Origin
 from alearn.store import Label, Store
 from connectors.geometry import EQUAL_AREA, repaired, reproject
 
@@ -106,10 +107,10 @@ def _fields_and_known_area(
 
 def _drawn_at_the_edge(label: Label, size: int) -> list[tuple[Geometry, bool]]:
     """Return the outlines that an annotator took to the chip's edge, and whether each runs on."""
-    if not label.raw or not label.raw.get("margin"):
+    if label.origin is not Origin.LABEL_STUDIO or not (raw := label.annotation()).get("margin"):
         return []
     found = []
-    for region in read_drawing(label.raw).regions:
+    for region in read_drawing(raw).regions:
         if region.label == "field" and len(region.points) > 2:
             ring = np.array(region.points) / 100 * size
             if min(ring.min(), size - ring.max()) < 3:

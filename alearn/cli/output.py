@@ -31,7 +31,11 @@ def show(lines: Lines, next_step: str) -> None:
     """Print lines and tables, and then the next step."""
     for line in lines:
         if isinstance(line, Table):
-            Console(markup=False, highlight=False).print(line)
+            console = Console(markup=False, highlight=False)
+            unlimited = console.options.update_width(10 * console.width)
+            if console.measure(line, options=unlimited).maximum > console.width:
+                line.padding = 0  # Narrow the gaps before any word has to be broken.
+            console.print(line)
         else:
             typer.echo(line)
     typer.echo(f"Next: {next_step}")

@@ -1,31 +1,36 @@
 """Adds up a round's annotations, and flags the labels that someone should check."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from alearn.evaluation.annotators import RoundTotals
 from alearn.evaluation.counts import Counts
 from alearn.evaluation.examples import ExampleReader
+from alearn.evaluation.inspection import Inspector
 from alearn.evaluation.metrics import estimate
 from alearn.evaluation.results import Flag
-from alearn.gestures.corrections import corrections
-from alearn.gestures.drawing import Region, read_drawing
+from alearn.gestures.drawing import read_drawing
 from alearn.gestures.editing import EditState, edit_state
 from alearn.gestures.sent import offered_regions
-from alearn.gestures.slips import careless_submission, failed_gestures
 from alearn.imagery.chip import UNKNOWN
-from alearn.imagery.landcover import agriculture_share
 from alearn.labels.history import Standings
-from alearn.labels.revisions import outlines_of, standings_of
+from alearn.labels.revisions import standings_of
 from alearn.states import LabelStatus, Standing
-from alearn.store import Label, Pick, Round, Store
+from alearn.store import Label, OpenWorkspace, Pick, Round, Store
 from connectors.label_studio.address import project_link
 
 DISAGREEMENT = 0.5  # A chip is flagged if pixel IoU or object F1 between annotators is lower.
 
 
-def summarise_round(store: Store, sets: ExampleReader, round: Round) -> RoundTotals:
-    """Return the totals of a round's annotations, with a flag for each doubt about a label."""
+def summarise_rounds(
+    workspace: OpenWorkspace, sets: ExampleReader, rounds: Iterable[Round]
+) -> list[RoundTotals]:
+    """Return the totals of each round's annotations, with a flag for each doubt about a label."""
+    with Inspector.stored_in(workspace, sets.chips) as inspect:
+        return [_summarise(workspace.store, sets, inspect, round) for round in rounds]
+
+
+def _summarise(store: Store, sets: ExampleReader, inspect: Inspector, round: Round) -> RoundTotals:
     picks = store.rounds.picks(round.number)
     ids = [pick.chip_id for pick, _ in picks]
     standings = standings_of(store, ids)
@@ -41,10 +46,10 @@ def summarise_round(store: Store, sets: ExampleReader, round: Round) -> RoundTot
         review.annotations += len(newest)
         review.seconds += sum(label.seconds or 0 for label in newest.values())
         if counting and counting.is_review:
-            reasons = _doubts_about_review(store, sets, counting)
-            review.flags += [Flag(round.number, pick.chip_id, why, None) for why in reasons if why]
+            reasons = _doubts_about_review(store, inspect, counting)
+            review.flags += [Flag(round.number, pick.chip_id, why, None) for why in reasons]
             continue
-        flagged = _flags(sets, review, pick, counting, made, standings[pick.chip_id])
+        flagged = _flags(sets, inspect, review, pick, counting, made, standings[pick.chip_id])
         if not (counting and counting.id in confirmed):
             for label, reason in flagged:
                 review.flags.append(Flag(round.number, pick.chip_id, reason, _link(round, label)))
@@ -65,13 +70,16 @@ def flagged_among(
         revisions = store.labels.revisions([label.chip_id])
         made = [other for other in revisions if other.round_key == label.round_key]
         pick = store.rounds.pick(label.round, label.chip_id)
-        if reasons := _flags(sets, RoundTotals(0), pick, label, made, standings[label.chip_id]):
+        if reasons := _flags(
+            sets, Inspector(sets.chips), RoundTotals(0), pick, label, made, standings[label.chip_id]
+        ):
             flagged[label.chip_id] = [reason for _, reason in reasons]
     return flagged
 
 
 def _flags(
     sets: ExampleReader,
+    inspect: Inspector,
     review: RoundTotals,
     pick: Pick | None,
     counting: Label | None,
@@ -82,13 +90,16 @@ def _flags(
     flagged = list(_from_history(made, history))
     if counting is None or counting not in made:
         return flagged
-    offered = offered_regions(pick) if pick else []
-    if _drops_own_fields(offered, counting):
+    if _drops_own_fields(pick, counting):
         flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
     if counting.status is LabelStatus.LABELLED:
         rivals = [label for label in made if history.standings[label.id] is Standing.OUTRANKED]
-        reasons = _tally_and_check(sets, review, offered, counting, rivals)
-        flagged += [(counting, reason) for reason in reasons if reason]
+        found = inspect(counting, pick)
+        review.offered += found.offered
+        review.kept += found.kept
+        review.edited += found.edited
+        reasons = [*found.doubts, *_compare(sets, review, counting, rivals)]
+        flagged += [(counting, reason) for reason in reasons]
     return flagged
 
 
@@ -102,21 +113,22 @@ def _from_history(annotations: list[Label], history: Standings) -> Iterator[tupl
             yield label, f"an annotation is left out: {label.problem}"
 
 
-def _drops_own_fields(offered: list[Region], label: Label) -> bool:
+def _drops_own_fields(pick: Pick | None, label: Label) -> bool:
     if label.status is not LabelStatus.UNUSABLE:
         return False
+    offered = offered_regions(pick) if pick else []
     return any(
         region.label == "field" and edit_state(region, offered) > EditState.UNTOUCHED
-        for region in read_drawing(label.raw or {}).regions
+        for region in read_drawing(label.annotation()).regions
     )
 
 
-def _doubts_about_review(store: Store, sets: ExampleReader, answer: Label) -> list[str | None]:
+def _doubts_about_review(store: Store, inspect: Inspector, answer: Label) -> list[str]:
     """Return the doubts about a reviewer's annotation, which counts in no round's totals."""
     request = store.review_requests.answered_by(answer)
     if request is None or answer.status is not LabelStatus.LABELLED:
         return []
-    doubts = _tally_and_check(sets, RoundTotals(0), offered_regions(request), answer, [])
+    doubts = list(inspect(answer, request).doubts)
     later = [one for one in store.labels.revisions([answer.chip_id]) if one.id > request.label_id]
     labelled = [one for one in later if one.status is LabelStatus.LABELLED]
     if any(not (one.is_review or one.is_check) for one in labelled):
@@ -124,37 +136,17 @@ def _doubts_about_review(store: Store, sets: ExampleReader, answer: Label) -> li
     return doubts
 
 
-def _tally_and_check(
-    sets: ExampleReader,
-    review: RoundTotals,
-    offered: list[Region],
-    label: Label,
-    rivals: list[Label],
-) -> list[str | None]:
-    """Add an annotation to the totals in `review`, and return the doubts about it."""
-    drawing = read_drawing(label.raw or {})
-    grid = sets.chips.grid(label.chip_id)
-    fields = list(grid.all_to_pixels(outlines_of(label).fields))
-    corrected = corrections(drawing.regions, offered, fields, grid.size)
-    review.offered += corrected.offered
-    review.kept += corrected.kept
-    review.edited += corrected.edited
-
-    def agriculture() -> float:
-        return agriculture_share(sets.chips.read(label.chip_id, landcover=True))
-
-    doubts = [
-        careless_submission(drawing, offered, label.seconds, agriculture),
-        *failed_gestures(drawing, offered, corrected, fields, grid.size),
-    ]
+def _compare(
+    sets: ExampleReader, review: RoundTotals, label: Label, rivals: list[Label]
+) -> Iterator[str]:
+    """Add a label's agreement with another annotator's to `review`, and yield a doubt if low."""
     labelled = [rival for rival in rivals if rival.status is LabelStatus.LABELLED]
     if others := [rival for rival in labelled if rival.annotator != label.annotator]:
         review.agreement.append(agreement(sets, label, others[-1]))
         metrics = estimate(review.agreement[-1:])
         iou, f1 = metrics["pixel_iou"].value, metrics["object_f1"].value
         if iou < DISAGREEMENT or f1 < DISAGREEMENT:
-            doubts.append(f"two annotators disagree (pixel IoU {iou:.2f}, object F1 {f1:.2f})")
-    return doubts
+            yield f"two annotators disagree (pixel IoU {iou:.2f}, object F1 {f1:.2f})"
 
 
 def agreement(sets: ExampleReader, one: Label, other: Label) -> Counts:

@@ -89,7 +89,9 @@ def _rounded_without_holes(plot: shapely.Geometry) -> Iterator[Polygon]:
         if top - bottom > right - left:
             halves = [(west, south, east, y), (west, y, east, north)]
         for half in halves:
-            yield from _rounded_without_holes(polygon.intersection(shapely.box(*half), grid_size=step))
+            yield from _rounded_without_holes(
+                polygon.intersection(shapely.box(*half), grid_size=step)
+            )
 
 
 @cache

@@ -47,7 +47,7 @@ def corrections(
     hollowed = 0
     for outline in (_polygon(region, size) for region in present if region not in changed):
         near = shells.geometries[shells.query(outline)]
-        if any(_iou(shell, outline) >= KEPT_IOU for shell in near):
+        if not outline.area or any(_iou(shell, outline) >= KEPT_IOU for shell in near):
             kept += 1
         else:
             hollowed += any(_is_hollow_remainder(shell, outline, drawn) for shell in near)

@@ -5,11 +5,13 @@ from dataclasses import asdict
 from alearn.evaluation.forecast import LearningCurve
 from alearn.evaluation.results import Evaluation, Forecast
 from alearn.evaluation.sets import LabelledSets
+from alearn.labels.derived import stored_by_label
 from alearn.labels.patches import Patch
 from alearn.model.workspace_models import listed_as
+from alearn.selection import cost, effort
 from alearn.selection.cost import Costs
 from alearn.states import RoundState, Split
-from alearn.store import Label, OpenWorkspace
+from alearn.store import Label, OpenWorkspace, Store
 
 
 def update_forecast(
@@ -17,22 +19,21 @@ def update_forecast(
 ) -> Forecast:
     """Return the forecast, and store it for `status`, which does not measure models."""
     store = workspace.store
-    forecast = _curve(workspace, sets, evaluation).forecast()
+    with stored_by_label(workspace, "efforts", cost, effort) as efforts:
+        forecast = _curve(store, sets, evaluation, Costs(workspace, sets.chips, efforts)).forecast()
     if workspace.is_writer:
         store.properties.set("forecast", asdict(forecast))
         store.commit()
     return forecast
 
 
-def _curve(workspace: OpenWorkspace, sets: LabelledSets, evaluation: Evaluation) -> LearningCurve:
+def _curve(store: Store, sets: LabelledSets, evaluation: Evaluation, costs: Costs) -> LearningCurve:
     """Return object F1 on test by hours. Of rounds with the same labels, the last is used."""
-    store = workspace.store
     accepted = [round for round in store.rounds.trained() if round.state is RoundState.CLOSED]
     labels = sets.of(Split.TRAIN).labels
     f1 = {f"{row.round}:{row.model}": row.object_f1 for row in evaluation.rows if row.set == "test"}
     if len(accepted) < 2 or not labels:
         return LearningCurve([], [])
-    costs = Costs(workspace, sets.chips)
     picks = [pick for pick, _ in store.rounds.picks()]
     first_sent = {pick.chip_id: pick.round for pick in reversed(picks)}
     labels.sort(key=lambda label: (first_sent.get(label.chip_id, 0), label.id))

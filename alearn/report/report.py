@@ -11,7 +11,7 @@ from alearn.errors import AlearnError
 from alearn.evaluation.breakdown import break_down
 from alearn.evaluation.delivered import layer_accuracy
 from alearn.evaluation.figures import evaluate_models
-from alearn.evaluation.flags import summarise_round
+from alearn.evaluation.flags import summarise_rounds
 from alearn.evaluation.measuring import counts_of
 from alearn.evaluation.results import Evaluation, Group
 from alearn.evaluation.sets import LabelledSets
@@ -94,7 +94,7 @@ def _summary(workspace: OpenWorkspace, sets: LabelledSets, evaluation: Evaluatio
                     minutes=sum(pick.minutes or 0 for pick in labelled),
                 )
             )
-    reviews = [summarise_round(store, sets, round) for round in store.rounds.all()]
+    reviews = summarise_rounds(workspace, sets, store.rounds.all())
     current = store.rounds.open()
     return Summary(
         evaluation,

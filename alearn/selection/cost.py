@@ -37,10 +37,12 @@ class Effort(NamedTuple):
 class Costs:
     """The labelling time of chips, estimated from a workspace's recent labels."""
 
-    def __init__(self, workspace: OpenWorkspace, chips: Chips) -> None:
+    def __init__(
+        self, workspace: OpenWorkspace, chips: Chips, efforts: dict[int, Effort] | None = None
+    ) -> None:
         self._workspace = workspace
         self._chips = chips
-        self._efforts: dict[int, Effort] = {}
+        self._efforts = {} if efforts is None else efforts
 
     @cached_property
     def rates(self) -> Rates:
@@ -92,7 +94,7 @@ class Costs:
         """Return a stored label's effort, which is counted only once."""
         if label.id not in self._efforts:
             self._efforts[label.id] = self.count(label)
-        return self._efforts[label.id]
+        return Effort(*self._efforts[label.id])
 
     def count(self, label: Label) -> Effort:
         """Count the clicks from the offered outlines to a label, outside its unknown areas."""

@@ -19,9 +19,12 @@ Name = Literal[
     "annotators",  # emails, by round key and then by id
     "farms",  # those that were given to `select --farms`
     "checked_hectares",  # totals for the report, with a digest of what they depend on
+    "corrections",  # what annotators did to the offered outlines, by label
+    "efforts",  # the clicks that were needed, by label
     "forecast",  # as the last report gave it
     "generation",  # how many times the work was saved
 ]
+BY_LABEL_ID: tuple[Name, ...] = ("checked_hectares", "corrections", "efforts")
 
 
 class Properties(Queries):

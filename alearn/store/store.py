@@ -10,7 +10,7 @@ from alearn.store import database, tables
 from alearn.store.chips import ChipRows, SceneRows
 from alearn.store.labels import Labels
 from alearn.store.models import Models
-from alearn.store.records import Outputs, Properties
+from alearn.store.records import BY_LABEL_ID, Outputs, Properties
 from alearn.store.rounds import ReviewRequests, Rounds
 from alearn.store.scores import Metrics, ScoreChunks
 from alearn.store.tables import ChipRow, Label, LabelDecision, Model, Pick, Round, SceneRow
@@ -61,6 +61,8 @@ class Store:
         records = tables.TaskListing, tables.ModelChoice, tables.Metric, tables.Output
         for table in (*records, Pick, Round):
             session.exec(delete(table))
+        # New labels will get the same ids.
+        session.exec(delete(tables.Property).where(col(tables.Property.name).in_(BY_LABEL_ID)))
 
 
 @contextmanager

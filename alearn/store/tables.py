@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, NotRequired
 
 from sqlalchemy import Dialect, String, TypeDecorator
+from sqlalchemy.orm import declared_attr, deferred, object_session
 from sqlmodel import JSON, Field, SQLModel
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before 3.12
 
@@ -38,6 +39,13 @@ class _EnumText(TypeDecorator[StrEnum]):
 
 def _enum(members: type[StrEnum], **options: Any) -> Any:
     return Field(sa_type=_EnumText(members), **options)
+
+
+def _loaded_on_use(column: str) -> Any:
+    """Return mapper arguments that leave a large column in the database until it is used."""
+    return declared_attr.directive(
+        lambda table: {"properties": {column: deferred(table.__table__.c[column])}}
+    )
 
 
 def _patch() -> Any:
@@ -175,6 +183,8 @@ class Round(SQLModel, table=True):
 class Pick(SQLModel, table=True):
     """A chip that a round sent for labelling."""
 
+    __mapper_args__ = _loaded_on_use("offered")
+
     round: int = Field(foreign_key="round.number", primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", primary_key=True)
     rank: int
@@ -204,6 +214,8 @@ class Label(SQLModel, table=True):
     read from that folder.
     """
 
+    __mapper_args__ = _loaded_on_use("raw")
+
     id: int = Field(default=None, primary_key=True)
     chip_id: int = Field(foreign_key="chip.id", index=True)
     round: int | None = Field(default=None, foreign_key="round.number")
@@ -231,6 +243,13 @@ class Label(SQLModel, table=True):
     whole_fields: bytes | None = None  # the `fields` as their file has them, without any clipping
     part: str | None = None  # a digest of the finished area, if that is neither chip nor patch
     for_map: bool = False  # whether it was made to correct the map, and so is no random sample
+
+    def annotation(self) -> dict[str, Any]:
+        """Return `raw` without keeping it, since thousands of annotations would fill the memory."""
+        raw = self.raw
+        if (session := object_session(self)) and self not in session.new:
+            session.expire(self, ["raw"])
+        return raw or {}
 
 
 class ReviewRequest(SQLModel, table=True):

@@ -396,6 +396,10 @@ class Workspace:
             _user_errors(),
             open_upgraded(self.root, writer and f"`alearn {writer}`") as workspace,
         ):
+            if imagery or writer:
+                from connectors.rasters import small_cache
+
+                workspace.resources.enter_context(small_cache())
             if imagery:
                 from alearn.imagery.changed_files import check_imagery
                 from alearn.migrations.upgrade import finish_upgrade

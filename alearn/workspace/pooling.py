@@ -211,7 +211,8 @@ def merge_histories(
     ignored_decisions = set()
     for theirs in other.labels.revisions():
         if theirs.chip_id in chip_ids:
-            columns = theirs.model_dump(exclude={"id", "chip_id"}) | changes.get(theirs.id, {})
+            names = Label.model_fields.keys() - {"id", "chip_id"}
+            columns = {name: getattr(theirs, name) for name in names} | changes.get(theirs.id, {})
             label = Label(chip_id=chip_ids[theirs.chip_id], **columns)
             ours = ours_of[theirs.id] = known.setdefault(_label_key(label), label)
             if len(theirs.brought_from) > len(ours.brought_from):

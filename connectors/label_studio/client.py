@@ -20,7 +20,14 @@ from pydantic import ValidationError
 
 from connectors.errors import LabelStudioError, ProjectGoneError, TooLargeError
 from connectors.label_studio.address import Address
-from connectors.label_studio.tasks import Json, Task, TaskState, parse_task
+from connectors.label_studio.tasks import (
+    Json,
+    LastChange,
+    Task,
+    TaskState,
+    parse_last_change,
+    parse_task,
+)
 from connectors.label_studio.transport import RetryingClient
 
 Item = TypeVar("Item")
@@ -29,6 +36,7 @@ Sender = Callable[[Sequence[Item]], object]
 TIMEOUT = 120.0
 TASKS_PER_PAGE = 100
 STATE_KEYS = "id,data,total_annotations,cancelled_annotations,overlap,avg_lead_time,draft_exists"
+CHANGE_KEYS = "id,updated_at,total_annotations,cancelled_annotations"
 # Without download_all_tasks, a task whose only annotation was deleted would not be listed.
 EXPORT_QUERY = {"exportType": "JSON", "download_all_tasks": "true"}
 # The server refuses image uploads to a project whose config has more than one data key.
@@ -184,6 +192,11 @@ class Client:
             )
             for task in self._pages(project, 10 * TASKS_PER_PAGE, include=STATE_KEYS, fields="all")
         ]
+
+    def last_changes(self, project: int) -> list[LastChange]:
+        """Return when each task last changed, which is far quicker than exporting them."""
+        tasks = self._pages(project, 10 * TASKS_PER_PAGE, include=CHANGE_KEYS)
+        return [parse_last_change(task) for task in tasks]
 
     def tasks(self, project: int) -> list[Task]:
         """Return every task from one export, or page by page if the export times out or fails."""

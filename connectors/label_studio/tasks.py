@@ -67,6 +67,22 @@ class TaskState:
     has_draft: bool
 
 
+@dataclass(frozen=True)
+class LastChange:
+    """When a task or one of its annotations last changed, and how many it has, with skips."""
+
+    task_id: int
+    time: datetime | None
+    annotations: int
+
+
+def parse_last_change(task: Mapping[str, Any]) -> LastChange:
+    """Return the last change of a task in a list or an export."""
+    count = (task.get("total_annotations") or 0) + (task.get("cancelled_annotations") or 0)
+    time = _time(task["updated_at"]) if task.get("updated_at") else None
+    return LastChange(task["id"], time, count)
+
+
 def read_export(path: Path) -> list[Task]:
     """Return the tasks in a file made with Export > JSON in Label Studio's own interface."""
     advice = "In Label Studio, open the round's project and choose Export, then JSON."
@@ -92,15 +108,14 @@ def parse_task(task: Mapping[str, Any]) -> Task:
     # Each annotation gets a copy of the margin, because it is stored without its task.
     margin = {"margin": meta["margin"]} if "margin" in meta else {}
     annotations = [parse_annotation(raw | margin) for raw in task["annotations"]]
-    stated = (task.get("total_annotations") or 0) + (task.get("cancelled_annotations") or 0)
-    is_complete = task.get("updated_at") and len(annotations) >= stated
+    change = parse_last_change(task)
     return Task(
         id=task["id"],
         project=task.get("project"),
         chip_id=str(task["data"].get("chip_id")),
         meta=meta,
         annotations=annotations,
-        listed_at=_time(task["updated_at"]) if is_complete else None,
+        listed_at=change.time if len(annotations) >= change.annotations else None,
     )
 
 

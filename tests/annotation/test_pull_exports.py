@@ -8,6 +8,7 @@ import pytest
 import shapely
 
 from alearn import AlearnError
+from alearn.gestures import slips
 from tests import exports as written
 from tests.helpers import contents, labels_of, query
 
@@ -156,3 +157,18 @@ def test_regions_of_a_teams_own_tools_are_kept_or_flagged(workspace, results, pe
     flags = written.pull(workspace, {chip.id: [made]}).flags
     assert labels_of(workspace).area.sum() / CHIP_AREA * 100 == pytest.approx(4 + percent, abs=0.2)
     assert [found.reason.rpartition(": ")[2] for found in flags] == ([flag] if flag else [])
+
+
+def test_an_annotation_is_inspected_once(workspace, monkeypatch):
+    first, second = (chip.id for chip in workspace.select("random", 2, holdout=0).chips)
+    short_cut = written.region([[10, 10], [20, 10], [30, 10]])
+    short_cut["value"]["polygonlabels"] = ["cut"]
+    made = {first: [written.annotation(1, written.square(80), short_cut)]}
+    inspected, inspect = [], slips.failed_gestures
+    monkeypatch.setattr(slips, "failed_gestures", lambda *on: inspected.append(1) or inspect(*on))
+    (flag,) = written.pull(workspace, made).flags
+    assert "a cut divides nothing" in flag.reason
+    made[second] = [written.annotation(2, written.square(50))]
+    assert (written.pull(workspace, made, day=2).flags, len(inspected)) == ([flag], 2)
+    made[first] = [written.annotation(1, written.square(80), minute=30)]
+    assert (written.pull(workspace, made, day=3).flags, len(inspected)) == ([], 3)

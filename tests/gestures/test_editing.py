@@ -90,6 +90,12 @@ def test_corrections_to_offered_outlines_are_counted(regions, kept, edited, holl
     assert found == Corrections(2, kept, edited, hollowed)
 
 
+def test_an_offered_outline_without_area_is_not_counted_as_edited():
+    offered = [LEFT, ring("p1", 20, 20, 20, 40)]
+    regions = [*offered, ring("new", 60, 60, 80, 80)]
+    assert corrections(regions, offered, fields(regions, offered), 100) == Corrections(2, 2, 0)
+
+
 def test_holes_and_unsure_areas():
     drawn = [LEFT, ring("h", 20, 20, 30, 30, "not_field"), ring("u", 60, 60, 70, 80, "unsure")]
     outlines = resolve(drawn, [LEFT], GRID, 40)

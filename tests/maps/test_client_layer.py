@@ -73,7 +73,9 @@ def test_filters_keep_fields_whole_and_report_what_they_remove(two_rounds, deliv
     least = everything["probability"].median()
     within = write_layer(tmp_path / "w.gpkg", [west])
     (tmp_path / "f.qml").write_text("mine")
-    mapped = two_rounds.predict(out=tmp_path / "f.gpkg", within=within, min_probability=least, model_only=True)
+    mapped = two_rounds.predict(
+        out=tmp_path / "f.gpkg", within=within, min_probability=least, model_only=True
+    )
     inside = everything[everything.representative_point().within(west)]
     expected = inside[inside["probability"] >= least].reset_index()
     assert gpd.read_file(mapped.path).geom_equals(expected).all()

@@ -15,6 +15,7 @@ from alearn import AlearnError, Workspace
 from alearn.annotation import watch
 from alearn.demo.landscape import PLAINS, generate
 from alearn.gestures import screen
+from connectors.label_studio.client import Client
 from tests.helpers import contents, edit_settings, ground, labels_of, query
 from tests.servers import free_port
 
@@ -93,6 +94,28 @@ def test_edits_arrive_and_deletions_lose_nothing(workspace, server):
     assert workspace.pull().waiting == 1
     assert labels_of(workspace).equals(kept)
     assert query(workspace, "select count(*) from label") == [(3,)]
+
+
+def test_a_project_is_exported_only_when_it_has_changed(workspace, server):
+    workspace.select("random-agriculture", 2, holdout=0)
+    task, _ = server.tasks(workspace)
+    made = f"/api/annotations/{server.annotate(task)['id']}/"
+    exports = []
+
+    def pulled():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Client, "tasks", lambda *given: exports.append(1) or export(*given))
+            result = workspace.pull()
+        return result.new_revisions, result.withdrawn, len(exports)
+
+    export = Client.tasks
+    assert (pulled(), pulled()) == ((1, 0, 1), (0, 0, 1))
+    server.call("PATCH", made, json={"result": [NO_FIELDS]})
+    assert (pulled(), pulled()) == ((1, 0, 2), (0, 0, 2))
+    action = {"id": "delete_tasks_annotations", "project": server.project(workspace)}
+    everything = {"selectedItems": {"all": True, "excluded": []}}
+    server.call("POST", "/api/dm/actions", params=action, json=everything)
+    assert (pulled(), pulled()) == ((0, 1, 3), (0, 0, 3))
 
 
 def test_a_deleted_annotation_and_a_cancelled_skip_are_withdrawn(workspace, server):
