@@ -21,14 +21,10 @@ from trials import RECIPES, Record, comma_separated, set_settings
 
 VAL_CHIPS = 12
 METRICS = ["boundary_dice", "object_f1", "pixel_iou"]
-ANGLES = {"augment": RECIPES["crops"]["augment"]}
 ARMS = {name: {"settings": settings} for name, settings in RECIPES.items()} | {
     "release": {},
     "default": {},
-    "angles": {"settings": ANGLES},
-    "upsampled": {"upsample": 2},
-    "b3": {"encoder": "efficientnet_b3"},
-    "b3-angles": {"encoder": "efficientnet_b3", "settings": ANGLES},
+    "resnet34": {"encoder": "resnet34"},
 }
 """Any of them may end in `@MINUTES` or `:EPOCHS`, or in `+views`, to be judged with averaging."""
 

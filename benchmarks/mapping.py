@@ -29,7 +29,8 @@ def bahia(workspace, folder):
     layers = []
     for name, imagery in (("bahia", []), ("cropped", cropped)):
         out = folder / f"{name}.parquet"
-        alearn(workspace, "predict", *imagery, "--out", out, "--tile-size", 256, "--overwrite")
+        options = "--out", out, "--tile-size", 256, "--overwrite", "--model-only"
+        alearn(workspace, "predict", *imagery, *options)
         layers.append(gpd.read_parquet(out))
     fields, others = layers
     ours, theirs = others.sindex.query(fields.geometry, "intersects")
