@@ -183,9 +183,9 @@ def round_(folder, count):
 
 def clock(folder, count):
     root, _ = labelled(folder, count)
-    run = alearn(copy_of(root), "finetune", "--minutes", 2)
-    print(f"  --minutes 2 took {run.seconds:.0f} s")
-    epochs = max(320 // max(count // 4, 20), 1)
+    run = alearn(copy_of(root), "finetune", "--minutes", 3)
+    print(f"  --minutes 3 took {run.seconds:.0f} s")
+    epochs = max(200 // max(count // 4, 20), 1)
     command = [
         sys.executable,
         "-m",

@@ -54,6 +54,7 @@ def pull(workspace: OpenWorkspace) -> Pulled:
     for key in reviews:
         if review := client.find_project(key, None):
             importer.store_project(client, review, key)
+    workspace.save()  # A project may have moved although its tasks have not changed.
     open_rounds = {round.number for round in rounds if round.state is RoundState.OPEN}
     return importer.summary(importer.changed_rounds | open_rounds)
 
@@ -115,11 +116,9 @@ class _Importer:
         self._withdrawn = 0
 
     def store_project(self, client: Client, project: int, key: str) -> None:
-        if self._is_stored(client, project, key):
-            return
-        tasks = client.tasks(project)
-        _store_emails(self._store, client, key, tasks)
-        self.store_tasks(key, tasks)
+        if not self._is_stored(client, project, key):
+            self.store_tasks(key, client.tasks(project))
+        _store_emails(self._store, client, key)
 
     def store_tasks(self, key: str, tasks: Sequence[Task]) -> None:
         sent = {str(id): offer for id, offer in sent_in_project(self._store, key).items()}
@@ -270,11 +269,11 @@ def _reference(task: Task, annotation: Annotation) -> str:
     return f"chip {task.chip_id}, task {task.id}, annotation {annotation.id}"
 
 
-def _store_emails(store: Store, client: Client, key: str, tasks: Sequence[Task]) -> None:
+def _store_emails(store: Store, client: Client, key: str) -> None:
     """Store the authors' emails, if the token may list users. Annotations give only their ids."""
     by_round = store.properties.get("annotators", {})
     known = by_round.get(key, {})
-    authors = {annotation.annotator for task in tasks for annotation in task.annotations}
+    authors = store.labels.annotators(key)
     if authors - known.keys():
         with suppress(LabelStudioError):
             emails = {id: email for id, email in client.emails().items() if id in authors}

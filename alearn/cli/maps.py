@@ -38,7 +38,7 @@ def _describe_map(mapped: Mapped) -> Lines:
         yield from describe_farms(mapped.farms, with_finished=False)
         yield f"Wrote {fields} ({mapped.hectares:,.1f} ha) to {mapped.path}"
         if mapped.checked and mapped.checked < mapped.fields:
-            yield f"People checked {mapped.checked:,} of the fields. The column `source` says which."
+            yield f"People checked {mapped.checked:,} fields. The column `source` says which."
     yield from map(_describe_filter, mapped.filters)
     if (farmland := mapped.farmland) and farmland.blocks:
         low, high = farmland.interval

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from alearn.checked import joining, seams
-from alearn.checked.stored import checked_by
+from alearn.checked import fields, joining, seams, stored
 from alearn.digests import code_digest, digest
 from alearn.evaluation.measuring import counts_of
 from alearn.evaluation.results import LayerAccuracy
@@ -56,14 +55,13 @@ def checked_hectares(workspace: OpenWorkspace, chips: Chips) -> list[float]:
     store = workspace.store
     scenes = [row for row in store.scenes.all() if not row.retain]
     labels = store.labels.on_the_map(row.id for row in scenes)
-    basis = digest(
-        [label.id for label in labels], [row.year for row in scenes], code_digest(joining, seams)
-    )
-    if (stored := store.properties.get("checked_hectares", {})).get("basis") == basis:
-        return list(stored["hectares"])
+    code = code_digest(fields, joining, seams, stored)
+    basis = digest([label.id for label in labels], [row.year for row in scenes], code)
+    if (earlier := store.properties.get("checked_hectares", {})).get("basis") == basis:
+        return list(earlier["hectares"])
     totals = np.zeros(3)
     for year in {row.year for row in scenes}:
-        for checked in checked_by(
+        for checked in stored.checked_by(
             chips, [one for one in labels if chips.year(one.chip_id) == year]
         ):
             parts = (

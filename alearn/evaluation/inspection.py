@@ -1,11 +1,12 @@
 """Inspects one annotation: what it did to the offered outlines, and what seems a mistake."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from alearn.gestures import corrections, drawing, slips
+from alearn.gestures import corrections, drawing, editing, slips
 from alearn.gestures.sent import offered_regions
 from alearn.imagery.landcover import agriculture_share
 from alearn.imagery.workspace_chips import Chips
@@ -34,7 +35,8 @@ class Inspector:
     @contextmanager
     def stored_in(cls, workspace: OpenWorkspace, chips: Chips) -> Iterator[Self]:
         """Yield an inspector that knows the results of earlier commands, and adds to them."""
-        with stored_by_label(workspace, "corrections", corrections, drawing, slips) as done:
+        code = sys.modules[__name__], corrections, drawing, editing, slips
+        with stored_by_label(workspace, "corrections", *code) as done:
             yield cls(chips, done)
 
     def __call__(self, label: Label, sent: Pick | ReviewRequest | None) -> Inspection:

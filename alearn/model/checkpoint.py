@@ -195,7 +195,6 @@ def _require_bands_and_classes(weights: dict[str, Tensor], path: Path) -> None:
         raise ModelError(f"{path} is a two-class model. {advice}")
 
 
-@cache
 @lru_cache(1)
 def _template(architecture: Architecture) -> nn.Module:
     """Return a network to copy. A round loads dozens, and drawing random weights is slow."""

@@ -11,7 +11,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -219,12 +219,11 @@ class Simulator:
                 log.warning("%s stops after round %d, because no chips are left.", arm.name, done)
                 return
             label_waiting(workspace, self.survey)
-            finetune.finetune(
-                workspace,
-                LabelledSets(workspace, Chips(workspace)),
-                FinetuneOptions(epochs=self.options.epochs),
-                time.monotonic(),
-            )
+            with ExitStack() as resources:  # which deletes the round's file of examples
+                opened = replace(workspace, resources=resources)
+                sets = LabelledSets(opened, Chips(opened))
+                options = FinetuneOptions(epochs=self.options.epochs)
+                finetune.finetune(opened, sets, options, time.monotonic())
 
 
 def _fingerprints(path: Path) -> list[str]:

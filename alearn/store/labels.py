@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from alearn.states import Action, LabelStatus, Split
+from alearn.states import Action, LabelStatus, Origin, Split
 from alearn.store.queries import Queries, among
 from alearn.store.tables import ChipRow, Label, LabelDecision, SceneRow, TaskListing
 
@@ -52,6 +52,11 @@ class Labels(Queries):
     def chips(self) -> set[int]:
         """Return the ids of the chips that have ever had a label."""
         return set(self._session.exec(select(Label.chip_id)))
+
+    def annotators(self, round_key: str) -> set[str | None]:
+        """Return the ids of those who have worked in the project of a round or a review."""
+        query = select(Label.annotator).where(Label.round_key == round_key)
+        return set(self._session.exec(query.where(Label.origin == Origin.LABEL_STUDIO)))
 
     def brought_chips(self) -> list[int]:
         """Return the ids of the chips that have a label from another workspace."""

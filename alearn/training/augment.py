@@ -62,12 +62,12 @@ class Squares(NamedTuple):
 
     def augmented(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the images and their truth on a device."""
-        bands, truth, gains = (each.to(device, non_blocking=True) for each in self[:3])
+        is_pinned = device.type == "cuda"  # Other memory could be freed before it is copied.
+        bands, truth, gains = (each.to(device, non_blocking=is_pinned) for each in self[:3])
         images = bands.permute(0, 3, 1, 2)
         if self.matrices is not None:
-            images, truth = warp(
-                images, truth, self.matrices.to(device, non_blocking=True), self.side
-            )
+            matrices = self.matrices.to(device, non_blocking=is_pinned)
+            images, truth = warp(images, truth, matrices, self.side)
         elif truth.shape[-1] != self.side:
             images = functional.interpolate(images, self.side, mode="bilinear")
             truth = functional.interpolate(truth[:, None], self.side, mode="nearest")[:, 0]
@@ -84,7 +84,7 @@ def warp(images: Tensor, truth: Tensor, matrices: Tensor, side: int) -> tuple[Te
 
 
 def _turned(batch: Tensor, symmetries: list[Symmetry]) -> Tensor:
-    """Turn samples by rows and columns. They are sorted, so that takes at most eight steps."""
+    """Flip and transpose the samples. They are sorted by symmetry, so this takes few steps."""
     turned = torch.empty(batch.shape, dtype=batch.dtype, device=batch.device)
     start = 0
     for (flips, is_transposed), run in groupby(symmetries):

@@ -95,7 +95,7 @@ class Batches:
         """Yield augmented batches on a device without end, while a thread reads the next ones.
 
         All random choices are made in order, so the batches depend only on `rng`. Worker processes
-        would be no faster, since only reading is left to do, and that runs outside Python.
+        would be no faster, since the thread only reads a file, which releases the GIL.
         """
         loader = DataLoader(
             _Reader(self),

@@ -1,7 +1,6 @@
 """Provides the command `finetune`, which trains on all labels so far and closes the round."""
 
 import logging
-import math
 import secrets
 import time
 from dataclasses import replace
@@ -50,7 +49,8 @@ log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 4
 """The rough time that it takes to draw the report, once the models are measured."""
-TIMED_CHIPS = 3
+TIMED_CHIPS = 6
+"""These are timed in a row, since neighbouring chips share their tiles."""
 
 
 def finetune(
@@ -101,7 +101,7 @@ def _train(
         start = catalogue.imagenet_start(settings.model, settings.seed)
     trainer, pause = _trainer(workspace, plan, start, started)
     folder = workspace.round_folder(round.number)
-    key = digest(plan.labels, plan.inputs, plan.recipe, start.digest)
+    key = digest(plan.labels, plan.inputs, plan.recipe, start.digest, plan.device.type)
     progress = folder / PROGRESS_FILES.replace("*", key)
     _discard_progress(folder, keep=progress)
     trained = trainer.run(plan.validator, settings.seed + round.number, progress, pause)
@@ -172,15 +172,16 @@ def _trainer(
         if timing.seconds(schedule, val) > left:
             log.warning("Even the shortest run takes longer than --minutes.")
     log.info(
-        "Training on %s%s, for up to %s, on %s. With the report, that takes about %s.",
+        "Training on %s%s, for %s%s, on %s. With the report, that takes about %s.",
         counted(len(batches.region), "chip"),
         f" and {len(batches.replay)} of the base's region" if batches.replayed else "",
+        "about " if schedule.seconds else "",
         counted(schedule.steps, "step"),
         plan.device,
         rough_duration(timing.seconds(schedule, val) + later),
     )
     if plan.validator is None:
-        log.warning("No val chips are labelled, so every epoch runs and the model is not checked.")
+        log.warning("No val chips are labelled, so the model is not checked.")
     return Trainer(start, batches, schedule, plan.device), timing.pause(val)
 
 
@@ -204,7 +205,7 @@ def _seconds_after_training(
         each = timing.chip
         if examples.are_mapped:
             examples.packed()
-            rows = range(len(examples))[:: math.ceil(len(examples) / TIMED_CHIPS)]
+            rows = range(len(examples))[:TIMED_CHIPS]
             each = timeit(partial(list, subject.matches(examples, rows)), number=1) / len(rows)
         measuring += each * len(examples)
     is_merged = plan.start is not None and plan.options.merge != NO_MERGE

@@ -74,9 +74,6 @@ class Trainer:
         epochs = range(len(self._history), schedule.epochs)
         started = time.monotonic()
         for done, epoch in enumerate(track(epochs, "Training, epoch"), start=1):
-            # Stop early only after a long stall, since most of the gain comes as the rate falls.
-            if not schedule.seconds and epoch - self._best_epoch >= max(5, schedule.epochs // 2):
-                break
             ends = schedule.seconds and started + schedule.seconds * done / schedule.epochs - pause
             loss = self._train_epoch(epoch, seed, ends)
             paused = time.monotonic()
@@ -134,7 +131,7 @@ class Trainer:
     def step(self, images: Tensor, truth: Tensor) -> Tensor:
         """Train on one batch, and return its loss."""
         self._optimizer.zero_grad()
-        # Some of a GPU's convolutions add in any order, and a seeded run could not be repeated.
+        # By default, cuDNN's gradients differ slightly between runs with the same seed.
         with torch.backends.cudnn.flags(enabled=True, deterministic=True):
             with torch.autocast(self._device.type, self._half) if self._half else nullcontext():
                 logits = self._network(images.contiguous(memory_format=self._engine.layout))
@@ -174,7 +171,7 @@ class Trainer:
     def _restore(self, progress: dict[str, Any]) -> None:
         self._network.load_state_dict(progress["network"])
         self._optimizer.load_state_dict(progress["optimizer"])
-        if progress["scaler"]:  # empty if the run began on a CPU
+        if progress["scaler"]:  # empty if the run began on a card that needs no scaling
             self._scaler.load_state_dict(progress["scaler"])
         self._history = progress["history"]
         # The epochs that fit into --minutes would differ if they were timed again.

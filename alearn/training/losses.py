@@ -1,4 +1,4 @@
-"""Defines the losses. Unknown pixels get a weight of zero, since picking the rest stalls a GPU."""
+"""Defines the losses. Unknown pixels get zero weight, since indexing by a mask waits for a GPU."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

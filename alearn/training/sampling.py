@@ -62,7 +62,7 @@ class Sample(NamedTuple):
         symmetry = symmetries[rng.integers(len(symmetries))]
         # `ftw` trains with window B first but predicts with A first, so a model must take both.
         is_swapped = "window-swap" in names and rng.random() < 0.5
-        # Half of the time, the divisor is in effect from 1500 to 4500, and not 3000.
+        # Half of the time, the brightness is divided by a factor from 0.5 to 1.5.
         gain = 1 / rng.uniform(0.5, 1.5) if "brightness" in names and rng.random() < 0.5 else 1
         angle = rng.uniform(-math.pi, math.pi) if "angle" in names else 0
         zoom = MAX_ZOOM ** rng.uniform(-1, 1) if "scale" in names else 1

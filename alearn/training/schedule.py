@@ -34,7 +34,7 @@ FITTED_EPOCHS = 10
 class Schedule:
     """The length and learning rate of a run. `batches` is the number in each epoch.
 
-    With `seconds`, the clock ends each epoch instead, so that all of them take that long.
+    With `seconds`, the clock ends each epoch instead, so that together they take `seconds`.
 
     A trained model's BatchNorm statistics are frozen, so a merge runs with the statistics that its
     parents were trained with. That forgets less than interpolating or re-estimating them.
@@ -51,7 +51,7 @@ class Schedule:
         """Return the schedule from the settings, with defaults that suit the model and labels."""
         defaults = FROM_TRAINED if from_trained else FROM_SCRATCH
         settings = batches.settings
-        # The default suits up to eight samples. Adam can take a rate that grows by their root.
+        # Above eight samples, the rate grows with the square root of the batch size.
         rate = settings.learning_rate or defaults.learning_rate * max(batches.size / 8, 1) ** 0.5
         per_epoch = max(batches.per_pass, MIN_BATCHES)
         epochs = max(math.ceil(defaults.passes * batches.per_pass / per_epoch), MIN_EPOCHS)

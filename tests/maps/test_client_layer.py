@@ -82,7 +82,8 @@ def test_filters_keep_fields_whole_and_report_what_they_remove(two_rounds, deliv
     border, unlikely = mapped.filters
     assert border.fields == everything.intersects(west).sum() - len(inside) > 0
     assert (unlikely.fields, unlikely.set) == (len(inside) - len(expected), "test")
-    assert 0 < border.recall_lost < 0.3
+    touching = everything["probability"][everything.intersects(west)].sum()
+    assert border.recall_lost == pytest.approx(1 - inside["probability"].sum() / touching)
     assert 0 < unlikely.recall_lost < 1
     assert (tmp_path / "f.qml").read_text() == "mine"
 

@@ -44,16 +44,16 @@ def test_the_rate_rises_holds_and_falls():
     assert [schedule.rate(n / 100) for n in (0, 9, 50, 75)] == pytest.approx([0.1, 1, 1, 0.5])
 
 
-def test_the_best_epoch_is_kept_and_a_stalled_run_stops(untrained, tmp_path):
-    qualities, seen = iter([0.1, 0.5, *[0.2] * 8]), []
+def test_the_best_epoch_is_kept(untrained, tmp_path):
+    qualities, seen = iter([0.1, 0.5, 0.2, 0.2]), []
 
     def validator(engine):
         seen.append(replace(untrained, weights=weights_of(engine.model.network)).digest)
         return metrics(next(qualities))
 
-    trainer = Trainer(untrained, batches(), Schedule(10, 1, 1e-3, False), CPU)
+    trainer = Trainer(untrained, batches(), Schedule(4, 1, 1e-3, False), CPU)
     trained = trainer.run(validator, 0, tmp_path / "progress.pt")
-    assert (trained.best_epoch, len(trained.history)) == (2, 7)
+    assert (trained.best_epoch, len(trained.history)) == (2, 4)
     assert trained.checkpoint.digest == seen[1]
 
 

@@ -48,7 +48,7 @@ def test_presets(base, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("batch_size", "batchsize", "did you mean training.batch_size"),
+        ("# batch_size", "batchsize", "did you mean training.batch_size"),
         ("seed = 0", 'seed = "x"', "seed: input should be a valid integer"),
         ("chip_size = 32", "chip_size = 64", "chip_size .* was 32"),
         ("[model]", "[model", "not valid TOML"),
