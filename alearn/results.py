@@ -1,6 +1,14 @@
 """The classes that the methods of `Workspace` return. `--json` prints the same fields."""
 
-from alearn.annotation.results import Assisting, Pulled, Pushed, Reviewed, SentBack, Studio
+from alearn.annotation.results import (
+    Assisting,
+    OpenReview,
+    Pulled,
+    Pushed,
+    Reviewed,
+    SentBack,
+    Studio,
+)
 from alearn.evaluation.results import (
     Change,
     Evaluation,
@@ -48,6 +56,7 @@ __all__ = [
     "Mapped",
     "ModelInfo",
     "ModelList",
+    "OpenReview",
     "Pulled",
     "Pushed",
     "Recovered",

@@ -97,7 +97,7 @@ class Annotator:
         outline = block.simplify(tolerance)
         edges = shapely.union_all([field.boundary for field in fields]) - block.boundary
         strokes = [line.simplify(tolerance) for line in joined_where_straight(edges)]
-        pieces = cut([outline], strokes)
+        pieces = cut([outline], strokes, shapely.box(0, 0, sustainbench.SIZE, sustainbench.SIZE))
         clicks = shapely.get_num_coordinates(outline)
         clicks += sum(max(len(stroke.coords), 3) + 1 for stroke in strokes)
         return clicks + sum(self._clicks_to_trace(f) for f in fields if not is_met(f, pieces))
@@ -109,8 +109,12 @@ class Annotator:
         for field in fields:
             box = shapely.box(*field.bounds) if boxes else None
             seeds = [] if boxes else [Seed(*polylabel(field, 0.5).coords[0])]
+            proposal = None
             while True:
-                proposal = self.canvas.propose(segment, seeds, box, outlines)
+                if proposal:
+                    proposal = self.canvas.correct(segment, proposal, seeds, box, outlines)
+                else:
+                    proposal = self.canvas.propose(segment, seeds, box, outlines)
                 spent = len(seeds) + 2 * boxes
                 if iou(proposal, field) >= ACCEPTABLE_IOU or spent == TRIES:
                     break

@@ -3,8 +3,10 @@
 import logging
 import socket
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from alearn.annotation.assistant import Assistant
@@ -47,18 +49,26 @@ def assist(
         name = socket.gethostname() if options.host == "0.0.0.0" else options.host
         url = options.url or f"http://{name}:{served.server_port}"
         projects = _Projects(root, client, url, served.password)
-        resources.callback(projects.detach)
         projects.attach()
         stopped = threading.Event()
         watcher = threading.Thread(target=projects.watch, args=(stopped,), daemon=True)
         watcher.start()
         resources.callback(watcher.join)
         resources.callback(stopped.set)
-        yield Assisting(client.url, url, watcher.join)
+        yield Assisting(client.url, url, partial(_wait, watcher))
+
+
+def _wait(thread: threading.Thread) -> None:
+    """Block while a thread runs. On Windows, Ctrl-C interrupts a sleep but not `join`."""
+    while thread.is_alive():
+        time.sleep(0.5)
 
 
 class _Projects:
-    """The projects to which the backend is attached, including those that are pushed later."""
+    """The projects to which the backend is attached, including those that are pushed later.
+
+    It stays attached after it stops, since an open tab would get an error for every shape drawn.
+    """
 
     def __init__(self, root: Path, client: Client, url: str, password: str) -> None:
         self._root = root
@@ -91,8 +101,3 @@ class _Projects:
                     log.warning(
                         "Click to outline does not work in a new project yet. %s", last_error
                     )
-
-    def detach(self) -> None:
-        for project in filter(None, self._attached.values()):
-            with suppress(ConnectorError):
-                self._client.detach_backend(project, backend.USER)

@@ -5,19 +5,21 @@ Each step first asks what the server has, so an interrupted delivery can simply 
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from alearn.errors import WorkspaceError
 from alearn.gestures import screen
 from alearn.gestures.drawing import Region, to_results
+from alearn.gestures.messages import Notice, translated
+from alearn.gestures.sent import may_be_helped, sent_in_project
 from alearn.imagery.chip import Chip
-from alearn.imagery.views import MARGIN, VIEWS, render_with_margin, to_png
+from alearn.imagery.views import VIEWS, render_task, shown_around, to_png
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.patches import Patch
 from alearn.parallel import bounded_map
 from alearn.progress import track
 from alearn.settings import Settings
-from alearn.store import OpenWorkspace
+from alearn.store import OpenWorkspace, Pick, ReviewRequest
 from connectors.label_studio import tasks
 from connectors.label_studio.client import UPLOAD_CONFIG, Client
 from connectors.label_studio.tasks import TaskImage
@@ -63,8 +65,10 @@ class Delivery:
             show_instruction=True,
             skip_queue="IGNORE_SKIPPED",
         )
+        sent = sent_in_project(self._workspace.store, self.key)
         for batch in track(_batches(missing), "Creating tasks"):
-            self.client.add_tasks(self.project, [self._task(chip, urls) for chip in batch])
+            made = [self._task(chip, sent[chip.chip_id], urls) for chip in batch]
+            self.client.add_tasks(self.project, made)
         self.client.hide_columns(self.project, screen.HIDDEN_COLUMNS)
         if urls:
             self.client.check_image(next(iter(urls.values())))
@@ -95,7 +99,9 @@ class Delivery:
     def _upload(self, assignments: Sequence[Assignment]) -> dict[str, str]:
         """Upload the views that the server lacks, and return the URLs of all by name."""
         urls = self.client.uploads(self.project)
-        lacking = [a for a in assignments if any(_name(a.chip_id, v) not in urls for v in VIEWS)]
+        lacking = [
+            a for a in assignments if any(_name(a.chip_id, v, a.patch) not in urls for v in VIEWS)
+        ]
         if not lacking:
             return urls
         self.client.configure(self.project, label_config=UPLOAD_CONFIG)
@@ -112,22 +118,31 @@ class Delivery:
                 self.client.upload(self.project, pictures)
         return self.client.uploads(self.project)
 
-    def _task(self, chip: Assignment, urls: dict[str, str]) -> tasks.Json:
+    def _task(
+        self, chip: Assignment, sent: Pick | ReviewRequest, urls: dict[str, str]
+    ) -> tasks.Json:
         grid = self.chips.grid(chip.chip_id)
-        views = {view: urls[_name(chip.chip_id, view)] for view in VIEWS}
-        reason = {"reason": chip.reason} if chip.reason else {}
-        outlines = to_results(chip.offered, grid.size, TaskImage(MARGIN))
+        language = self._workspace.settings.annotation.language
+        views = {view: urls[_name(chip.chip_id, view, chip.patch)] for view in VIEWS}
+        is_helped = may_be_helped(self._workspace.store, self.chips, sent)
+        note = "" if is_helped else Notice.HELD_OUT(language=language)
+        data = screen.task_data(chip.chip_id, views, note)
+        if chip.reason:
+            data["reason"] = Notice.SENT_BACK(translated(chip.reason, language), language=language)
+        square = [pixels / grid.size for pixels in chip.patch or (0, 0, grid.size)]
+        image = TaskImage(shown_around(chip.patch, grid.size) / grid.size, square)
+        outlines = to_results(chip.offered, grid.size, image)
         # All outlines go in one prediction, since the editor shows only one.
         prediction = {"model_version": self._version, "result": outlines}
         return {
-            "data": screen.task_data(chip.chip_id, views) | reason,
+            "data": data,
             "meta": {
                 "workspace": self._workspace.settings.name,
                 "round": self.round,
                 "round_key": self.key,
                 "crs": grid.crs,
                 "transform": list(grid.transform[:6]),
-                "margin": MARGIN,
+                **asdict(image),
             },
             "predictions": [prediction] if outlines else [],
         }
@@ -156,15 +171,15 @@ def own_instructions(workspace: OpenWorkspace) -> str | None:
 
 def _pictures(surroundings: Sequence[tuple[Chip, Patch | None]]) -> dict[str, bytes]:
     return {
-        _name(chip.id, view): to_png(render_with_margin(chip, view, patch))
+        _name(chip.id, view, patch): to_png(render_task(chip, view, patch))
         for chip, patch in surroundings
         for view in VIEWS
     }
 
 
-def _name(chip_id: int, view: str) -> str:
-    """Return a picture's file name. `wide` keeps it distinct from an earlier version's uploads."""
-    return f"chip{chip_id}_{view}_wide.png"
+def _name(chip_id: int, view: str, patch: Patch | None) -> str:
+    """Return a picture's file name, which says what it shows, since an upload may be used again."""
+    return f"chip{chip_id}_{view}_{'patch' if patch else 'whole'}.png"
 
 
 def _batches(assignments: Sequence[Assignment]) -> list[Sequence[Assignment]]:

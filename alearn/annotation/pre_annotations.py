@@ -9,13 +9,13 @@ from shapely import Polygon
 from alearn.checked.overlay import lay_over
 from alearn.checked.stored import checked_by
 from alearn.evaluation.protocol import Protocol
+from alearn.gestures.sent import may_be_helped
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.outlines import polygons_of
 from alearn.labels.patches import Patch
 from alearn.labels.tracing import fit_for_editor, trace_to_offer
 from alearn.model.workspace_models import engine_of
 from alearn.progress import track
-from alearn.states import Split
 from alearn.store import OpenWorkspace, Pick
 
 
@@ -27,7 +27,7 @@ def starting_outlines(
     Chips that were drawn for val or test get none, because nothing may influence those labels.
     """
     store = workspace.store
-    helped = [pick for pick in picks if pick.for_map or chips.split(pick.chip_id) is Split.TRAIN]
+    helped = [pick for pick in picks if may_be_helped(store, chips, pick)]
     patches = {pick.chip_id: Patch(*pick.patch) for pick in picks if pick.patch}
     ids = [pick.chip_id for pick in helped if pick.outlines is None]
     predicted = dict(predicted_fields(workspace, chips, ids, patches))

@@ -79,6 +79,22 @@ class Canvas:
         marked = self._rasterized([box or place.buffer(3)])
         return _outline(marked & ~taken, place, neighbours)
 
+    def correct(
+        self,
+        segment: Callable[[Layers], Mask],
+        outline: Polygon,
+        seeds: Sequence[Seed],
+        box: Polygon | None,
+        outlines: Sequence[Polygon],
+    ) -> Polygon:
+        """Return an outline after its last seed, which can only add to it or only take from it."""
+        proposed = self.propose(segment, seeds, box, outlines)
+        if proposed is None:
+            return outline
+        changed = outline | proposed if seeds[-1].is_inside else outline & proposed
+        kept = max(polygons_of([changed]), key=lambda part: (part & outline).area, default=outline)
+        return Polygon(kept.exterior).simplify(0.05)
+
     def layers(self, seeds: Sequence[Seed], box: Polygon | None, taken: Mask) -> Layers:
         """Return the click model's input. `taken` is the mask of the other fields."""
         first = Seed(box.centroid.x, box.centroid.y) if box else seeds[0]

@@ -1,7 +1,7 @@
 """Stores Label Studio's annotations as labels in map coordinates."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +10,13 @@ from shapely.errors import GEOSException
 
 from alearn.annotation.results import Pulled
 from alearn.annotation.server import connect, project_of
+from alearn.annotation.watch import open_reviews
 from alearn.errors import LabelError, RoundError
 from alearn.evaluation.flags import summarise_rounds
 from alearn.evaluation.sets import LabelledSets
 from alearn.gestures.drawing import Drawing, read_drawing
 from alearn.gestures.editing import resolve
+from alearn.gestures.messages import Reason
 from alearn.gestures.sent import is_for_map, offered_regions, patch_of, sent_in_project
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.label_files import update_label_files
@@ -99,7 +101,7 @@ def pull_first(workspace: OpenWorkspace) -> None:
     else:
         log.info("Pulled %s.", counted(pulled.new_revisions, "new or edited annotation"))
         if pulled.withdrawn:
-            log.info("Withdrew %s.", counted(pulled.withdrawn, "deleted annotation"))
+            log.info("Withdrew %s.", counted(pulled.withdrawn, "deleted or rejected annotation"))
         if pulled.flags:
             log.warning("The report flags %s for review.", counted(len(pulled.flags), "label"))
 
@@ -124,20 +126,11 @@ class _Importer:
         sent = {str(id): offer for id, offer in sent_in_project(self._store, key).items()}
         ours = [task for task in tasks if task.chip_id in sent]
         ids = [offer.chip_id for offer in sent.values()]
-        newest = {
-            label.reference: label.made_at
-            for label in self._store.labels.revisions(ids)
-            if label.round_key == key
-        }
         deleted = self._deleted(ids)
-        revisions = []
-        for task in track(ours, "Reading annotations"):
-            for annotation in task.annotations:
-                reference = _reference(task, annotation)
-                # An older version, as in a stale export, could never count.
-                if timestamp(annotation.updated_at) > newest.get(reference, ""):
-                    newest[reference] = timestamp(annotation.updated_at)
-                    revisions.append(self._label(key, sent[task.chip_id], task, annotation))
+        revisions = [
+            self._label(key, sent[task.chip_id], task, annotation)
+            for task, annotation in self._changed(key, ids, ours)
+        ]
         self._store.labels.add(revisions)
         self._store.labels.add(self._new_listings(key, ours))
         changed = update_counting_labels(self._store, ids)
@@ -155,7 +148,30 @@ class _Importer:
         rounds = map(self._store.rounds.get, sorted(numbers))
         reviews = summarise_rounds(self._workspace, sets, rounds)
         flags = [flag for review in reviews for flag in review.flags]
-        return Pulled(self._new, len(self._store.rounds.waiting()), flags, self._withdrawn)
+        waiting = len(self._store.rounds.waiting())
+        return Pulled(self._new, waiting, flags, self._withdrawn, open_reviews(self._store))
+
+    def _changed(
+        self, key: str, ids: list[int], tasks: Sequence[Task]
+    ) -> Iterator[tuple[Task, Annotation]]:
+        """Yield the annotations that are new, or that differ from their newest stored revision.
+
+        One that was only saved again is no new label, and so cannot displace a later review.
+        """
+        stored = sorted(self._store.labels.revisions(ids), key=lambda label: label.made_at)
+        newest = {label.reference: label for label in stored if label.round_key == key}
+        listings = sorted(self._store.labels.listings(), key=lambda row: row.listed_at)
+        last_seen = {row.task_id: row.listed_at for row in listings if row.round_key == key}
+        versions = {
+            _reference(task, annotation): (task, annotation)
+            for task in tasks
+            for annotation in task.annotations
+        }
+        for reference, (task, annotation) in track(versions.items(), "Reading annotations"):
+            known = newest.get(reference)
+            is_stale = task.listed_at and timestamp(task.listed_at) < last_seen.get(task.id, "")
+            if known is None or (not is_stale and _differs(annotation, known)):
+                yield task, annotation
 
     def _is_stored(self, client: Client, project: int, key: str) -> bool:
         """Return whether every task was pulled after its last change, as in most older rounds."""
@@ -219,7 +235,7 @@ class _Importer:
                 outlines = self._outlines(sent, drawing)
             except GEOSException:
                 status = LabelStatus.INVALID
-                problem = "its outlines are too tangled to be made into fields"
+                problem = Reason.TOO_TANGLED()
         return new_label(
             sent.chip_id,
             outlines,
@@ -248,13 +264,22 @@ class _Importer:
     def _outlines(self, sent: Pick | ReviewRequest, drawing: Drawing) -> Outlines:
         grid = self._chips.grid(sent.chip_id)
         min_pixels = self._workspace.settings.min_field_area / grid.pixel_area
-        outlines = resolve(drawing.regions, offered_regions(sent), grid, min_pixels)
+        patch = patch_of(self._store, sent)
+        outlines = resolve(drawing.regions, offered_regions(sent), grid, min_pixels, patch)
         if "no_fields" in drawing.statuses:
             outlines = Outlines(unknown=outlines.unknown)
-        patch = patch_of(self._store, sent)
         outlines = patch.limit(outlines, grid) if patch else outlines
         reviewed = None if isinstance(sent, Pick) else self._store.labels.get(sent.label_id)
         return replace(outlines, part=reviewed.part) if reviewed else outlines
+
+
+def _differs(annotation: Annotation, known: Label) -> bool:
+    """Return whether an annotation is a later version of a stored one, with other content."""
+    if timestamp(annotation.updated_at) <= known.made_at:
+        return False
+    is_same_answer = annotation.skipped == (known.status is LabelStatus.SKIPPED)
+    drawing = read_drawing(annotation.raw)
+    return not (is_same_answer and drawing.is_same_as(read_drawing(known.annotation())))
 
 
 def _status(annotation: Annotation, drawing: Drawing) -> LabelStatus:

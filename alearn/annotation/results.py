@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from alearn.base_result import Result, frame_of
 from alearn.evaluation.results import Flag
+from alearn.words import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,13 +21,26 @@ class Pushed(Result):
     project_url: str
 
 
+class OpenReview(Result):
+    """A review with chips `waiting` for a reviewer, as of the last pull."""
+
+    review: int
+    waiting: int
+    project_url: str | None
+
+    def __str__(self) -> str:
+        link = f": {self.project_url}" if self.project_url else "."
+        return f"Review {self.review} has {counted(self.waiting, 'chip')} waiting{link}"
+
+
 class Pulled(Result):
-    """The counts of a pull. `withdrawn` counts annotations that were deleted in Label Studio."""
+    """The counts of a pull. `withdrawn` counts annotations that were deleted or rejected."""
 
     new_revisions: int
     waiting: int
     flags: list[Flag]
     withdrawn: int = 0
+    reviews: list[OpenReview] = field(default_factory=list)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a table with a row for each flagged label."""

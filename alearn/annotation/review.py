@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import shapely
 
@@ -16,8 +16,10 @@ from alearn.errors import RoundError
 from alearn.evaluation.flags import summarise_rounds
 from alearn.evaluation.metrics import estimate
 from alearn.evaluation.sets import LabelledSets
+from alearn.gestures.corrections import failed_cuts
 from alearn.gestures.drawing import Region, read_drawing
 from alearn.gestures.editing import resolve, to_regions
+from alearn.gestures.messages import Reason
 from alearn.gestures.sent import offered_regions, patch_of, sent_in_project
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.annotators import annotator_name
@@ -93,7 +95,7 @@ def _reasons(workspace: OpenWorkspace, sets: LabelledSets, n: int) -> dict[int, 
                 found.setdefault(label.id, flags)
     for label in answers.values():
         if label.status is LabelStatus.SKIPPED:
-            found[label.id] = ["it was skipped"]
+            found[label.id] = [Reason.SKIPPED()]
     flagged = filter(can_be_sent, map(store.labels.get, found))
     reasons = {label.chip_id: (label, "; ".join(found[label.id])) for label in flagged}
     # No model chooses held-out labels for review, because it must not influence them.
@@ -126,8 +128,7 @@ def _disagreements(
         for example, classes in sets.protocol.predictions(engine, examples):
             metrics = estimate([sets.protocol.count(example, classes)])
             if (quality := metrics["quality"].value) < MIN_QUALITY:
-                reason = f"a model that has not seen it agrees with only {quality:.0%} of it"
-                yield quality, example.chip.id, reason
+                yield quality, example.chip.id, Reason.MODEL_DISAGREES(f"{quality:.0%}")
 
 
 def _model_before(store: Store, round: int) -> str:
@@ -139,16 +140,18 @@ def _model_before(store: Store, round: int) -> str:
 def _regions_of(store: Store, chips: Chips, label: Label) -> list[Region]:
     """Return what a label's annotator drew, even if "unusable" or "no fields" overrode it.
 
-    A skipped chip gets the outlines that it was first offered with.
+    A cut that divided nothing is kept, so that it can be finished or deleted. A skipped chip gets
+    the outlines that it was first offered with.
     """
     grid = chips.grid(label.chip_id)
     outlines = outlines_of(label)
+    drawn = read_drawing(label.raw).regions if label.raw else []
     if label.raw and not outlines.fields:
         sent = sent_in_project(store, label.round_key or "").get(label.chip_id)
         offered = offered_regions(sent) if sent else []
         if label.status is LabelStatus.SKIPPED:
             return offered
-        outlines = resolve(read_drawing(label.raw).regions, offered, grid, min_pixels=0)
+        outlines = resolve(drawn, offered, grid, 0, Patch.from_column(label.patch))
     frame = shapely.box(0, 0, grid.size, grid.size)
     tolerance = 0 if label.origin is Origin.LABEL_STUDIO else TOLERANCE
     fields, unknown = (
@@ -160,17 +163,14 @@ def _regions_of(store: Store, chips: Chips, label: Label) -> list[Region]:
         unknown = [
             area for area in unknown if (area & beyond).area < MIN_COVERED_SHARE * beyond.area
         ]
-    return to_regions(fields, grid.size, unknown)
+    cuts = enumerate(failed_cuts(drawn, fields, grid.size))
+    return to_regions(fields, grid.size, unknown) + [replace(cut, id=f"cut{n}") for n, cut in cuts]
 
 
 def _deliver(workspace: OpenWorkspace, chips: Chips, client: Client, key: str) -> str | None:
     """Send what a review's project lacks. Return its link, unless all of it is answered."""
     store = workspace.store
-    waiting = [
-        request
-        for request in store.review_requests.unanswered(key)
-        if store.chips.get(request.chip_id).label_id == request.label_id
-    ]
+    waiting = store.review_requests.waiting(key)
     if not waiting:
         return None
     instructions = own_instructions(workspace)
@@ -183,11 +183,14 @@ def _deliver(workspace: OpenWorkspace, chips: Chips, client: Client, key: str) -
         Assignment(
             request.chip_id,
             offered_regions(request),
-            reason=f"Sent back: {request.reason}.",
+            reason=request.reason,
             patch=patch_of(store, request),
         )
         for request in waiting
     ]
     delivery.send(assignments, instructions)
     delivery.finish({request.chip_id: 1 for request in waiting})
-    return project_link(client.url, project)
+    link = project_link(client.url, project)
+    store.properties.set("review_links", store.properties.get("review_links", {}) | {key: link})
+    workspace.save()
+    return link

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from alearn.annotation.results import Studio
+from alearn.gestures.screen import server_pages
 from connectors.label_studio.address import Address
 from connectors.label_studio.client import Client
 from connectors.label_studio.server import serve
@@ -16,10 +17,10 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def studio(folder: Path, host: str, port: int) -> Iterator[tuple[Studio, Address]]:
+def studio(folder: Path, host: str, port: int, language: str) -> Iterator[tuple[Studio, Address]]:
     """Run the server during a `with` block, and yield its links and its address."""
     log.info("Starting Label Studio. The first start takes a minute or so.")
-    with serve(folder, host, port) as server:
+    with serve(folder, host, port, server_pages(language)) as server:
         name = socket.gethostname() if host == "0.0.0.0" else host
         with closing(Client(server.address)) as client:
             invite = f"http://{name}:{port}{client.invite_path()}"

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterable
 
+from alearn.annotation.results import OpenReview
 from alearn.states import Origin
 from alearn.store import OpenWorkspace, Round, Store
 from connectors.errors import LabelStudioError, ProjectGoneError
@@ -31,6 +33,29 @@ def missing_annotations(store: Store, round: Round, tasks: dict[str, TaskState])
         if (task := tasks.get(str(pick.chip_id))) and not task.skips
         if label is None or label.origin is Origin.LABEL_STUDIO
     )
+
+
+def count_drafts(workspace: OpenWorkspace, tasks: Iterable[TaskState], timeout: float) -> int:
+    """Count the tasks with unsubmitted work. The editor also saves drafts that change nothing."""
+    from alearn.annotation.server import connect
+    from alearn.gestures.drawing import read_drawing
+
+    with connect(workspace, timeout) as client:
+        edits = [client.unsubmitted(task.id) for task in tasks if task.has_draft]
+    return sum(
+        any(not read_drawing(draft).is_same_as(read_drawing(start)) for draft, start in pairs)
+        for pairs in edits
+    )
+
+
+def open_reviews(store: Store) -> list[OpenReview]:
+    """Return the reviews that still have chips waiting."""
+    links = store.properties.get("review_links", {})
+    return [
+        OpenReview(number, len(waiting), links.get(key))
+        for number, key in enumerate(store.review_requests.review_keys(), 1)
+        if (waiting := store.review_requests.waiting(key))
+    ]
 
 
 def wait_for_annotators(workspace: OpenWorkspace) -> None:

@@ -33,7 +33,7 @@ def studio(workspace: Workspace, options: StudioOptions) -> None:
 
 def assist(workspace: Workspace, options: AssistOptions) -> None:
     """Serve click-to-outline to your team's own Label Studio, until Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the projects are restored
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), workspace.assist(options) as running:
         line = f"Label Studio at {running.server} gets its outlines from {running.url}"
         show([line], "leave this running; annotators reload the page, and turn on Auto-Annotation")
@@ -53,7 +53,9 @@ def pull(workspace: Workspace, options: PullOptions, as_json: bool) -> None:
     new = counted(pulled.new_revisions, "new or edited annotation")
     lines = [f"Pulled {new}, with {counted(pulled.waiting, 'chip')} waiting."]
     if pulled.withdrawn:
-        lines.append(f"Withdrew {counted(pulled.withdrawn, 'annotation')} deleted in Label Studio.")
+        withdrawn = counted(pulled.withdrawn, "annotation")
+        lines.append(f"Withdrew {withdrawn} deleted or rejected in Label Studio.")
+    lines += map(str, pulled.reviews)
     for flag in pulled.flags:
         lines.append(f"To review: chip {flag.chip}, {flag.reason}. {flag.url or ''}")
     step = "alearn finetune or alearn predict" + (

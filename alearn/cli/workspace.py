@@ -119,6 +119,7 @@ def _describe_status(status: Status) -> Lines:
             yield f"Labelling has taken about {duration(3600 * status.hours_spent)}."
         if status.hours_left:
             yield f"The waiting chips will take about {duration(3600 * status.hours_left)}."
+    yield from map(str, status.reviews)
     yield from describe_farms(status.farms)
     if status.forecast:
         yield str(status.forecast)

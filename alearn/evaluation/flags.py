@@ -11,6 +11,7 @@ from alearn.evaluation.metrics import estimate
 from alearn.evaluation.results import Flag
 from alearn.gestures.drawing import read_drawing
 from alearn.gestures.editing import EditState, edit_state
+from alearn.gestures.messages import Reason
 from alearn.gestures.sent import offered_regions
 from alearn.imagery.chip import UNKNOWN
 from alearn.labels.history import Standings
@@ -91,7 +92,7 @@ def _flags(
     if counting is None or counting not in made:
         return flagged
     if _drops_own_fields(pick, counting):
-        flagged.append((counting, 'marked "unusable", so the fields drawn on it are not used'))
+        flagged.append((counting, Reason.FIELDS_ON_UNUSABLE()))
     if counting.status is LabelStatus.LABELLED:
         rivals = [label for label in made if history.standings[label.id] is Standing.OUTRANKED]
         found = inspect(counting, pick)
@@ -108,9 +109,9 @@ def _from_history(annotations: list[Label], history: Standings) -> Iterator[tupl
     unreadable = {revision.id for revision in history.unreadable}
     for label in annotations:
         if label.id in objections:
-            yield label, "someone calls it unusable, but someone else's outlines are used"
+            yield label, Reason.OBJECTION()
         if label.id in unreadable:
-            yield label, f"an annotation is left out: {label.problem}"
+            yield label, Reason.UNREADABLE(label.problem)
 
 
 def _drops_own_fields(pick: Pick | None, label: Label) -> bool:
@@ -132,7 +133,7 @@ def _doubts_about_review(store: Store, inspect: Inspector, answer: Label) -> lis
     later = [one for one in store.labels.revisions([answer.chip_id]) if one.id > request.label_id]
     labelled = [one for one in later if one.status is LabelStatus.LABELLED]
     if any(not (one.is_review or one.is_check) for one in labelled):
-        doubts.append("the review replaces a correction made after the chip was sent for review")
+        doubts.append(Reason.REPLACES_CORRECTION())
     return doubts
 
 
@@ -146,7 +147,7 @@ def _compare(
         metrics = estimate(review.agreement[-1:])
         iou, f1 = metrics["pixel_iou"].value, metrics["object_f1"].value
         if iou < DISAGREEMENT or f1 < DISAGREEMENT:
-            yield f"two annotators disagree (pixel IoU {iou:.2f}, object F1 {f1:.2f})"
+            yield Reason.DISAGREEMENT(f"{iou:.2f}", f"{f1:.2f}")
 
 
 def agreement(sets: ExampleReader, one: Label, other: Label) -> Counts:

@@ -54,15 +54,19 @@ def corrections(
     return Corrections(len(ids), kept, len(present) - kept, hollowed)
 
 
-def count_failed_cuts(regions: Sequence[Region], fields: Sequence[Polygon], size: int) -> int:
-    """Count the cuts that divide nothing, since they lie inside fields and not along edges."""
-    strokes = [region.points for region in regions if region.label == "cut"]
+def failed_cuts(regions: Sequence[Region], fields: Sequence[Polygon], size: int) -> list[Region]:
+    """Return the cuts that divide nothing, since they lie inside fields and not along edges."""
+    strokes = [region for region in regions if region.label == "cut" and len(region.points) > 1]
     if not strokes:
-        return 0
+        return []
     inside = shapely.union_all([field.buffer(-0.1) for field in fields])
     all_fields = shapely.union_all(fields)
-    lines = [LineString(np.array(points) / 100 * size) for points in strokes if len(points) > 1]
-    return sum((line & inside).length >= 0.9 * (line & all_fields).length for line in lines)
+    lines = [LineString(np.array(stroke.points) / 100 * size) for stroke in strokes]
+    return [
+        stroke
+        for stroke, line in zip(strokes, lines, strict=True)
+        if (line & inside).length >= 0.9 * (line & all_fields).length
+    ]
 
 
 def _is_hollow_remainder(field: Polygon, outline: Geometry, drawn: list[Geometry]) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from shapely import Geometry, LineString, Point, Polygon
+from numpy.typing import NDArray
+from shapely import LineString, Point, Polygon
 
 from alearn.gestures.shapes import PRECISION, SLIVER, grown, rounded
 from alearn.labels.outlines import polygons_of
@@ -12,32 +13,49 @@ from alearn.labels.outlines import polygons_of
 MAX_EXTENSION = 3.0
 """A stroke that ends within this distance of an outline or another stroke is extended to it."""
 
+Vector = NDArray[np.float64]
+Lines = NDArray[np.object_]
 
-def cut(fields: Sequence[Polygon], strokes: Sequence[LineString]) -> list[Polygon]:
-    """Split the fields wherever the strokes, alone or together, cross one from side to side."""
-    lines = [
-        _extended(stroke, [*shapely.boundary(fields), *strokes[:index], *strokes[index + 1 :]])
-        for index, stroke in enumerate(strokes)
-    ]
+
+def cut(fields: Sequence[Polygon], strokes: Sequence[LineString], frame: Polygon) -> list[Polygon]:
+    """Split the fields wherever the strokes, alone or together, cross one from side to side.
+
+    `frame` is the square to be labelled. A stroke that reaches it has crossed its field.
+    """
+    outlines = shapely.boundary(np.array(fields, object))
+    lines = []
+    for index, stroke in enumerate(strokes):
+        others = np.array([*outlines, *strokes[:index], *strokes[index + 1 :]], object)
+        points = np.array(stroke.coords)
+        for end, before in ((0, 1), (-1, -2)):
+            heading = np.subtract(stroke.coords[end], stroke.coords[before])
+            heading /= np.hypot(*heading)
+            points[end] += (
+                _extension(points[end], heading, others, fields, frame) + 0.05
+            ) * heading
+        lines.append(LineString(points))
     return [piece for field in fields for piece in _split(field, lines)]
 
 
-def _extended(stroke: LineString, lines: list[Geometry]) -> LineString:
-    """Return the stroke with each end extended to the line just ahead of it."""
-    near = shapely.union_all([line for line in lines if line.dwithin(stroke, MAX_EXTENSION)])
-    points = list(stroke.coords)
-    start = _move_end(points[1], points[0], near)
-    end = _move_end(points[-2], points[-1], near)
-    return LineString([start, *points[1:-1], end])
+def _extension(
+    end: Vector, heading: Vector, lines: Lines, fields: Sequence[Polygon], frame: Polygon
+) -> float:
+    """Return how far to extend a stroke: to the nearest line, unless it has just crossed one."""
+    if near := _crossings(end, heading, lines, -MAX_EXTENSION, MAX_EXTENSION):
+        return max(min(near, key=abs), 0)
+    is_at_frame = not frame.contains(Point(end + MAX_EXTENSION * heading))
+    if is_at_frame and any(field.contains(Point(end)) for field in fields):
+        return min(_crossings(end, heading, lines, 0, frame.length), default=0)
+    return 0
 
 
-def _move_end(before: Sequence[float], end: Sequence[float], lines: Geometry) -> Sequence[float]:
-    """Move an end just past the nearest line. If it has just crossed one, it skips the next."""
-    heading = np.subtract(end, before) / Point(before).distance(Point(end))
-    crossings = LineString([end - MAX_EXTENSION * heading, end + MAX_EXTENSION * heading]) & lines
-    distances = (shapely.get_coordinates(crossings) - end) @ heading
-    nearest = min(distances, key=abs, default=0)
-    return list(end + (max(nearest, 0) + 0.05) * heading)
+def _crossings(
+    end: Vector, heading: Vector, lines: Lines, start: float, stop: float
+) -> list[float]:
+    """Return the distances from `end`, between `start` and `stop`, at which lines are crossed."""
+    ray = LineString([end + start * heading, end + stop * heading])
+    crossed = shapely.intersection(ray, lines[shapely.intersects(ray, lines)])
+    return sorted((shapely.get_coordinates(crossed) - end) @ heading)
 
 
 def _split(field: Polygon, lines: Sequence[LineString]) -> list[Polygon]:

@@ -3,8 +3,9 @@
 import cmath
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from alearn.gestures.messages import Reason
 from alearn.gestures.screen import LABELS
 from connectors.label_studio.tasks import Json, TaskImage
 
@@ -37,6 +38,18 @@ class Drawing:
     has_prompts: bool = False  # whether a proposed outline was neither accepted nor rejected
     ignored: frozenset[str] = frozenset()  # the kinds of drawn region that cannot be used
 
+    def is_same_as(self, other: "Drawing") -> bool:
+        """Return whether both show the same, in whatever order and over whichever view."""
+
+        def content(drawing: Drawing) -> tuple[object, ...]:
+            shapes = sorted(
+                (region.label, [(round(x, 6), round(y, 6)) for x, y in region.points])
+                for region in drawing.regions
+            )
+            return shapes, replace(drawing, regions=[])
+
+        return content(self) == content(other)
+
 
 def read_drawing(annotation: Json) -> Drawing:
     """Read the content of an annotation from its JSON."""
@@ -44,10 +57,10 @@ def read_drawing(annotation: Json) -> Drawing:
         results = [] if annotation.get("was_cancelled") else annotation["result"] or []
         choices = [part for part in results if part.get("from_name") == "status"]
         statuses = frozenset(status for part in choices for status in part["value"]["choices"])
-        regions = read_regions(results, TaskImage(annotation.get("margin", 0)))
+        regions = read_regions(results, TaskImage.of(annotation))
         problem = _problem(regions)
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
-        problem = "it has a coordinate that is not a number, or a region of an unknown form"
+        problem = Reason.MALFORMED()
     if problem:
         return Drawing(problem=problem)
     has_prompts = any(part.get("from_name") in PROMPT_TOOLS for part in results)
@@ -63,7 +76,7 @@ def to_results(
     regions: Sequence[Region], size: int, picture: TaskImage, tool: str = "fields"
 ) -> list[Json]:
     """Return the regions of a chip of `size` pixels as results of the editor's `tool`."""
-    pixels = round(size * (1 + 2 * picture.margin))
+    pixels = round(size * picture.width)
     return [
         {
             "id": region.id,
@@ -74,7 +87,7 @@ def to_results(
             "original_height": pixels,
             "image_rotation": 0,
             "value": {
-                "points": [list(map(picture.from_chip, point)) for point in region.points],
+                "points": [picture.from_chip(*point) for point in region.points],
                 "closed": True,
                 "polygonlabels": [region.label],
             },
@@ -91,9 +104,9 @@ def read_regions(results: list[Json], picture: TaskImage) -> list[Region]:
 def _problem(regions: list[Region]) -> str | None:
     vertices = [point for region in regions for point in region.points]
     if len(vertices) > MAX_VERTICES:
-        return f"it has {len(vertices):,} vertices, and the limit is {MAX_VERTICES:,}"
+        return Reason.TOO_MANY_VERTICES(f"{len(vertices):,}", f"{MAX_VERTICES:,}")
     if not all(abs(x) < MAX_COORDINATE and abs(y) < MAX_COORDINATE for x, y in vertices):
-        return "it has a coordinate that is not a number, or is far outside the chip"
+        return Reason.FAR_OUTSIDE()
     return None
 
 
@@ -121,7 +134,7 @@ def _is_usable(result: Json) -> bool:
 
 
 def _region(result: Json, picture: TaskImage) -> Region:
-    points = [[picture.to_chip(float(x)), picture.to_chip(float(y))] for x, y in _ring(result)]
+    points = [picture.to_chip(float(x), float(y)) for x, y in _ring(result)]
     return Region(result.get("id", ""), _label(result), points)
 
 

@@ -2,16 +2,19 @@
 
 - A `field` drawn over another is subtracted from it.
 - A `not_field` cuts a hole, and keeps any field that lies within it.
-- A `join` across several fields merges them.
 - A `cut` splits the fields that it crosses. Its closing segment is ignored.
+- A `join` merges the fields, or the pieces of cut fields, that it touches.
 - `unsure` marks an unknown area.
+
+They are applied in that order. The order in which they were drawn has no effect, because the
+annotator cannot see it and undoing changes it.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import combinations, groupby
+from itertools import combinations
 
 import numpy as np
 import shapely
@@ -23,6 +26,7 @@ from alearn.gestures.shapes import PRECISION, SLIVER, gaps_between, grown, round
 from alearn.gestures.snapping import snapped, without_slivers
 from alearn.imagery.chip import Grid
 from alearn.labels.outlines import Outlines, polygons_of
+from alearn.labels.patches import Patch
 
 MAX_JOIN_GAP = 3
 """A join closes the whole length of a gap that it crosses, up to this width in pixels."""
@@ -83,32 +87,30 @@ def relabelled(regions: Sequence[Region], offered: Sequence[Region]) -> list[Reg
 
 
 def resolve(
-    regions: Sequence[Region], offered: Sequence[Region], grid: Grid, min_pixels: float
+    regions: Sequence[Region],
+    offered: Sequence[Region],
+    grid: Grid,
+    min_pixels: float,
+    patch: Patch | None = None,
 ) -> Outlines:
     """Apply an annotation's gestures, and return the fields and unknown areas in the chip."""
     gestures = _gestures(regions, offered, grid.size)
-    remaining = _fix_overlaps(gestures, min_pixels, grid.size)
-    fields: list[Polygon] = []
-    # A cut or a join acts only on the fields that were there when it was drawn.
-    ordered = [i for i, gesture in enumerate(gestures) if gesture.label in ("field", "cut", "join")]
-    for label, indexes in groupby(ordered, lambda index: gestures[index].label):
-        if label == "field":
-            fields += [part for index in indexes for part in remaining.pop(index)]
-        elif label == "cut":
-            fields = cut(fields, [gestures[index].geometry for index in indexes])
-        elif label == "join":
-            later = [part for parts in remaining.values() for part in parts]
-            for index in indexes:
-                fields = _join(fields, gestures[index].geometry, later)
-    unknown = polygons_of(gesture.geometry for gesture in gestures if gesture.label == "unsure")
+
+    def shapes(label: str) -> list[Geometry]:
+        return [gesture.geometry for gesture in gestures if gesture.label == label]
+
+    frame = (patch or Patch(0, 0, grid.size)).square
+    fields = cut(_fix_overlaps(gestures, min_pixels, grid.size), shapes("cut"), frame)
+    for join in shapes("join"):
+        fields = _join(fields, join)
     return Outlines(
         tuple(polygons_of(map(grid.to_crs, fields))),
-        tuple(polygons_of(map(grid.to_crs, unknown))),
+        tuple(polygons_of(map(grid.to_crs, polygons_of(shapes("unsure"))))),
     )
 
 
 def _gestures(regions: Sequence[Region], offered: Sequence[Region], size: int) -> list[_Gesture]:
-    """Return the regions in pixels, repaired. New vertices snap to what was there before."""
+    """Return the repaired regions in pixels. A placed vertex snaps to fields that sort first."""
     stray = [region for region in relabelled(regions, offered) if region.label in ("cut", "join")]
     fixed = [replace(region, label="field") if region in stray else region for region in regions]
     handled = [(edit_state(region, offered), region) for region in fixed if len(region.points) >= 3]
@@ -116,7 +118,7 @@ def _gestures(regions: Sequence[Region], offered: Sequence[Region], size: int) -
     offered_vertices = {vertex for region in offered if is_changed for vertex in _vertices(region)}
     frame = shapely.box(0, 0, size, size)
     gestures: list[_Gesture] = []
-    for how, region in sorted(handled, key=lambda pair: pair[0]):
+    for how, region in sorted(handled, key=lambda pair: _sort_key(*pair)):
         ring = np.array(region.points) / 100 * size
         if region.label == "cut":
             stroke = shapely.remove_repeated_points(LineString(ring), 0.01)
@@ -135,15 +137,19 @@ def _gestures(regions: Sequence[Region], offered: Sequence[Region], size: int) -
     return gestures
 
 
+def _sort_key(how: EditState, region: Region) -> tuple[object, ...]:
+    """Return an order that depends on the shapes alone: the least changed, then the largest."""
+    ring = Polygon(region.points).normalize()
+    return how, -round(ring.area, 6), region.label, list(ring.exterior.coords), region.points
+
+
 def _vertices(region: Region) -> list[tuple[float, ...]]:
     """Return the vertices rounded, so that they compare equal after the editor has saved them."""
     return [tuple(point) for point in np.round(region.points, 3).tolist()]
 
 
-def _fix_overlaps(
-    gestures: list[_Gesture], min_pixels: float, size: int
-) -> dict[int, list[Polygon]]:
-    """Return what is left of each field, by index, after overlaps, holes and slivers."""
+def _fix_overlaps(gestures: list[_Gesture], min_pixels: float, size: int) -> list[Polygon]:
+    """Return what is left of the fields after overlaps, holes and slivers."""
     fields = {index: gesture for index, gesture in enumerate(gestures) if gesture.label == "field"}
     holes = [gesture for gesture in gestures if gesture.label == "not_field"]
     tree = shapely.STRtree([gesture.geometry for gesture in gestures])
@@ -160,7 +166,7 @@ def _fix_overlaps(
         for position, part in enumerate(remaining[index]):
             others = [other for parts in remaining.values() for other in parts if other is not part]
             remaining[index][position] = without_slivers(part, others, all_holes, size)
-    return remaining
+    return [part for parts in remaining.values() for part in parts]
 
 
 def _remainder(field: Geometry, covering: list[_Gesture], min_pixels: float) -> list[Polygon]:
@@ -205,8 +211,8 @@ def _within(inner: _Gesture, outer: _Gesture) -> bool:
     return bool((inner.geometry & outer.geometry).area > 0.95 * inner.geometry.area)
 
 
-def _join(fields: list[Polygon], join: Geometry, later: list[Polygon]) -> list[Polygon]:
-    """Merge the fields that a join crosses, without taking any area from `later` fields."""
+def _join(fields: list[Polygon], join: Geometry) -> list[Polygon]:
+    """Merge the fields that a join crosses, without taking any area from the others."""
     crossed = [(field & join).area > 1e-3 for field in fields]
     if sum(crossed) < 2:
         return fields
@@ -217,5 +223,5 @@ def _join(fields: list[Polygon], join: Geometry, later: list[Polygon]) -> list[P
     whole = shapely.union_all([parts, *(gap for gap in gaps if gap.intersects(join))])
     if len(polygons_of([whole])) > 1:  # a wider gap is bridged only where the join was drawn
         whole |= join & parts.convex_hull
-    whole = rounded(whole.simplify(1e-3)) - shapely.union_all(others + later)
+    whole = rounded(whole.simplify(1e-3)) - shapely.union_all(others)
     return others + [part for part in polygons_of([whole]) if (part & parts).area > 1e-3]

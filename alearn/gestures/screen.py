@@ -1,10 +1,14 @@
 """Builds what annotators see: the labelling config, the instructions and each task's data."""
 
+import html
 from collections.abc import Mapping
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from alearn.gestures.messages import Notice
+
+_files = files("alearn.gestures")
 _templates = Environment(
     loader=PackageLoader("alearn.gestures"),
     autoescape=True,
@@ -15,7 +19,7 @@ _templates = Environment(
 
 LABELS = {
     "field": "#ffb000",
-    "not_field": "#101820",
+    "not_field": "#ff66d9",
     "unsure": "#00c8ff",
     "join": "#9d6bff",
     "cut": "#00e676",
@@ -37,15 +41,24 @@ def instructions(language: str, layout: str, urls: Mapping[str, str]) -> str:
     return _templates.get_template(f"{language}.html").render(switch=layout == "switch", urls=urls)
 
 
+def server_pages(language: str) -> dict[str, str]:
+    """Return the templates and scripts that extend the pages of a workspace's own server."""
+    pages = {page.name: page.read_text("utf-8") for page in (_files / "server").iterdir()}
+    notices = Notice.NOT_SAVING, Notice.WRONG_INVITATION
+    return pages | {f"{notice.name.lower()}.txt": notice(language=language) for notice in notices}
+
+
 def gesture_pictures() -> dict[str, bytes]:
     """Return the pictures that illustrate the gestures, by file name."""
-    folder = files("alearn.gestures") / "pictures"
-    return {picture.name: picture.read_bytes() for picture in folder.iterdir()}
+    return {picture.name: picture.read_bytes() for picture in (_files / "pictures").iterdir()}
 
 
-def task_data(chip_id: int, urls: Mapping[str, str]) -> dict[str, str | int]:
-    """Return a task's data for either layout. `image` is window A, in case switching fails."""
+def task_data(chip_id: int, urls: Mapping[str, str], note: str) -> dict[str, str | int]:
+    """Return a task's data for either layout. `image` is window A, in case switching fails.
+
+    `views` is HTML with the CSS for the other views, and the `note` to show beside the image.
+    """
     others = {view: url for view, url in urls.items() if view != "a"}
     variables = "".join(f"--{view}:url({url});" for view, url in others.items())
     style = f"<style>.alearn{{{variables}}}</style>"
-    return {"image": urls["a"], "chip_id": chip_id, "views": style, **others}
+    return {"image": urls["a"], "chip_id": chip_id, "views": style + html.escape(note), **others}

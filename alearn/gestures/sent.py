@@ -1,7 +1,9 @@
 """Looks up the outlines and the patch with which a chip was sent to annotators."""
 
 from alearn.gestures.drawing import Region
+from alearn.imagery.workspace_chips import Chips
 from alearn.labels.patches import Patch
+from alearn.states import Split
 from alearn.store import Pick, ReviewRequest, Store
 
 
@@ -19,6 +21,11 @@ def patch_of(store: Store, sent: Pick | ReviewRequest) -> Patch | None:
 def is_for_map(store: Store, sent: Pick | ReviewRequest) -> bool:
     """Return whether a task is work for the map, or the review of such work."""
     return (sent if isinstance(sent, Pick) else store.labels.get(sent.label_id)).for_map
+
+
+def may_be_helped(store: Store, chips: Chips, sent: Pick | ReviewRequest) -> bool:
+    """Return whether the model may propose outlines. It must not shape a label that tests it."""
+    return chips.split(sent.chip_id) is Split.TRAIN or is_for_map(store, sent)
 
 
 def sent_in_project(store: Store, key: str) -> dict[int, Pick | ReviewRequest]:

@@ -24,6 +24,9 @@ EQUALISED = 0.5
 MARGIN = 1 / 8
 """The share of a chip's width that is shown on each side, to help with fields at its edge."""
 
+MIN_SHOWN = 8
+"""At least this many pixels are shown around a patch, which is enlarged to fill the screen."""
+
 DIMMED = 0.55
 WHITE = 3000
 
@@ -52,6 +55,22 @@ def render_with_margin(surroundings: Chip, view: str, patch: Square | None = Non
         return marked(picture, patch, margin=int(inside.any(axis=0).argmax()))
     picture[~inside] = picture[~inside] * DIMMED
     return picture
+
+
+def shown_around(patch: Square | None, size: int) -> int:
+    """Return how many pixels a task shows around its patch, or around a whole chip of `size`."""
+    widest = round(MARGIN * size)
+    return min(max(patch[2] // 5, MIN_SHOWN), widest) if patch else widest
+
+
+def render_task(surroundings: Chip, view: str, patch: Square | None) -> Picture:
+    """Return a view of the framed square that a task asks for, and of a little around it."""
+    size = round(surroundings.grid.size / (1 + 2 * MARGIN))
+    col, row, side = square = patch or (0, 0, size)
+    around = shown_around(patch, size)
+    start = (surroundings.grid.size - size) // 2 - around
+    picture = render_with_margin(surroundings, view, square)
+    return picture[start + row :, start + col :][: side + 2 * around, : side + 2 * around]
 
 
 def marked(picture: Picture, patch: Square, margin: int = 0) -> Picture:

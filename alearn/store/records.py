@@ -17,6 +17,7 @@ Name = Literal[
     "drawn_layers",  # the same for small areas, whose held-out chips alearn drew one by one
     "held_out_is_partial",  # whether the last round's hours limited its held-out chips
     "annotators",  # emails, by round key and then by id
+    "review_links",  # the link to each review's project, by its key
     "farms",  # those that were given to `select --farms`
     "checked_hectares",  # totals for the report, with a digest of what they depend on
     "corrections",  # what annotators did to the offered outlines, by label

@@ -111,6 +111,14 @@ class ReviewRequests(Queries):
         answered = set(self._session.exec(select(Label.chip_id).where(Label.round_key == key)))
         return [request for request in self.of(key) if request.chip_id not in answered]
 
+    def waiting(self, key: str) -> list[ReviewRequest]:
+        """Return a review's unanswered requests, except where the label has since been replaced."""
+        return [
+            request
+            for request in self.unanswered(key)
+            if self._session.get_one(ChipRow, request.chip_id).label_id == request.label_id
+        ]
+
     def answered_by(self, label: Label) -> ReviewRequest | None:
         """Return the request that a label answers, if this workspace made one."""
         return self._session.get(ReviewRequest, (label.round_key or "", label.chip_id))

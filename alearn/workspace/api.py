@@ -363,10 +363,11 @@ class Workspace:
 
         with self._open(None) as workspace:
             folder = workspace.studio_folder
+            language = workspace.settings.annotation.language
             move_server_data(folder)
         with (
             _user_errors(),
-            studio(folder, options.host, options.port) as (running, address),
+            studio(folder, options.host, options.port, language) as (running, address),
             assist(self.root, AssistOptions(port=0), address),
         ):
             yield running

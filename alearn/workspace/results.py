@@ -4,6 +4,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alearn.annotation.results import OpenReview
 from alearn.base_result import Result, frame_of
 from alearn.evaluation.results import Forecast
 from alearn.farms.results import FarmStatus
@@ -50,6 +51,7 @@ class Status(Result):
     hours_left: float = 0
     forecast: Forecast | None = None
     farms: list[FarmStatus] = field(default_factory=list)
+    reviews: list[OpenReview] = field(default_factory=list)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a table with a row for each round."""

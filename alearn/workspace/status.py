@@ -1,9 +1,10 @@
 """Reports the state of a workspace, without writing to it or importing anything heavy."""
 
 import logging
+from contextlib import suppress
 from statistics import mean
 
-from alearn.annotation.watch import missing_annotations, task_states
+from alearn.annotation.watch import count_drafts, missing_annotations, open_reviews, task_states
 from alearn.evaluation.results import Forecast, Gain
 from alearn.states import LabelStatus, ModelKind, RoundState
 from alearn.store import OpenWorkspace, Round, Store
@@ -36,7 +37,16 @@ def status(workspace: OpenWorkspace) -> Status:
         from alearn.farms.stored import statuses
 
         farms = statuses(workspace)
-    return Status(store.chips.count(), rounds, path, spent / 60, left / 60, forecast, farms)
+    return Status(
+        store.chips.count(),
+        rounds,
+        path,
+        spent / 60,
+        left / 60,
+        forecast,
+        farms,
+        open_reviews(store),
+    )
 
 
 def _minutes_spent(store: Store, live: dict[str, TaskState]) -> float:
@@ -87,7 +97,8 @@ def _round_status(
         seconds = [task.seconds for task in live.values() if task.seconds and task.annotations]
         tasks = (live.get(str(pick.chip_id)) for pick in waiting)
         unpulled = sum(bool(task and task.annotations + task.skips) for task in tasks)
-        drafts = sum(task.has_draft for task in live.values())
+        with suppress(ConnectorError):
+            drafts = count_drafts(workspace, live.values(), TIMEOUT_SECONDS)
         to_do = missing_annotations(store, round, live)
     minutes = mean(seconds) / 60 if seconds else None
     paths = {each.kind: workspace.root / each.path for each in store.models.of_round(round.number)}

@@ -29,7 +29,7 @@ class Click(NamedTuple):
 
     x: float
     y: float
-    corrects: bool = False  # whether Alt was held, to correct the current outline
+    corrects: bool = False  # whether Alt was held, to correct the outline beside it
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Prompt:
     clicks: list[Click]
     box: tuple[float, float, float, float] | None  # left, top, right and bottom
     results: list[Json] | None  # the last draft, if any; the editor saves one every five seconds
+    is_current: bool = False  # whether `results` came with the click, as on a server of alearn's
 
 
 class Backend(ThreadingHTTPServer):
@@ -116,19 +117,21 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _parse_prompt(request: Json) -> Prompt | None:
-    marks = (request["params"]["context"] or {}).get("result")
+    context = request["params"]["context"] or {}
+    marks = context.get("result")
     if not marks:
         return None
     task = request["tasks"][0]
-    picture = TaskImage(task["meta"].get("margin", 0))
+    picture = TaskImage.of(task["meta"])
     clicks = []
     box = None
     for mark in marks:
         if mark["from_name"] == "box":
-            left, top, right, bottom = map(picture.to_chip, _bounds(mark["value"]))
+            bounds = _bounds(mark["value"])
+            left, top, right, bottom = *picture.to_chip(*bounds[:2]), *picture.to_chip(*bounds[2:])
             box = left, top, right, bottom
         else:
-            x, y = (picture.to_chip(mark["value"][axis]) for axis in "xy")
+            x, y = picture.to_chip(mark["value"]["x"], mark["value"]["y"])
             clicks.append(Click(x, y, corrects=mark.get("is_positive") is False))
     # Drafts belong to this annotator, whereas the task's annotations may be anyone's.
     newest = max(task.get("drafts") or [], key=lambda draft: draft["updated_at"], default=None)
@@ -140,7 +143,8 @@ def _parse_prompt(request: Json) -> Prompt | None:
         id=marks[-1]["id"],
         clicks=clicks,
         box=box,
-        results=newest["result"] if newest else None,
+        results=context.get("screen", newest["result"] if newest else None),
+        is_current="screen" in context,
     )
 
 

@@ -83,7 +83,10 @@ class Client:
         """Create a project that is ready for uploads, and return its id."""
         with self._translate_errors():
             created = self._sdk.projects.create(
-                title=title, description=description, label_config=UPLOAD_CONFIG
+                title=title,
+                description=description,
+                label_config=UPLOAD_CONFIG,
+                is_published=True,  # Enterprise hides an unpublished project from annotators.
             )
             return int(str(created.id))
 
@@ -107,38 +110,44 @@ class Client:
                 self._request("POST", "/api/dm/views/", {"project": project, "data": view})
 
     def attach_backend(self, project: int, url: str, user: str, password: str) -> None:
-        """Let the editor ask `url` for outlines, replacing any backend titled `user`."""
-        self.detach_backend(project, user)
+        """Let the editor ask `url` for outlines, through the project's backend titled `user`.
+
+        An existing backend keeps its id, because tabs that are open go on calling that id.
+        """
         backend = {"project": project, "title": user, "url": url, "is_interactive": True}
         login = {"auth_method": "BASIC_AUTH", "basic_auth_user": user, "basic_auth_pass": password}
         with self._translate_errors(project):
             # The server then adds a webhook for the backend, and fails if local ones are forbidden.
             # No webhook is needed, so success is checked by looking for the backend afterwards.
             try:
-                self._request("POST", "/api/ml/", backend | login)
+                known = self._backends(project, user)
+                method, path = ("PATCH", f"/api/ml/{min(known)}") if known else ("POST", "/api/ml/")
+                self._request(method, path, backend | login)
             except ApiError as error:
                 if error.status_code not in (400, 403):
                     raise
             for webhook in self._request("GET", "/api/webhooks/", project=project).json():
                 if webhook["url"] == f"{url.rstrip('/')}/webhook":
                     self._request("DELETE", f"/api/webhooks/{webhook['id']}/")
-            if not self._backends(project, user):
+            if (url.rstrip("/"), "CO") not in self._backends(project, user).values():
                 raise LabelStudioError(
                     f"Label Studio at {self.url} cannot or may not reach {url}. Give --url the "
                     "address at which that server reaches this machine, and add --host 0.0.0.0 if "
                     "it runs elsewhere. A private address needs ML_BLOCK_LOCAL_IP=false there."
                 )
 
-    def detach_backend(self, project: int, title: str) -> None:
-        """Remove the project's backends that have this title."""
-        with self._translate_errors(project):
-            for id in self._backends(project, title):
-                self._request("DELETE", f"/api/ml/{id}")
-
     def drafts(self, task: int) -> list[Json]:
         """Return the drafts that the editor has saved for a task."""
         with self._translate_errors():
             return list(self._request("GET", f"/api/tasks/{task}/drafts").json())
+
+    def unsubmitted(self, task: int) -> list[tuple[Json, Json]]:
+        """Return each draft of a task, with the annotation or prediction that it started from."""
+        with self._translate_errors():
+            content = self._request("GET", f"/api/tasks/{task}/").json()
+        submitted = {annotation["id"]: annotation for annotation in content["annotations"]}
+        offered: Json = next(iter(content["predictions"]), {"result": []})
+        return [(draft, submitted.get(draft["annotation"], offered)) for draft in self.drafts(task)]
 
     def uploads(self, project: int) -> dict[str, str]:
         """Return the URL of each uploaded file, by its original name."""
@@ -221,9 +230,12 @@ class Client:
         with self._translate_errors():
             return str(self._request("GET", "/api/invite").json()["invite_url"])
 
-    def _backends(self, project: int, title: str) -> list[int]:
+    def _backends(self, project: int, title: str) -> dict[int, tuple[str, str]]:
+        """Return each backend's URL and state by its id. The state "CO" means connected."""
         backends = self._request("GET", "/api/ml/", project=project).json()
-        return [backend["id"] for backend in backends if backend["title"] == title]
+        return {
+            b["id"]: (b["url"].rstrip("/"), b["state"]) for b in backends if b["title"] == title
+        }
 
     def _pages(self, project: int, size: int, **query: str) -> Iterator[Json]:
         """Yield a project's tasks. A server may put fewer on a page than `size`."""

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,8 +45,25 @@ LOCK_SECONDS = 3600
 KEYMAP = {
     "annotation:skip": {"key": "alt+shift+s", "description": "Skip the task"},
     "region:delete-all": {"key": "alt+shift+backspace", "description": "Delete all regions"},
+    "tool:key-point": {"key": "k,m", "description": "Click to outline"},
+    "tool:auto-detect": {"key": "alt+shift+m", "description": "Change between click and box"},
 }
-"""By default these are Ctrl+Space and Ctrl+Backspace, and Ctrl is held for drawing."""
+"""By default the first two are Ctrl+Space and Ctrl+Backspace, and Ctrl is held for drawing. M
+would change between the click tool and the box tool, so its effect would depend on the last task.
+"""
+
+SETTINGS = """\
+import os
+from pathlib import Path
+
+# Label Studio's settings look themselves up by this name while they are being imported.
+os.environ["DJANGO_SETTINGS_MODULE"] = "label_studio.core.settings.label_studio"
+
+from label_studio.core.settings.label_studio import *
+
+TEMPLATES[0]["DIRS"].insert(0, str(Path(__file__).parent))
+"""
+"""These are the server's own Django settings, with a folder of templates that extend its pages."""
 
 PRIVACY_SETTINGS = {
     "COLLECT_ANALYTICS": "false",
@@ -73,13 +90,19 @@ class Server:
 
     def wait(self) -> None:
         """Block until interrupted, and raise an error if the server stops by itself."""
-        self.process.wait()
+        while self.process.poll() is None:
+            time.sleep(0.5)  # which Ctrl-C interrupts on Windows too
         raise LabelStudioError(f"Label Studio has stopped. See {self.log_file} for the cause.")
 
 
 @contextmanager
-def serve(studio_folder: Path, host: str, port: int) -> Iterator[Server]:
-    """Run the server that a workspace's `studio_folder` names, during a `with` block."""
+def serve(
+    studio_folder: Path, host: str, port: int, templates: Mapping[str, str]
+) -> Iterator[Server]:
+    """Run the server that a workspace's `studio_folder` names, during a `with` block.
+
+    `templates` are Django templates by file name, which are used before the server's own.
+    """
     _require_free_port(host, port)
     program = os.environ.get(PROGRAM) or _install_if_missing()
     if not (studio_folder / NAME_FILE).exists():
@@ -88,6 +111,9 @@ def serve(studio_folder: Path, host: str, port: int) -> Iterator[Server]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with server_lock(folder):
         login = _login(folder, f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}")
+        (folder / "pages").mkdir(exist_ok=True)
+        for name, text in {**templates, "alearn_settings.py": SETTINGS}.items():
+            (folder / "pages" / name).write_text(text, "utf-8")
         process = _start(program, folder, login, host, port)
         address = Address(login["url"], login["token"])
         server = Server(address, folder / LOGIN_FILE, folder / "server.log", process)
@@ -207,6 +233,8 @@ def _start(
     # The server reads each setting with this prefix before it reads the bare name.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("LABEL_STUDIO_")}
     admin = {
+        "DJANGO_SETTINGS_MODULE": "alearn_settings",
+        "PYTHONPATH": str(folder / "pages"),
         "LABEL_STUDIO_USERNAME": login["email"],
         "LABEL_STUDIO_PASSWORD": login["password"],
         "LABEL_STUDIO_USER_TOKEN": login["token"],

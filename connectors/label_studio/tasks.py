@@ -2,37 +2,58 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from connectors.errors import LabelStudioError
 
 Json = dict[str, Any]
 
 MAX_EXPORT_BYTES = 500_000_000  # ten times the export of 400 chips with many fields
+IMAGE_KEYS = ("margin", "square")
 
 
 @dataclass(frozen=True)
 class TaskImage:
-    """A task's image shows a chip with a `margin` on each side, as a share of the chip's width."""
+    """A task's image shows a `square` of its chip, with a `margin` on each side.
+
+    The square is given by its left, its top and its side. All are shares of the chip's width.
+    """
 
     margin: float = 0
+    square: Sequence[float] = (0, 0, 1)
 
-    def from_chip(self, percent: float) -> float:
-        """Convert a coordinate from percent of the chip to percent of the image."""
-        return round((percent + 100 * self.margin) / (1 + 2 * self.margin), 10)
+    @classmethod
+    def of(cls, meta: Mapping[str, Any]) -> Self:
+        """Return the image that a task's `meta`, or a stored annotation, describes."""
+        return cls(**{key: meta[key] for key in IMAGE_KEYS if key in meta})
 
-    def to_chip(self, percent: float) -> float:
+    @property
+    def width(self) -> float:
+        """The image's width, as a share of the chip's."""
+        return self.square[2] + 2 * self.margin
+
+    def from_chip(self, x: float, y: float) -> list[float]:
+        """Convert a point from percent of the chip to percent of the image."""
+        return [
+            round((percent - 100 * (start - self.margin)) / self.width, 10)
+            for percent, start in zip((x, y), self.square, strict=False)
+        ]
+
+    def to_chip(self, x: float, y: float) -> list[float]:
         """Convert back to percent of the chip, rounding so that an unmoved vertex is unchanged."""
-        return round(percent * (1 + 2 * self.margin) - 100 * self.margin, 8)
+        return [
+            round(percent * self.width + 100 * (start - self.margin), 8)
+            for percent, start in zip((x, y), self.square, strict=False)
+        ]
 
 
 @dataclass(frozen=True)
 class Annotation:
-    """An annotation is what one person submitted for a task."""
+    """An annotation is what was submitted for a task. `annotator` is who saved it last."""
 
     id: int
     annotator: str
@@ -44,7 +65,7 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Task:
-    """A task is one chip in a project, with its submitted annotations but not its drafts."""
+    """A task is one chip in a project, with the annotations that are submitted and not rejected."""
 
     id: int
     project: int | None
@@ -105,9 +126,10 @@ def read_export(path: Path) -> list[Task]:
 def parse_task(task: Mapping[str, Any]) -> Task:
     """Return the task that an item of a JSON export describes."""
     meta = task.get("meta") or {}
-    # Each annotation gets a copy of the margin, because it is stored without its task.
-    margin = {"margin": meta["margin"]} if "margin" in meta else {}
-    annotations = [parse_annotation(raw | margin) for raw in task["annotations"]]
+    # Each annotation gets a copy of the image's extent, because it is stored without its task.
+    image = {key: meta[key] for key in IMAGE_KEYS if key in meta}
+    listed = task["annotations"]
+    annotations = [parse_annotation(raw | image) for raw in listed if not _is_rejected(raw)]
     change = parse_last_change(task)
     return Task(
         id=task["id"],
@@ -115,13 +137,13 @@ def parse_task(task: Mapping[str, Any]) -> Task:
         chip_id=str(task["data"].get("chip_id")),
         meta=meta,
         annotations=annotations,
-        listed_at=change.time if len(annotations) >= change.annotations else None,
+        listed_at=change.time if len(listed) >= change.annotations else None,
     )
 
 
 def parse_annotation(raw: Json) -> Annotation:
     """Return who made an annotation and when. What was drawn stays in `raw`."""
-    author = raw.get("completed_by")
+    author = (_was_edited(raw) and raw.get("updated_by")) or raw.get("completed_by")
     seconds = raw.get("lead_time")
     is_timed = isinstance(seconds, int | float) and 0 <= seconds < math.inf
     return Annotation(
@@ -132,6 +154,21 @@ def parse_annotation(raw: Json) -> Annotation:
         skipped=bool(raw.get("was_cancelled")),
         raw={key: value for key, value in raw.items() if key != "prediction"},
     )
+
+
+def _was_edited(raw: Json) -> bool:
+    """Return whether it was saved again. Until then, `updated_by` may be whoever imported it."""
+    created = raw.get("created_at") or raw["updated_at"]
+    return _time(raw["updated_at"]) - _time(created) > timedelta(milliseconds=20)
+
+
+def _is_rejected(raw: Json) -> bool:
+    """Return whether a reviewer in Label Studio Enterprise rejected it, and nobody has fixed it."""
+    if raw.get("last_action"):
+        return bool(raw["last_action"] == "rejected")
+    last: Json = max(raw.get("reviews") or [], key=lambda review: review["id"], default={})
+    is_fixed = "created_at" in last and _time(last["created_at"]) < _time(raw["updated_at"])
+    return last.get("accepted") is False and not is_fixed
 
 
 def _time(text: str) -> datetime:

@@ -74,3 +74,14 @@ def test_a_box_in_which_the_model_finds_nothing_is_the_outline(canvas):
     assert (
         canvas.propose(finds_nothing, [], LEFT | RIGHT, [shapely.box(20, 20, 30, 60)]).area == 2000
     )
+
+
+def test_a_correction_only_adds_or_only_removes(canvas):
+    half = shapely.box(20, 20, 50, 40)
+    grown = canvas.correct(segment, half, [Seed(35, 30), Seed(35, 52)], None, [RIGHT])
+    assert grown.buffer(0.06).contains(half)
+    assert iou(grown, LEFT) > ACCEPTABLE_IOU
+    both = LEFT | RIGHT
+    cut_back = canvas.correct(segment, both, [Seed(35, 40), Seed(65, 40, False)], None, [])
+    assert both.buffer(0.06).contains(cut_back)
+    assert iou(cut_back, LEFT) > ACCEPTABLE_IOU

@@ -1,12 +1,15 @@
 """Gestures on a chip of 100 px, where a percent is a pixel."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import shapely
 
-from alearn.gestures.corrections import Corrections, corrections, count_failed_cuts
+from alearn.gestures.corrections import Corrections, corrections, failed_cuts
 from alearn.gestures.drawing import Region
 from alearn.gestures.editing import resolve, to_regions
+from alearn.labels.patches import Patch
 from tests.helpers import grid
 
 GRID = grid(100)
@@ -16,12 +19,12 @@ def ring(id, left, top, right, bottom, label="field"):
     return Region(id, label, [[left, top], [right, top], [right, bottom], [left, bottom]])
 
 
-def fields(regions, offered=()):
-    return [GRID.to_pixels(field) for field in resolve(regions, offered, GRID, 40).fields]
+def fields(regions, offered=(), patch=None):
+    return [GRID.to_pixels(field) for field in resolve(regions, offered, GRID, 40, patch).fields]
 
 
-def areas(regions, offered=()):
-    return sorted(round(field.area, 2) for field in fields(regions, offered))
+def areas(regions, offered=(), patch=None):
+    return sorted(round(field.area, 2) for field in fields(regions, offered, patch))
 
 
 LEFT, RIGHT = ring("p0", 10, 10, 50, 50), ring("p1", 50, 10, 80, 50)
@@ -129,19 +132,70 @@ def stroke(*points):
 def test_a_cut_splits_what_it_crosses(strokes, expected, failed):
     regions = [LEFT, RIGHT, *strokes]
     assert areas(regions, [LEFT, RIGHT]) == expected
-    assert count_failed_cuts(regions, fields(regions, [LEFT, RIGHT]), 100) == failed
+    assert len(failed_cuts(regions, fields(regions, [LEFT, RIGHT]), 100)) == failed
 
 
-def test_cuts_and_joins_apply_in_the_order_of_drawing():
-    join = ring("j", 45, 20, 55, 30, "join")
-    across = stroke((60, 5), (60, 9), (60, 55))
-    assert areas([LEFT, RIGHT, join, across], [LEFT, RIGHT]) == [800, 2000]
-    assert areas([LEFT, stroke((47, 5), (47, 9), (47, 55)), join], [LEFT]) == [1600]
+BLOCK = ring("block", 10, 60, 50, 90)
+DOWN = stroke((20, 55), (20, 70), (20, 95))
 
 
-def test_a_cut_does_not_split_a_field_that_is_drawn_later():
-    later = ring("new", 10, 60, 50, 70)
-    assert areas([LEFT, stroke((20, 5), (20, 9), (20, 80)), later], [LEFT]) == [400, 400, 1200]
+@pytest.mark.parametrize(
+    ("regions", "expected"),
+    [
+        ([BLOCK, DOWN], [300, 900]),
+        (
+            [LEFT, RIGHT, ring("j", 45, 20, 55, 30, "join"), stroke((60, 5), (60, 9), (60, 55))],
+            [800, 2000],
+        ),
+        (
+            [LEFT, RIGHT, ring("j", 45, 12, 55, 18, "join"), stroke((40, 5), (40, 20), (50, 20))],
+            [1300, 1500],
+        ),
+        ([BLOCK, DOWN, ring("j", 15, 70, 25, 75, "join")], [1200]),
+        ([BLOCK, DOWN, stroke((55, 70), (30, 70), (21, 70)), LEFT], [300, 300, 600, 1600]),
+    ],
+    ids=["cut", "join and cut", "a corner goes to the neighbour", "a join undoes a cut", "tee"],
+)
+def test_cuts_divide_and_joins_then_merge_in_any_order_of_drawing(regions, expected):
+    for order in permutations(regions):
+        assert areas(order) == expected
+
+
+@pytest.mark.parametrize("end", [58, 60, 61])
+def test_a_cut_that_ends_on_a_patchs_frame_divides_a_field_that_runs_on(end):
+    field = ring("p0", 30, 30, 50, 64)
+    regions = [field, stroke((35, 28), (35, 40), (35, end))]
+    assert areas(regions, [field], Patch(20, 20, 40)) == [170, 510]
+
+
+def test_a_cut_that_ends_well_inside_a_patch_divides_nothing():
+    field = ring("p0", 30, 30, 50, 64)
+    assert areas([field, stroke((35, 28), (35, 40), (35, 55))], [field], Patch(20, 20, 40)) == [680]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_order_of_the_regions_never_changes_the_label(seed):
+    rng = np.random.default_rng(seed)
+    corners = [(left, top) for left in (5, 35, 65) for top in (5, 35, 65)]
+    offered = [ring(f"p{n}", x, y, x + 30, y + 30) for n, (x, y) in enumerate(corners)]
+    regions = [
+        Region(one.id, "field", (one.points + rng.integers(-4, 5, (4, 2))).tolist())
+        if rng.random() < 0.3
+        else one
+        for one in offered
+        if rng.random() < 0.7
+    ]
+    for n, label in enumerate(rng.choice(["field", "cut", "join", "not_field", "unsure"], 10)):
+        left, top = rng.integers(0, 16, 2) * 5 + rng.integers(2)  # so that shapes meet and tie
+        if label == "cut":
+            regions.append(Region(str(n), label, rng.uniform(0, 100, (3, 2)).tolist()))
+        else:
+            regions.append(ring(str(n), left, top, left + 20, top + 15, label))
+    label = resolve(regions, offered, GRID, 40)
+    assert label.fields
+    for _ in range(4):
+        shuffled = [regions[index] for index in rng.permutation(len(regions))]
+        assert resolve(shuffled, offered, GRID, 40) == label
 
 
 def test_an_unknown_area_is_offered_again_with_its_holes():

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -22,13 +23,26 @@ def pytest_collection_modifyitems(items):
 class Server:
     """What an annotator or an admin can do, through the API."""
 
-    def __init__(self, workspace, studio):
-        self.workspace, self.url = workspace, studio.url
+    def __init__(self, workspace, stack):
+        self.workspace, self._stack, self._port = workspace, stack, free_port()
+        studio = self._start()
+        self.url = studio.url
         self.login_file = studio.login_file
         self.invite_url = studio.invite_url
         self.login = json.loads(studio.login_file.read_bytes())
         headers = {"Authorization": f"Token {self.login['token']}"}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60)
+
+    def _start(self):
+        return self._stack.enter_context(self.workspace.studio(port=self._port))
+
+    @contextmanager
+    def stopped(self):
+        self._stack.close()
+        try:
+            yield
+        finally:
+            self._start()
 
     def call(self, method, path, **options):
         response = self.http.request(method, path, **options).raise_for_status()
@@ -54,8 +68,8 @@ def running(tmp_path_factory, base):
     if PROGRAM not in os.environ:
         pytest.skip(f"{PROGRAM} is not set; `make test` sets it")
     workspace = Workspace.init(tmp_path_factory.mktemp("studio"), base=base, chip_size=32)
-    with workspace.studio(port=free_port()) as studio:
-        yield Server(workspace, studio)
+    with ExitStack() as stack:
+        yield Server(workspace, stack)
 
 
 @pytest.fixture

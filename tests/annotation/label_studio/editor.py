@@ -10,12 +10,19 @@ from PIL import Image
 SIDE, MARGIN = 40, 4
 """Of the picture of a chip of 32 px."""
 
+LAPTOP = {"width": 1366, "height": 768}
+
+
+def corners(left, top, right, bottom):
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
 
 class Editor:
     """Logs in, or else signs up at an invitation, and opens a project's next task."""
 
     def __init__(self, browser, login, project_url, invite_url=None):
-        self.page = page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        self.page = page = browser.new_page(viewport=LAPTOP)
+        self.left, self.top, self.side = -MARGIN, -MARGIN, SIDE
         self.outside = []
         self.proposed = {}
         page.route("**/*", lambda route: self._guard(route, login["url"]))
@@ -24,6 +31,10 @@ class Editor:
         page.fill("#password", login["password"])
         page.click("button[type=submit]")
         page.wait_for_url(lambda url: "/user/" not in url)
+        self.open(project_url)
+
+    def open(self, project_url):
+        page = self.page
         page.goto(project_url)
         page.get_by_text("Label All Tasks").wait_for()
         page.locator(".lsf-table-row img").first.wait_for()
@@ -36,8 +47,21 @@ class Editor:
         )
         self.gestures = page.locator("img[src$='.svg'][alt][vspace]").evaluate_all(widths)
         page.keyboard.press("Escape")
-        page.wait_for_selector(".konvajs-content canvas")
-        page.wait_for_timeout(1500)
+        self.wait_for_task()
+
+    def wait_for_task(self, after=None):
+        """Wait until the editor shows a task, other than the one with the id `after`."""
+        self.page.wait_for_function(
+            """after => window.Htx?.task && Htx.task.id !== after && !Htx.isLoading
+                && Htx.annotationStore.selected?.objects.every(object => object.isReady)""",
+            arg=after,
+        )
+        self.page.wait_for_selector(".konvajs-content canvas")
+        self.page.wait_for_timeout(700)
+
+    @property
+    def task(self):
+        return self.page.evaluate("Htx.task.id")
 
     def _guard(self, route, home):
         url = route.request.url
@@ -65,8 +89,8 @@ class Editor:
     def point_at(self, x, y):
         """In pixels of the chip."""
         frame = self.frame
-        scale = frame["width"] / SIDE
-        place = frame["x"] + (x + MARGIN) * scale, frame["y"] + (y + MARGIN) * scale
+        scale = frame["width"] / self.side
+        place = frame["x"] + (x - self.left) * scale, frame["y"] + (y - self.top) * scale
         self.page.mouse.move(*map(round, place), steps=2)
 
     def click(self, x, y):
@@ -95,7 +119,7 @@ class Editor:
         with self.page.expect_response(lambda r: "interactive-annotating" in r.url) as answer:
             yield
         for region in answer.value.json()["data"]["result"]:
-            ring = np.array(region["value"]["points"]) / 100 * SIDE - MARGIN
+            ring = np.array(region["value"]["points"]) / 100 * self.side + (self.left, self.top)
             self.proposed[region["id"]] = shapely.Polygon(ring)
         self.page.wait_for_timeout(500)
 
@@ -104,7 +128,17 @@ class Editor:
         shot = Image.open(io.BytesIO(self.page.screenshot(clip=self.frame))).convert("RGB")
         return np.asarray(shot.resize((SIDE, SIDE), Image.Resampling.NEAREST), dtype=float)
 
-    def submit(self):
+    def turn_on_proposals(self):
+        self.page.get_by_text("Auto-Annotation").click()
+        self.page.get_by_text("Auto-Accept").click()
+        self.click(self.left + 2, self.top + 2)  # to take the keyboard back from the switch
+
+    def delete(self, x, y):
+        self.click(x, y)
+        self.press("Backspace")
+
+    def submit(self, is_last=True):
+        task = self.task
         with self.page.expect_response(lambda r: "/annotations" in r.url and r.status == 201):
             self.page.keyboard.press("Control+Enter")
-        self.page.close()
+        self.page.close() if is_last else self.wait_for_task(after=task)

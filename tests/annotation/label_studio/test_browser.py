@@ -9,16 +9,12 @@ import shapely
 from PIL import Image
 
 from alearn.annotation import push
-from tests.annotation.label_studio.editor import Editor
+from tests.annotation.label_studio.editor import Editor, corners
 from tests.annotation.label_studio.firefox import FirefoxEditor, firefox
 from tests.helpers import edit_settings, labels_of
 from tests.servers import free_port
 
 OFFERED = [shapely.box(2, 2, 14, 14), shapely.box(2, 18, 12, 28), shapely.box(12, 18, 20, 28)]
-
-
-def corners(left, top, right, bottom):
-    return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
 @pytest.fixture
@@ -95,9 +91,7 @@ def test_a_click_a_box_a_correction_and_a_preview(workspace, server, browser, pu
     selection = pushed()
     with workspace.assist(port=free_port()):
         editor = Editor(browser, server.login, selection.project_url)
-        editor.page.get_by_text("Auto-Annotation").click()
-        editor.page.get_by_text("Auto-Accept").click()
-        editor.click(-2, -2)  # to take the keyboard back from the switch
+        editor.turn_on_proposals()
         editor.press("m")
         with editor.asking():
             editor.click(22, 7)
@@ -114,7 +108,6 @@ def test_a_click_a_box_a_correction_and_a_preview(workspace, server, browser, pu
             editor.click(-2, 16)
         editor.press("Control+z")
         editor.submit()
-    assert server.call("GET", "/api/ml/", params={"project": server.project(workspace)}) == []
     assert workspace.pull().flags == []
     (annotation,) = server.tasks(workspace)[0]["annotations"]
     assert {result["from_name"] for result in annotation["result"]} == {"fields"}
@@ -126,9 +119,8 @@ def test_a_click_a_box_a_correction_and_a_preview(workspace, server, browser, pu
         assert max((field & shown).area / (field | shown).area for field in fields) > 0.8
 
 
-def test_firefox_with_the_assistant_down(workspace, server, gecko, pushed, monkeypatch):
+def test_firefox_with_the_assistant_down(workspace, server, gecko, pushed):
     selection = pushed()
-    monkeypatch.setattr("alearn.annotation.assist._Projects.detach", lambda _: None)  # as if killed
     with workspace.assist(port=free_port()):
         pass
     editor = FirefoxEditor(gecko, server.login, selection.project_url)

@@ -3,7 +3,6 @@
 import shapely
 
 from alearn.gestures.drawing import Region, to_results
-from alearn.imagery.views import MARGIN
 from connectors.label_studio.tasks import TaskImage
 from tests.helpers import grid, ground, layer_of, pixel_bounds, write_layer
 
@@ -26,7 +25,7 @@ def test_a_field_across_four_tasks_is_one_and_neighbours_at_an_edge_stay_two(
         ]
         rings = [(shapely.get_coordinates(f)[:-1] - frame.bounds[:2]) / 32 * 100 for f in shown]
         regions = [Region(f"drawn{n}", "field", ring.tolist()) for n, ring in enumerate(rings)]
-        server.annotate(task, to_results(regions, 32, TaskImage(MARGIN)))
+        server.annotate(task, to_results(regions, 32, TaskImage.of(task["meta"])))
     assert workspace.pull().waiting == 0
 
     layer = layer_of(workspace)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from alearn.gestures.drawing import Region, to_results
+from connectors.label_studio.tasks import TaskImage
 from tests.annotation.label_studio.test_round import NO_FIELDS
 from tests.helpers import edit_settings, labels_of, query
 from tests.servers import free_port
@@ -56,6 +58,35 @@ def test_flagged_skipped_and_doubtful_chips_are_sent_back_once(workspace, server
     assert workspace.status().rounds[0].unusable == 1
 
 
+def test_a_reviewer_sees_the_failed_cut_and_its_author_cannot_undo_the_review(workspace, server):
+    edit_settings(workspace, 'language = "en"', 'language = "pt"')
+    (chip,) = workspace.select("random-agriculture", 1, holdout=0).chips
+    (task,) = server.tasks(workspace)
+    field = Region("f", "field", [[10, 10], [90, 10], [90, 90], [10, 90]])
+    halfway = Region("c", "cut", [[50, 5], [50, 30], [50, 50]])
+    drawn = to_results([field, halfway], 32, TaskImage.of(task["meta"]))
+    bo = server.call("POST", "/api/users/", json={"email": "bo@example.com", "username": "bo"})
+    made = server.annotate(task, drawn, completed_by=bo["id"])
+    link = workspace.review(0).project_url
+    for result in (workspace.status(), workspace.pull()):
+        assert list(map(str, result.reviews)) == [f"Review 1 has 1 chip waiting: {link}"]
+    (again,) = tasks_at(server, link)
+    assert again["data"]["reason"].startswith("Devolvida: um corte não divide nada")
+    outline, cut = again["predictions"][0]["result"]
+    assert cut["value"] == drawn[1]["value"]
+    cut["value"]["points"][-1][1] = 95
+    server.annotate(again, [outline, cut])
+    assert workspace.pull().reviews == []
+
+    path = f"/api/annotations/{made['id']}/"
+    server.call("PATCH", path, json={"result": drawn[::-1]})
+    assert (workspace.pull().new_revisions, len(labels_of(workspace))) == (0, 2)
+    server.call("PATCH", path, json={"result": drawn[:1]})
+    workspace.pull()
+    authors = [label.annotator for label in workspace.labels(chip.id).labels]
+    assert authors == ["bo@example.com", server.login["email"], server.login["email"]]
+
+
 def test_a_check_looks_like_any_task_and_measures_without_counting(workspace, server, land):
     (trusted,) = workspace.select("random-agriculture", 1, holdout=0, push=False).chips
     workspace.import_(land.fields)
@@ -97,12 +128,11 @@ def test_only_the_server_is_answered_and_never_on_held_out_chips(workspace, serv
 
 
 def test_a_patch_is_marked_traced_and_reviewed_as_one(workspace, server):
-    (chip,) = workspace.select("random-agriculture", 1, patch=16, holdout=0).chips
+    workspace.select("random-agriculture", 1, patch=16, holdout=0)
     (task,) = server.tasks(workspace)
     picture = np.array(Image.open(io.BytesIO(server.http.get(task["data"]["image"]).content)))
-    col = round(chip.patch[0] - chip.bounds[0]) // 10 + 4
-    row = round(chip.bounds[3] - chip.patch[3]) // 10 + 4
-    assert (picture[row - 1, col - 1 : col + 17] == 255).all()
+    assert picture.shape == (24, 24, 3)
+    assert (picture[3, 3:21] == 255).all()
     server.annotate(task, lead_time=3)
     workspace.pull()
     (again,) = tasks_at(server, workspace.review(0).project_url)

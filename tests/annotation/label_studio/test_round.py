@@ -136,9 +136,13 @@ def test_a_deleted_annotation_and_a_cancelled_skip_are_withdrawn(workspace, serv
 def test_status_and_waiting(workspace, server, monkeypatch, caplog):
     workspace.select("random-agriculture", 4, holdout=0)
     tasks = server.tasks(workspace)
-    server.annotate(tasks[0], lead_time=180)
+    first = server.annotate(tasks[0], lead_time=180)
     server.annotate(tasks[1], was_cancelled=True, lead_time=1)
     server.call("POST", f"/api/tasks/{tasks[2]['id']}/drafts", json={"result": [NO_FIELDS]})
+    view = {"from_name": "view", "type": "choices", "value": {"choices": ["B"]}}
+    for task, path in ((tasks[3], "drafts"), (tasks[0], f"annotations/{first['id']}/drafts")):
+        unchanged = [*task["predictions"][0]["result"], view]
+        server.call("POST", f"/api/tasks/{task['id']}/{path}", json={"result": unchanged})
     (round,) = workspace.status().rounds
     assert (round.unpulled, round.minutes_per_chip, round.minutes_left) == (2, 3, 6)
     assert round.drafts == 1
