@@ -45,12 +45,8 @@ LOCK_SECONDS = 3600
 KEYMAP = {
     "annotation:skip": {"key": "alt+shift+s", "description": "Skip the task"},
     "region:delete-all": {"key": "alt+shift+backspace", "description": "Delete all regions"},
-    "tool:key-point": {"key": "k,m", "description": "Click to outline"},
-    "tool:auto-detect": {"key": "alt+shift+m", "description": "Change between click and box"},
 }
-"""By default the first two are Ctrl+Space and Ctrl+Backspace, and Ctrl is held for drawing. M
-would change between the click tool and the box tool, so its effect would depend on the last task.
-"""
+"""By default these are Ctrl+Space and Ctrl+Backspace, and Ctrl is held for drawing."""
 
 SETTINGS = """\
 import os

@@ -27,7 +27,13 @@
   }
   function onKey(event) {
     const isTyping = event.target.closest?.("input[type=text], input:not([type]), textarea");
-    if (!isTyping && !event.altKey && !event.shiftKey) show(KEYS[event.key.toLowerCase()], event);
+    if (isTyping || event.altKey || event.shiftKey) return;
+    const key = event.key.toLowerCase();
+    if (key !== "m") return show(KEYS[key], event);
+    // M alternates between the click tool and the box tool, so its effect would depend on the last
+    // task. K always chooses the click tool.
+    event.stopImmediatePropagation();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { keyCode: 75, bubbles: true }));
   }
   function onClick(event) {
     show(event.target.closest?.(".alearn-views .lsf-choice")?.querySelector("input").name, event);

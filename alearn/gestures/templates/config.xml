@@ -12,7 +12,7 @@
     .alearn .lsf-labels { flex-direction: column; align-items: stretch; margin-top: 0; }
     .alearn .lsf-choices { margin: 12px 0; }
     .lsf-current-task { white-space: nowrap; }
-    .lsf-controls button { width: auto; min-width: 90px; }
+    .lsf-controls > button { width: auto !important; }
     .alearn h5 { margin: 0 0 12px !important; font-size: 14px; color: #b3261e; }
   </Style>
 {% if switch %}
