@@ -24,7 +24,7 @@ EQUALISED = 0.5
 MARGIN = 1 / 8
 """The share of a chip's width that is shown on each side, to help with fields at its edge."""
 
-MIN_SHOWN = 8
+MIN_SHOWN = 16
 """At least this many pixels are shown around a patch, which is enlarged to fill the screen."""
 
 DIMMED = 0.55
