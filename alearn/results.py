@@ -25,7 +25,7 @@ from alearn.evaluation.results import (
 from alearn.farms.results import FarmStatus
 from alearn.imagery.results import Added, Fetched
 from alearn.labels.results import Decided, Imported, LabelHistory, Revision
-from alearn.maps.results import Agreement, Changed, Farmland, FilterCost, Mapped
+from alearn.maps.results import Agreement, Changed, Farmland, FilterCost, Mapped, ZoneFigures
 from alearn.model.results import Used
 from alearn.selection.results import Scored, SelectedChip, Selection
 from alearn.simulation.results import Run, Simulation
@@ -74,4 +74,5 @@ __all__ = [
     "Status",
     "Studio",
     "Used",
+    "ZoneFigures",
 ]

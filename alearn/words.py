@@ -10,12 +10,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(numbers: Iterable[int]) -> str:
+    """Return the first of some numbers, in order, as in "4, 8, 15"."""
+    ordered = sorted(numbers)
+    return ", ".join(map(str, ordered[:MAX_LISTED])) + (", ..." if ordered[MAX_LISTED:] else "")
+
+
 def chip_list(ids: Iterable[int]) -> str:
     """Return the number of chips and their first ids, as in "3 chips (4, 8, 15)"."""
     ordered = sorted(ids)
-    shown = ", ".join(map(str, ordered[:MAX_LISTED]))
-    more = ", ..." if len(ordered) > MAX_LISTED else ""
-    return counted(len(ordered), "chip") + (f" ({shown}{more})" if ordered else "")
+    return counted(len(ordered), "chip") + (f" ({listed(ordered)})" if ordered else "")
 
 
 def rough_duration(seconds: float) -> str:
@@ -29,3 +33,36 @@ def rough_duration(seconds: float) -> str:
 def duration(seconds: float) -> str:
     """Return a time in hours, or in minutes if it is under a tenth of an hour."""
     return f"{seconds / 3600:.1f} hours" if seconds >= 360 else f"{seconds / 60:.1f} minutes"
+
+
+def signed(change: float) -> str:
+    """Return a change with its sign, and with two decimals or as many as show that it is not 0."""
+    for decimals in (2, 3, 4):
+        if round(change, decimals):
+            return f"{change:+.{decimals}f}"
+    return "0.00"
+
+
+def percent(share: float) -> str:
+    """Return a share in whole percent, which is 0% or 100% only if that is exact."""
+    if 0 < share < 0.005:
+        return "under 1%"
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def describe_gaps(missing: float, cloudy: float) -> list[str]:
+    """Return a sentence for each of these shares of some imagery, unless it is under 0.5%."""
+    sentences = [
+        (
+            missing,
+            f"{percent(missing)} of the area has no imagery in one season or both, and so no "
+            "fields.",
+        ),
+        (cloudy, f"{percent(cloudy)} looks cloudy or hazy, and fields there are unreliable."),
+    ]
+    return [sentence[0].upper() + sentence[1:] for share, sentence in sentences if share >= 0.005]
+
+
+def as_cell(text: str) -> str:
+    """Return text for a CSV file, marked so that a spreadsheet does not run it as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,6 +1,6 @@
 """How far a delivered map can be trusted. MODEL is one of `france.py`, and DIR a new folder.
 
-python benchmarks/delivery.py area MODEL DIR           the interval, over 200 draws of test labels
+python benchmarks/delivery.py area MODEL DIR           intervals for France and zones, in 200 draws
 python benchmarks/delivery.py probability MODEL DIR    calibrated on val, and checked on test
 python benchmarks/delivery.py change MODEL DIR         French fields pasted into French woods
 python benchmarks/delivery.py zones MODEL DIR          Germany in two UTM zones, and as one scene
@@ -29,7 +29,7 @@ from alearn.imagery.splits import TEST_CHIPS
 from alearn.imagery.workspace_chips import Chips
 from alearn.labels.objects import regions
 from alearn.labels.tracing import grow
-from alearn.maps.area import ErrorMatrix, farmland_share
+from alearn.maps.area import ErrorMatrix, farmland_share, share_in_zone
 from alearn.maps.mapper import Mapper
 from alearn.maps.options import MapOptions
 from alearn.migrations.checkpoints import load_checkpoint
@@ -69,23 +69,37 @@ def area(model, folder):
     print(f"Of {len(table)} chips, {farmed.mean():.1%} is farmed, and {mapped:.1%} is mapped so.")
     noisy = farmed + np.random.default_rng(0).normal(0, 0.1, len(farmed))
     for name, agriculture in (("no land cover", farmed * np.nan), ("synthetic land cover", noisy)):
-        shares = [_estimate(matrices, centres, width, agriculture, mapped, s) for s in range(DRAWS)]
-        low, high = np.array([share.share_interval for share in shares]).T
+        draws = [_draw(centres, width, agriculture, seed) for seed in range(DRAWS)]
         print(f"With {name}:")
-        against("share covered", np.mean((low <= farmed.mean()) & (farmed.mean() <= high)), 0.9)
-        against("median half-width", np.median(high - low) / 2 / farmed.mean(), 0.15, most=True)
+        for chips in (len(table), len(table) // 3, len(table) // 10, 20, 3):
+            held, widths = np.transpose([_judge(matrices, centres, chips, *draw) for draw in draws])
+            print(
+                f"  {chips} chips: {held.mean():.1%} covered, median half-width "
+                f"{np.median(widths):.1%}"
+            )
 
 
-def _estimate(matrices, centres, width, agriculture, mapped, seed):
+def _draw(centres, width, agriculture, seed):
     ids = np.flatnonzero(splits.by_blocks(centres, width, seed) == Split.TEST.value)
     ids = ids[splits.spread_over_blocks(centres[ids], width, seed)]
     pool = Pool(ids, {"agriculture": agriculture[ids]})
     drawn = np.array(mostly_farmland(pool, TEST_CHIPS))
     strata = agriculture[drawn] >= MIN_AGRICULTURE
     weights = [np.sum(pool.farmland == stratum) / np.sum(strata == stratum) for stratum in strata]
-    return farmland_share(
-        mapped, matrices[drawn], weights, list(map(tuple, centres[drawn] // width))
-    )
+    return seed, drawn, weights, list(map(tuple, centres[drawn] // width))
+
+
+def _judge(matrices, centres, chips, seed, drawn, weights, blocks):
+    """The zone is the chips nearest to a random one, so that its errors are those of its region."""
+    middle = np.random.default_rng(seed).choice(centres)
+    zone = np.argsort(np.hypot(*(centres - middle).T))[:chips]
+    totals = matrices[zone].sum(axis=0)
+    mapped, farmed = totals[0] / totals[::2].sum(), totals[1::2].sum() / totals[::2].sum()
+    sample = mapped, matrices[drawn], weights, blocks
+    is_inside = np.isin(drawn, zone)
+    share = farmland_share(*sample) if is_inside.all() else share_in_zone(*sample, is_inside)
+    low, high = share.share_interval
+    return low <= farmed <= high, (high - low) / 2 / max(farmed, 1e-9)
 
 
 def probability(model, folder):

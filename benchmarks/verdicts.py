@@ -50,10 +50,14 @@ def verdicts(blocks, trials, gain=0.0, by_block=True):
     return {verdict: count / trials for verdict, count in found.items()}
 
 
+def called_a_change(shares):
+    return sum(shares.get(way, 0) for way in (Direction.BETTER, Direction.WORSE, Direction.MIXED))
+
+
 if __name__ == "__main__":
     print("blocks | noise called a change | were chips taken as independent | a gain of 0.5 found")
     for blocks in (5, 6, 8, 12, 20, 40):
-        false = 1 - verdicts(blocks, 10_000)[Direction.WITHIN_NOISE]
-        naive = 1 - verdicts(blocks, 10_000, by_block=False)[Direction.WITHIN_NOISE]
+        false = called_a_change(verdicts(blocks, 10_000))
+        naive = called_a_change(verdicts(blocks, 10_000, by_block=False))
         power = verdicts(blocks, 2_000, gain=0.5)[Direction.BETTER]
         print(f"{blocks:6} | {false:.1%} | {naive:.1%} | {power:.0%}")

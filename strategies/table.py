@@ -26,9 +26,14 @@ def agriculture(chips: Evidence) -> Array:
     return chips.mean(chips.agriculture == 1, chips.mapped)
 
 
+def is_hazy(red: Array, blue: Array) -> Array:
+    """Return which pixels fail Fmask's test for haze and cloud (Zhu and Woodcock 2012)."""
+    return blue - red / 2 > 800
+
+
 def haze(chips: Evidence) -> Array:
-    """Return the share that fails Fmask's haze test (Zhu and Woodcock 2012) in either window."""
-    in_a, in_b = (chips.bands[:, red + 2] - chips.bands[:, red] / 2 > 800 for red in (0, 4))
+    """Return the share that is hazy or cloudy in either window."""
+    in_a, in_b = (is_hazy(chips.bands[:, red], chips.bands[:, red + 2]) for red in (0, 4))
     return chips.mean(in_a | in_b, chips.valid)
 
 

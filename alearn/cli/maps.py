@@ -1,11 +1,12 @@
 """The commands `predict` and `change`."""
 
-from alearn.cli.output import Lines, show_result
-from alearn.cli.workspace import describe_farms
+from alearn.cli.output import Lines, show_result, table
 from alearn.maps.options import ChangeOptions, PredictOptions
 from alearn.maps.results import Changed, FilterCost, Mapped
-from alearn.words import counted
+from alearn.words import counted, describe_gaps, percent
 from alearn.workspace.api import Workspace
+
+MAX_ZONES_SHOWN = 30
 
 
 def predict(workspace: Workspace, options: PredictOptions, as_json: bool) -> None:
@@ -35,7 +36,8 @@ def _describe_map(mapped: Mapped) -> Lines:
         yield f"Wrote the classes ({classes}) to {mapped.path}"
     else:
         fields = counted(mapped.fields, "plot" if mapped.farms else "field")
-        yield from describe_farms(mapped.farms, with_finished=False)
+        if mapped.zones:
+            yield from _describe_zones(mapped)
         yield f"Wrote {fields} ({mapped.hectares:,.1f} ha) to {mapped.path}"
         if mapped.checked and mapped.checked < mapped.fields:
             yield f"People checked {mapped.checked:,} fields. The column `source` says which."
@@ -46,6 +48,7 @@ def _describe_map(mapped: Mapped) -> Lines:
             f"Corrected with the test labels of {farmland.blocks} blocks, the mapped area has "
             f"{farmland.hectares:,.0f} ha of farmland (95% interval: {low:,.0f} to {high:,.0f})."
         )
+    yield from describe_gaps(mapped.missing, mapped.cloudy)
     yield from mapped.notes
     if sample := mapped.agreement:
         yield (
@@ -53,6 +56,37 @@ def _describe_map(mapped: Mapped) -> Lines:
             f"{sample.pixels:.1%} of the pixels and {sample.matched:,} of its "
             f"{counted(sample.fields, 'field')}."
         )
+
+
+def _describe_zones(mapped: Mapped) -> Lines:
+    """Yield a table of the zones or farms. If there are many, the least checked are shown."""
+    shown = mapped.zones
+    if len(shown) > MAX_ZONES_SHOWN:
+        shown = sorted(shown, key=lambda zone: zone.checked)[:MAX_ZONES_SHOWN]
+    reasons = list(dict.fromkeys(zone.reason for zone in shown if zone.reason))
+    rows = []
+    for zone in shown:
+        farmland = "all checked"
+        if zone.reason:
+            farmland = f"none ({reasons.index(zone.reason) + 1})"
+        elif zone.farmland and zone.farmland.blocks:
+            farmland = "{:,.0f} ({:,.0f} to {:,.0f})".format(
+                zone.farmland.hectares, *zone.farmland.interval
+            )
+        rows.append(
+            [
+                zone.name,
+                f"{zone.fields:,}",
+                f"{zone.hectares:,.1f}",
+                percent(zone.checked),
+                farmland,
+            ]
+        )
+    noun = "farm" if mapped.farms else "zone"
+    yield table([noun, "fields", "hectares", "checked", "corrected hectares (95%)"], rows)
+    for number, reason in enumerate(reasons, start=1):
+        yield f"({number}) There is no estimate, because {reason}."
+    yield f"Wrote the figures of {counted(len(mapped.zones), noun)} to {mapped.table}"
 
 
 def _describe_filter(cost: FilterCost) -> str:

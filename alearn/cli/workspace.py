@@ -8,7 +8,7 @@ from pathlib import Path
 from alearn.cli.output import Lines, show, show_result, table
 from alearn.imagery.results import Added
 from alearn.results import FarmStatus
-from alearn.words import counted, duration
+from alearn.words import counted, describe_gaps, duration
 from alearn.workspace.api import Workspace
 from alearn.workspace.options import AddOptions, ExportOptions, InitOptions
 from alearn.workspace.results import Status
@@ -62,15 +62,15 @@ def describe_added(added: Added) -> str:
     """Return a line that says how many chips were added to each split."""
     splits = ", ".join(f"{count} {split}" for split, count in added.chips.items())
     labelled = f" {added.labelled} are labelled." if added.labelled else ""
-    return f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}"
+    line = f"Added {counted(sum(added.chips.values()), 'chip')}: {splits}.{labelled}"
+    return " ".join([line, *describe_gaps(added.missing, added.cloudy)])
 
 
-def describe_farms(farms: list[FarmStatus], with_finished: bool = True) -> Lines:
+def describe_farms(farms: list[FarmStatus]) -> Lines:
     """Yield a table of farms, with the least checked first."""
     if not farms:
         return
-    listed = [farm for farm in farms if with_finished or farm.checked < 1]
-    shown = sorted(listed, key=lambda farm: farm.checked)[:MAX_FARMS_SHOWN]
+    shown = sorted(farms, key=lambda farm: farm.checked)[:MAX_FARMS_SHOWN]
     rows = [
         [
             farm.name,
@@ -79,10 +79,9 @@ def describe_farms(farms: list[FarmStatus], with_finished: bool = True) -> Lines
         ]
         for farm in shown
     ]
-    if rows:
-        yield table(["farm", "hectares", "checked"], rows)
+    yield table(["farm", "hectares", "checked"], rows)
     done = sum(farm.checked == 1 for farm in farms)
-    rest = " --json lists them all." if len(listed) > len(shown) else ""
+    rest = " --json lists them all." if len(farms) > len(shown) else ""
     yield f"Fully checked: {done:,} of {counted(len(farms), 'farm')}.{rest}"
 
 

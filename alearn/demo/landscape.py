@@ -73,6 +73,28 @@ def generate(folder: Path, style: Style, size: int, seed: int) -> Landscape:
     return made
 
 
+def add_gap_and_cloud(landscape: Landscape) -> None:
+    """Take a corner out of window B, as the edge of a swath does, and put a cloud in another."""
+    with rasterio.open(landscape.imagery, "r+") as raster:
+        bands = raster.read()
+        rows, cols = np.indices(raster.shape) / raster.width
+        cloud = np.clip(3 - np.hypot(rows - 0.05, cols - 0.93) / 0.02, 0, 1)
+        bands[4:] = (bands[4:] * (1 - cloud) + 5000 * cloud) * (cols + 1 - rows > 0.15)
+        raster.write(bands)
+
+
+def write_zones(landscape: Landscape) -> Path:
+    """Write three districts that divide the landscape from west to east."""
+    with rasterio.open(landscape.imagery) as raster:
+        west, south, east, north = raster.bounds
+    edges = pairwise(np.linspace(west, east, 4))
+    districts = [shapely.box(left, south, right, north) for left, right in edges]
+    path = landscape.fields.with_name("districts.gpkg")
+    names = {"name": ["West valley", "Middle valley", "East valley"]}
+    gpd.GeoDataFrame(names, geometry=districts, crs=CRS).to_file(path)
+    return path
+
+
 def write_farms(landscape: Landscape, count: int) -> Path:
     """Write a spreadsheet of farms. Every third is a point, and the rest are polygons."""
     fields = gpd.read_file(landscape.fields).geometry

@@ -10,7 +10,15 @@ import rasterio
 import shapely
 import torch
 
-from alearn.demo.landscape import PLAINS, VALLEY, Landscape, generate, write_farms
+from alearn.demo.landscape import (
+    PLAINS,
+    VALLEY,
+    Landscape,
+    add_gap_and_cloud,
+    generate,
+    write_farms,
+    write_zones,
+)
 from alearn.errors import WorkspaceError
 from alearn.files import write_text
 from alearn.model.checkpoint import Checkpoint, weights_of
@@ -33,24 +41,27 @@ def run_demo(folder: Path, epochs: int = 10) -> tuple[Finetuned, Mapped]:
     _clear(folder)
     old = generate(folder / "data" / "plains", PLAINS, 10 * CHIP_SIZE, seed=1)
     new = generate(folder / "data" / "valley", VALLEY, 16 * CHIP_SIZE, seed=2)
+    add_gap_and_cloud(new)
     log.info("Training a base model on synthetic plains, to stand in for a published one.")
     with tempfile.TemporaryDirectory() as scratch:
         base = _train_base(Path(scratch), old, epochs)
         workspace = Workspace.init(folder, base=base, landcover=new.landcover, chip_size=CHIP_SIZE)
     settings = workspace.root / "alearn.toml"
     write_text(settings, settings.read_text("utf-8").replace('note = ""', f'note = "{NOTE}"'))
-    workspace.add(new.imagery, splits=_splits(new))
+    workspace.add(new.imagery, sheet=workspace.root / "imagery.html")
     workspace.add(old.imagery, fields=old.fields, splits=_splits(old), retain=True)
     for number, n in enumerate((6, 24), start=1):
         log.info("\nRound %d, in a valley that looks unlike the plains, with %d chips.", number, n)
-        workspace.select("trazo", n, holdout=40, push=False)
+        workspace.select("trazo", n, holdout=60, push=False, sheet=workspace.root / "chips.html")
         workspace.import_(new.fields)  # the true fields take the place of an annotator
         result = workspace.finetune(epochs=epochs)
     log.info("\nRound 3 checks a supplier's list of %d farms.", FARMS)
     farms = write_farms(new, FARMS)
     workspace.select(farms=farms, push=False)
     workspace.import_(new.fields)
-    workspace.predict(out=workspace.root / "fields.gpkg", view=True)
+    workspace.predict(out=workspace.root / "fields.gpkg", zones=write_zones(new), view=True)
+    workspace.predict(out=workspace.root / "farms.gpkg", farms=farms, view=True)
+    workspace.report()
     return result, workspace.predict(farms=farms, eudr=True, out=workspace.root / "plots.geojson")
 
 

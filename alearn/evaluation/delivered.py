@@ -44,7 +44,7 @@ def layer_accuracy(workspace: OpenWorkspace, sets: LabelledSets) -> LayerAccurac
 
     interval = right.share_interval
     interval = interval and (with_checked(interval[0]), with_checked(interval[1]))
-    return LayerAccuracy(with_checked(right.value), interval, share, split.value)
+    return LayerAccuracy(with_checked(right.value), interval, share, split.value, max(unchecked, 0))
 
 
 def checked_hectares(workspace: OpenWorkspace, chips: Chips) -> list[float]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from alearn.errors import AlearnError, ModelError
+from alearn.evaluation.advice import to_hold_out_more
 from alearn.evaluation.measuring import PROTOCOLS, Measured
 from alearn.evaluation.metrics import BOUNDARY_METRICS, METRICS, MIN_BLOCKS
 from alearn.evaluation.results import Change, Evaluation, Row
@@ -46,7 +47,7 @@ def evaluate_models(
         figures.measure(other)
         rows += figures.rows(other.digest, None, other.name)
         comparisons += figures.changes(other, in_use) if in_use else []
-    notes = [*_set_notes(figures, rows), *_area_notes(store, figures), *_flag_notes(sets)]
+    notes = [*_set_notes(store, figures, rows), *_area_notes(store, figures), *_flag_notes(sets)]
     name = in_use.name if in_use else None
     return Evaluation(protocol, rows, changes, comparisons=comparisons, in_use=name, notes=notes)
 
@@ -132,14 +133,16 @@ def _comparisons(store: Store, figures: _Figures) -> Iterator[Change]:
         yield from (change for change in from_base if change.set == "retain")
 
 
-def _set_notes(figures: _Figures, rows: list[Row]) -> Iterator[str]:
+def _set_notes(store: Store, figures: _Figures, rows: list[Row]) -> Iterator[str]:
     blocks = {row.set: row.blocks for row in rows}
-    few = [f"{name} in {n}" for name, n in blocks.items() if n < MIN_BLOCKS and name != "agreement"]
+    few = {name: n for name, n in blocks.items() if n < MIN_BLOCKS and name != "agreement"}
     if few:
+        listed = ", ".join(f"{name} in {n}" for name, n in few.items())
+        splits = [Split(name) for name in few if name != "retain"]
+        step = to_hold_out_more(store, *splits) if splits else "Add more of the old region."
         yield (
             f"A change can be told from noise only if labelled fields lie in {MIN_BLOCKS} or more "
-            f"held-out blocks (squares of 3 x 3 chips), and there are too few: {', '.join(few)}. "
-            "Have more chips labelled with `alearn select --holdout N`, or add more imagery."
+            f"held-out blocks (squares of 3 x 3 chips), and there are too few: {listed}. {step}"
         )
     if "agreement" in blocks:
         yield (
@@ -158,7 +161,7 @@ def _area_notes(store: Store, figures: _Figures) -> Iterator[str]:
     """Yield notes that say which area the figures describe, if it is not the whole area."""
     name = next((name for name in ("test", "val") if name in figures.held_out), None)
     sample = figures.held_out[name].sample if name else None
-    if sample is None:
+    if name is None or sample is None:
         return
     if any(row.held_out_by is HeldOutBy.USER and not row.retain for row in store.scenes.all()):
         yield (
@@ -170,8 +173,8 @@ def _area_notes(store: Store, figures: _Figures) -> Iterator[str]:
         missing = " or ".join(text for kind, text in kinds.items() if kind in sample.missing)
         yield (
             f"The {name} figures describe only about {share:.0%} of the area. The rest is "
-            f"{missing or 'imagery'} where no {name} chip has been drawn and labelled. Label the "
-            "chips that are waiting, or draw more with `alearn select --holdout N`."
+            f"{missing or 'imagery'} where no {name} chip has been drawn and labelled. "
+            + to_hold_out_more(store, Split(name))
         )
 
 

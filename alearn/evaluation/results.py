@@ -3,9 +3,10 @@
 import math
 from dataclasses import field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from alearn.base_result import Result, frame_of
+from alearn.words import percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,12 +95,13 @@ class LayerAccuracy(Result):
     interval: tuple[float, float] | None  # 95%
     checked: float
     set: str
+    unchecked_hectares: float = 0  # of all land, farmed or not
 
     def __str__(self) -> str:
         spread = " (95% interval: {:.0%} to {:.0%})".format(*self.interval) if self.interval else ""
         return (
             f"In the layer that `alearn predict` writes, {self.right_farmland:.0%} of the farmland "
-            f"lies in right fields{spread}. People have checked {self.checked:.0%} of the "
+            f"lies in right fields{spread}. People have checked {percent(self.checked)} of the "
             f"farmland, and the rest is estimated from the {self.set} chips."
         )
 
@@ -164,28 +166,56 @@ class ModelList(Result):
 
 
 class Gain(Result):
-    """The 90% range of the change in object F1 after `hours` more hours of training labels."""
+    """The range of the change in a figure after `hours` more hours of labelling."""
 
     hours: float
     low: float
     high: float
 
+    def __str__(self) -> str:
+        bounds = (f"{end:+.2f}" if round(end, 2) else "0.00" for end in (self.low, self.high))
+        return " to ".join(dict.fromkeys(bounds))
+
 
 class Forecast(Result):
-    """Whether more labelling is likely to improve the model, and by how much."""
+    """What a round of the team's usual length would gain.
 
-    verdict: str  # "worth it", "not worth it", "unclear" or "too early"
-    gains: list[Gain]  # empty if it is too early
+    `gains` has the 90% range for object F1, which the `verdict` follows from. The other two ranges
+    are for the layer's farmland in right fields, through a better model and through checked fields.
+    """
+
+    verdict: str  # "worth it", "not worth it", "unclear", "too early" or "no chips left"
+    gains: list[Gain]  # empty for the last two verdicts
+    by_training: Gain | None = None
+    by_checking: Gain | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Return the forecast that `asdict` gave."""
+        ways = {
+            key: Gain(**stored[key]) for key in ("by_training", "by_checking") if stored.get(key)
+        }
+        return cls(stored["verdict"], [Gain(**gain) for gain in stored["gains"]], **ways)
+
+    @property
+    def favours_checking(self) -> bool:
+        """Whether checked fields are expected to improve the layer more than a better model."""
+        checking, training = self.by_checking, self.by_training
+        if checking is None or training is None:
+            return False
+        is_larger = checking.low + checking.high > training.low + training.high
+        return is_larger or self.verdict == "not worth it"
 
     def __str__(self) -> str:
-        ranges = [f"{g.low:+.2f} to {g.high:+.2f} after {g.hours:g} more hours" for g in self.gains]
         advice = {
-            "worth it": "More labels are likely to improve the model",
-            "not worth it": "More labels are not worth it: 50 hours would add under 0.01 to F1",
-            "unclear": "It is not clear whether more labels will improve the model",
-            "too early": "It is too early to tell what more labels would gain. A forecast needs "
-            "two rounds that were measured on test chips",
+            "worth it": "More training is likely to pay",
+            "not worth it": "More training is not worth it",
+            "unclear": "alearn cannot tell yet whether more training will pay",
+            "too early": "alearn cannot tell yet what more training would gain. That takes two "
+            "rounds that were measured on test chips",
+            "no chips left": "Every chip is labelled, so more training needs more imagery",
         }[self.verdict]
+        ranges = [f"{g} after {g.hours:g} more hour{'s' * (g.hours != 1)}" for g in self.gains]
         if not ranges:
             return f"{advice}."
-        return f"{advice}. Expect object F1 to change by {', or '.join(ranges)}."
+        return f"{advice}: expect object F1 to change by {', or '.join(ranges)}."

@@ -17,6 +17,14 @@ class Direction(Enum):
     MIXED = auto()
     WITHIN_NOISE = auto()
     TOO_FEW_BLOCKS = auto()
+    PERHAPS_BETTER = auto()
+    PERHAPS_WORSE = auto()
+    """One interval leaves out zero, but so narrowly that with two metrics it may be noise."""
+
+    @property
+    def is_harm(self) -> bool:
+        """Whether the interval of a headline metric lies below zero."""
+        return self in (Direction.WORSE, Direction.MIXED, Direction.PERHAPS_WORSE)
 
 
 def direction(changes: Iterable[Change]) -> Direction:
@@ -35,4 +43,9 @@ def direction(changes: Iterable[Change]) -> Direction:
     gains = {is_gain for _, is_gain in tested[:clear]}
     if len(gains) == 1:
         return Direction.BETTER if gains.pop() else Direction.WORSE
-    return Direction.MIXED if gains else Direction.WITHIN_NOISE
+    if gains:
+        return Direction.MIXED
+    p_value, is_gain = tested[0]
+    if p_value >= SIGNIFICANCE:
+        return Direction.WITHIN_NOISE
+    return Direction.PERHAPS_BETTER if is_gain else Direction.PERHAPS_WORSE

@@ -1,22 +1,46 @@
-"""The page of `add --sheet`, which shows how each scene is read."""
+"""The page of `add --sheet`, which shows each whole scene and how it is read."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from rasterio.windows import Window
+from scipy import ndimage
 
 from alearn.imagery.chip import Chip
+from alearn.imagery.gaps import Gaps
+from alearn.imagery.reader import ChipReader
+from alearn.imagery.scenes import Scene
 from alearn.imagery.views import render, to_png, true_colour
 from alearn.pages.pictures import data_uri
 from alearn.pages.rendering import render_page
 from alearn.settings import Settings
+from strategies.table import is_hazy
+
+SIDE = 512
+CLOUD_EDGE = (255, 230, 0)
+
+
+class Shown(NamedTuple):
+    """A scene with its gaps, and one of its chips to show at full resolution."""
+
+    scene: Scene
+    gaps: Gaps
+    chip: Chip
 
 
 def render_quick_look(
-    settings: Settings, shown: Iterable[tuple[str, str, Chip]], total: int
+    settings: Settings,
+    reader: ChipReader,
+    shown: Iterable[Shown],
+    others: Mapping[str, Gaps],
+    shares: tuple[float, float],
 ) -> str:
-    """Return the page for some of `total` scenes, given as (name, description, chip)."""
+    """Return the page. The `others` are only listed, and `shares` are missing and cloudy in all."""
     scenes = []
-    for name, description, chip in shown:
+    for scene, gaps, chip in shown:
+        whole = [_whole_window(reader, scene.one_window(index)) for index in (0, 1)]
         pictures = {
             "window A": true_colour(chip.window_a, chip.valid),
             "window B": true_colour(chip.window_b, chip.valid),
@@ -24,5 +48,17 @@ def render_quick_look(
         }
         uris = {caption: data_uri(to_png(picture)) for caption, picture in pictures.items()}
         medians = [float(np.median(band[band != 0])) if band.any() else 0 for band in chip.bands]
-        scenes.append((name, description, chip.id, medians, uris))
-    return render_page("imagery/quick_look.html", settings, scenes=scenes, total=total)
+        scenes.append((scene, gaps, whole, chip.id, medians, uris))
+    page = "imagery/quick_look.html"
+    return render_page(page, settings, scenes=scenes, others=others, shares=shares)
+
+
+def _whole_window(reader: ChipReader, scene: Scene) -> str:
+    """Return a small picture of all of a scene's first window, with a line around each cloud."""
+    step = max(scene.width / SIDE, scene.height / SIDE, 1)
+    shape = math.ceil(scene.height / step), math.ceil(scene.width / step)
+    bands, valid = reader.pixels(scene, Window(0, 0, scene.width, scene.height), shape)
+    picture = true_colour(bands, valid)
+    cloudy = is_hazy(bands[0], bands[2]) & scene.reflectance
+    picture[cloudy & ~ndimage.binary_erosion(cloudy, iterations=2)] = CLOUD_EDGE
+    return data_uri(to_png(picture))

@@ -17,6 +17,8 @@ from connectors.rasters import open_raster, reading
 
 MAX_OPEN_FILES = 32
 
+Shape = tuple[int, int] | None
+
 Pixels = tuple[NDArray[np.float32], NDArray[np.bool_]]
 """Eight bands, which are 0 where data is missing, and a mask of the pixels that have data."""
 
@@ -58,9 +60,12 @@ class ChipReader:
         grid = scene.grid(row - margin, col - margin, side)
         return Chip(id, grid, np.pad(pixels, ((0, 0), *padding)), np.pad(valid, padding))
 
-    def pixels(self, scene: Scene, window: Window) -> Pixels:
-        """Read a rectangle of a scene as reflectance x 10000, with a mask of its valid pixels."""
-        parts = [self._part(part, window) for part in scene.parts]
+    def pixels(self, scene: Scene, window: Window, shape: Shape = None) -> Pixels:
+        """Read a rectangle of a scene as reflectance x 10000, with a mask of its valid pixels.
+
+        With a smaller `shape`, only some of the pixels are read.
+        """
+        parts = [self._part(part, window, shape) for part in scene.parts]
         pixels = np.concatenate([bands for bands, _ in parts], dtype=np.float32)
         valid = np.logical_and.reduce([present for _, present in parts])
         # Zero in one band is a dark pixel; in all four of a window it is a gap.
@@ -95,13 +100,13 @@ class ChipReader:
             self._open.pop(next(iter(self._open))).close()
         return dataset
 
-    def _part(self, part: Part, window: Window) -> Pixels:
+    def _part(self, part: Part, window: Window, shape: Shape) -> Pixels:
         dataset = self.dataset(part.location, part.member)
         with reading(part.location):
-            bands = dataset.read(part.bands, window=window)
+            bands = dataset.read(part.bands, window=window, out_shape=shape)
             present = np.ones(bands.shape[1:], bool)
             if MaskFlags.per_dataset in dataset.mask_flag_enums[part.bands[0] - 1]:
-                present = dataset.read_masks(part.bands[0], window=window) > 0
+                present = dataset.read_masks(part.bands[0], window=window, out_shape=shape) > 0
         if dataset.nodata:
             present &= (bands != dataset.nodata).all(axis=0)
         if bands.dtype.kind == "f":

@@ -7,11 +7,16 @@ from alearn.base_result import Result
 
 
 class Added(Result):
-    """The number of new scenes, their chips by split, and the number of labelled chips."""
+    """The number of new scenes, their chips by split, and the number of labelled chips.
+
+    `missing` and `cloudy` are the shares of the named imagery that are so in either window.
+    """
 
     scenes: int
     chips: dict[str, int]
     labelled: int
+    missing: float = 0
+    cloudy: float = 0
 
 
 class Fetched(Result):

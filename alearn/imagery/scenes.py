@@ -85,6 +85,17 @@ class Scene:
             )
         return replace(other, parts=parts, year=self.year, tagged_year=self.tagged_year, mask=None)
 
+    def one_window(self, index: int) -> "Scene":
+        """Return a scene that has window A (0) or window B (1) of this one as both its windows."""
+        wanted = slice(4 * index, 4 * index + 4)
+        places = [(part, band) for part in self.parts for band in part.bands][wanted]
+        parts = tuple(
+            replace(part, bands=tuple(band for _, band in bands))
+            for part, bands in groupby(places, lambda place: place[0])
+        )
+        gains, offsets = self.gains[wanted] * 2, self.offsets[wanted] * 2
+        return replace(self, parts=parts * 2, gains=gains, offsets=offsets)
+
     @property
     def description(self) -> str:
         """Return in words how the scene is read."""

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -55,6 +56,16 @@ class Zones:
     def contains(self, xy: NDArray[np.float64], crs: str) -> NDArray[np.bool_]:
         """Return which points lie in a zone."""
         return self.at(xy, crs).astype(bool)
+
+    def by_name(self) -> dict[str, "Zones"]:
+        """Return each zone by itself, in the order of the layer."""
+        rows = defaultdict(list)
+        for row, name in enumerate(self.names):
+            rows[name].append(row)
+        return {
+            name: replace(self, shapes=self.shapes[own], names=[name] * len(own))
+            for name, own in rows.items()
+        }
 
     def union(self, crs: str) -> shapely.Geometry:
         """Return all zones as one geometry in a CRS, without those that it cannot represent."""

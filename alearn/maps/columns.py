@@ -16,10 +16,6 @@ PREDICT_COLUMNS += ["source", "checked_on"]
 CHANGE_COLUMNS = ["confidence", "changed", "year", "change", "change_ha", "replaced", "hectares"]
 CHANGE_COLUMNS += ["probability", "harvest_year", "model", "landcover", "source", "checked_on"]
 
-IN_POPUPS = ["farm", "hectares", "source", "checked_on", "probability", "confidence", "year"]
-IN_POPUPS += ["landcover", "zone"]
-"""The columns that the map page shows for a field."""
-
 IN_SHAPEFILES = {
     "metrics:area": "area_m2",
     "metrics:perimeter": "perim_m",

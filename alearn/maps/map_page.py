@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,55 +15,76 @@ from markupsafe import Markup
 
 from alearn.files import atomic
 from alearn.imagery.zones import Zones
-from alearn.maps.columns import IN_POPUPS
 from alearn.maps.pictures import Pictures
 from alearn.maps.results import Mapped
 from alearn.pages.rendering import page_pieces
 from alearn.settings import Settings
+from alearn.words import describe_gaps
 from connectors.geometry import reproject
 from connectors.qgis import Rule, Style
 from connectors.vectors import slices
 
 LEVELS = {
     1.0: Rule("Checked by people", "{0} >= 1", (60, 220, 120)),
-    0.6: Rule("Probably correct: 0.6 or more", "{0} >= 0.6 AND {0} < 1", (0, 200, 255)),
-    0.3: Rule("Uncertain: 0.3 to 0.6", "{0} >= 0.3 AND {0} < 0.6", (255, 225, 60)),
-    0.0: Rule("Probably wrong: under 0.3", "{0} >= 0.0 AND {0} < 0.3", (255, 90, 40)),
+    0.6: Rule("Likely: 60% or more are right", "{0} >= 0.6 AND {0} < 1", (0, 200, 255)),
+    0.3: Rule("Doubtful: 30% to 60% are right", "{0} >= 0.3 AND {0} < 0.6", (255, 225, 60)),
+    0.0: Rule("Probably wrong: under 30% are right", "{0} >= 0.0 AND {0} < 0.3", (255, 70, 40)),
 }
 """The legend of the page and of the QGIS style, by the lowest probability of each class."""
 
-NO_LEVEL = Rule("No probability", "ELSE", (255, 255, 255))
+FILLS = {1.0: "solid", 0.6: "none", 0.3: "hatched", 0.0: "hatched"}
+"""The classes also differ in their fill, so that they are told apart without their colours."""
+
+NO_LEVEL = Rule("Drawn by the model, and not checked", "ELSE", (255, 255, 255))
 BY_PROBABILITY = Style("probability", [*LEVELS.values(), NO_LEVEL])
 
+IN_POPUPS = ["farm", "hectares", "checked_on", "probability", "year", "landcover", "zone"]
+"""The columns that the page describes a field with."""
 
-def write_map(
-    path: Path,
-    settings: Settings,
-    mapped: Mapped,
-    fields: gpd.GeoDataFrame,
-    pictures: Pictures,
-    zones: Zones | None,
-) -> None:
-    """Write the page in pieces, since that of a whole state has hundreds of megabytes."""
-    rules = {least: rule for least, rule in LEVELS.items() if least < 1 or mapped.checked}
-    if fields["probability"].isna().any() or fields.empty:
-        rules = {least: rule for least, rule in rules.items() if least == 1} | {0.0: NO_LEVEL}
-    levels = [{"label": r.label, "least": least, "colour": r.colour} for least, r in rules.items()]
-    shown = fields.filter(IN_POPUPS).round({"hectares": 1, "confidence": 2, "probability": 2})
-    data = {
-        "meridian": pictures.meridian,
-        "overlays": [asdict(overlay) for overlay in pictures.overlays],
-        "fields": _packed(fields, pictures.crs),
-        "columns": [[name, shown[name].to_numpy(object, na_value=None).tolist()] for name in shown],
-        "levels": levels,
-        "zones": _zones(zones, pictures) if zones else [],
-    }
-    library = files("alearn.maps") / "leaflet"
-    leaflet = {s: Markup((library / f"leaflet.{s}").read_text("utf-8")) for s in ("js", "css")}
-    content = {"mapped": mapped, "metres": pictures.metres, "levels": levels, "leaflet": leaflet}
-    pieces = page_pieces("maps/map.html", settings, json=_json(data), **content)
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as page:
-        page.writelines(pieces)
+
+@dataclass(frozen=True)
+class MapPage:
+    """What a client is shown. `no_estimate` is the reason why the total has no interval."""
+
+    mapped: Mapped
+    fields: gpd.GeoDataFrame
+    pictures: Pictures
+    min_probability: float | None
+    no_estimate: str | None
+
+    def write(self, path: Path, settings: Settings, zones: Zones | None) -> None:
+        """Write the page in pieces, since that of a whole state has hundreds of megabytes."""
+        pictures = self.pictures
+        shown = self.fields.filter(IN_POPUPS)
+        levels = list(self._levels())
+        data = {
+            "meridian": pictures.meridian,
+            "overlays": [asdict(overlay) for overlay in pictures.overlays],
+            "fields": _packed(self.fields, pictures.crs),
+            "columns": {
+                name: shown[name].to_numpy(object, na_value=None).tolist() for name in shown
+            },
+            "levels": levels,
+            "zones": _zones(zones, self.mapped, pictures) if zones else [],
+        }
+        library = files("alearn.maps") / "leaflet"
+        leaflet = {s: Markup((library / f"leaflet.{s}").read_text("utf-8")) for s in ("js", "css")}
+        gaps = describe_gaps(self.mapped.missing, self.mapped.cloudy)
+        content = {"page": self, "levels": levels, "leaflet": leaflet, "gaps": gaps}
+        pieces = page_pieces("maps/map.html", settings, json=_json(data), **content)
+        with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as page:
+            page.writelines(pieces)
+
+    def _levels(self) -> Iterator[dict[str, Any]]:
+        """Yield the classes that the map has fields of, with their hectares."""
+        probability = self.fields["probability"].fillna(-1).to_numpy()
+        below = 2.0
+        for least, rule in (LEVELS | {-1.0: NO_LEVEL}).items():
+            hectares = self.fields["hectares"][(probability >= least) & (probability < below)]
+            below = least
+            if len(hectares):
+                style = {"colour": rule.colour, "fill": FILLS.get(least, "none")}
+                yield {"label": rule.label, "least": least, "hectares": hectares.sum(), **style}
 
 
 def _json(data: dict[str, Any]) -> Iterator[Markup]:
@@ -91,12 +112,21 @@ def _packed(fields: gpd.GeoDataFrame, crs: str) -> dict[str, list[bytes]]:
     }
 
 
-def _zones(zones: Zones, pictures: Pictures) -> list[dict[str, Any]]:
-    extent = shapely.union_all([shapely.box(*overlay.bounds) for overlay in pictures.overlays])
-    polygons = reproject(zones.shapes, zones.crs, pictures.crs)
+def _zones(zones: Zones, mapped: Mapped, pictures: Pictures) -> list[dict[str, Any]]:
+    """Return the rings of each row of the table. A farm's name may be there twice."""
+    if mapped.farms:
+        shapes = reproject(zones.shapes, zones.crs, pictures.crs)
+    else:
+        by_name = zones.by_name()
+        shapes = [by_name[zone.name].union(pictures.crs) for zone in mapped.zones]
     shown = []
-    for name, polygon in zip(zones.names, polygons, strict=True):
-        if polygon.envelope.intersects(extent):
-            rings = shapely.get_rings(shapely.get_parts(polygon.simplify(pictures.metres)))
-            shown.append({"name": name, "rings": [np.rint(ring.coords).tolist() for ring in rings]})
+    for zone, shape in zip(mapped.zones, shapes, strict=True):
+        is_placed = shape is not None and np.isfinite(shape.bounds).all()
+        parts = shapely.get_parts(shape.simplify(pictures.metres)) if is_placed else []
+        rings = (
+            [np.rint(ring.coords).tolist() for ring in shapely.get_rings(parts)]
+            if is_placed
+            else []
+        )
+        shown.append({"name": zone.name, "rings": rings})
     return shown

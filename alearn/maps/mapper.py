@@ -9,12 +9,14 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from shapely import Polygon
 
 from alearn.digests import code_digest, digest
 from alearn.errors import ImageryError, ModelError
 from alearn.evaluation.reliability import Outcomes, Reliability
 from alearn.evaluation.sets import LabelledSets
 from alearn.evaluation.subjects import ModelSubject
+from alearn.evaluation.surroundings import Surroundings
 from alearn.files import atomic
 from alearn.imagery.mosaic import Mosaic
 from alearn.imagery.stamps import stamp
@@ -121,6 +123,10 @@ class Mapper:
         fields = fields_of(raster.path, raster.mosaic.pixel_area, self.sets.protocol.min_field_area)
         return fields.assign(year=pd.array([raster.mosaic.year] * len(fields), "Int32"))
 
+    def fields_on(self, chip_id: int) -> list[Polygon]:
+        """Map one chip of the workspace with its surroundings, and return its fields in pixels."""
+        return self._surroundings.of(*self.sets.mosaic_of(chip_id)).fields
+
     def with_columns(self, fields: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         """Return the fields that are checked or large enough, with their `area` and columns."""
         area = np.concatenate([in_crs(some, EQUAL_AREA).area for some in slices(fields)])
@@ -164,6 +170,10 @@ class Mapper:
     @cached_property
     def _predictor(self) -> Predictor:
         return self.job.start()
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return self._exact.surroundings(self.sets)
 
     @cached_property
     def _exact(self) -> ModelSubject:

@@ -53,6 +53,11 @@ class PredictOptions(ZonesOption, AverageViewsOption, SchedulerOption, ImageryOp
         """Return the path of the map page."""
         return self.out.with_name(f"{self.out.stem}.map.html")
 
+    @property
+    def table(self) -> Path:
+        """Return the path of the table of zones or farms."""
+        return self.out.with_name(f"{self.out.stem}.hectares.csv")
+
 
 class ChangeOptions(ReadingOptions, MapOptions):
     """The options of `change`. Two offsets are for the two years, and not for the windows."""

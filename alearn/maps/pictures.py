@@ -91,9 +91,9 @@ def _overlay(raster: ClassRaster, step: int, tones: NDArray[np.float64], crs: st
     alpha = warped(has_data)
     colour = [Image.new("L", alpha.size, tone) for tone in UNCERTAINTY_COLOUR]
     images = {
-        "Window A": _webp([*map(warped, layers[:3]), alpha]),
-        "Window B": _webp([*map(warped, layers[3:6]), alpha]),
-        "Uncertainty": _webp([*colour, warped(uncertainty)]),
+        "Early season": _webp([*map(warped, layers[:3]), alpha]),
+        "Late season": _webp([*map(warped, layers[3:6]), alpha]),
+        "Where the model is unsure": _webp([*colour, warped(uncertainty)]),
     }
     return Overlay(array_bounds(size[1], size[0], target), images)
 

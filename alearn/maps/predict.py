@@ -7,10 +7,12 @@ import numpy as np
 import shapely
 
 from alearn.errors import OutputError
+from alearn.evaluation.advice import to_hold_out_more
 from alearn.evaluation.reliability import MIN_FIELDS
 from alearn.farms.plots import with_attributes
 from alearn.files import scratch_beside
 from alearn.imagery import years
+from alearn.imagery.gaps import cloudy_share
 from alearn.imagery.mosaic import Mosaic, mosaics
 from alearn.imagery.opening import Imagery
 from alearn.imagery.scenes import Scene
@@ -20,16 +22,19 @@ from alearn.maps import outputs, seams
 from alearn.maps.checked import CheckedMap
 from alearn.maps.class_rasters import ClassRaster
 from alearn.maps.columns import CHECKED, IN_SHAPEFILES, PREDICT_COLUMNS
+from alearn.maps.coverage import Coverage
 from alearn.maps.farmland import NoEstimateError, SampleOfMap, estimate_farmland
 from alearn.maps.farms import FarmMap
-from alearn.maps.map_page import BY_PROBABILITY, write_map
+from alearn.maps.map_page import BY_PROBABILITY, MapPage
 from alearn.maps.mapper import Mapper, input_files
 from alearn.maps.options import PredictOptions
 from alearn.maps.pictures import pictures_of
 from alearn.maps.results import FilterCost, Mapped
+from alearn.maps.zone_table import ZoneTable, write_table
 from alearn.model.workspace_models import LoadCheckpoint
 from alearn.states import Split
 from alearn.store import OpenWorkspace
+from connectors.geometry import EQUAL_AREA
 from connectors.locations import Location
 from connectors.rasters import small_cache
 from connectors.vectors.formats import FORMATS, format_of
@@ -55,6 +60,12 @@ def predict(workspace: OpenWorkspace, options: PredictOptions, load: LoadCheckpo
     _check_outputs(options, parts, input_files(workspace, parts) | layers)
     if farms and options.eudr:
         return farms.write_eudr(options.out)
+    if zones or farms:
+        if options.table.resolve() in layers:
+            raise OutputError(
+                f"{options.table} is an input, and would be replaced. Choose another --out."
+            )
+        outputs.require_free(options.table, options.overwrite)
     if within:
         _require_overlap(within, parts)
     if zones and options.zones:
@@ -70,11 +81,16 @@ def predict(workspace: OpenWorkspace, options: PredictOptions, load: LoadCheckpo
         if outputs.is_raster(options.out):
             (raster,) = mapper.predict(chunk_folder, options.scheduler, None, only_classes=True)
             outputs.write_cog(raster.path, options.out, CLASSES)
-            return Mapped(options.out.resolve(), None, agreement=mapper.agreement())
+            ground = Coverage([raster], lambda _: []).of(None)
+            gaps = round(ground.missing / sum(ground), 3), round(cloudy_share(parts), 3)
+            agreement = mapper.agreement()
+            return Mapped(
+                options.out.resolve(), None, agreement=agreement, missing=gaps[0], cloudy=gaps[1]
+            )
         if options.min_probability and mapper.reliability is None:
             raise OutputError(
-                f"The fields have no probability to filter by. {NEEDS_VAL} Label more with "
-                "`alearn select --holdout N`, or leave out --min-probability."
+                f"The fields have no probability to filter by. {NEEDS_VAL} "
+                f"{to_hold_out_more(workspace.store, Split.VAL)} Or leave out --min-probability."
             )
         rasters = mapper.predict(
             chunk_folder, options.scheduler, farms.as_zones if farms else within
@@ -150,7 +166,7 @@ def _write_layer(
     pictures = pictures_of(rasters) if options.view else None  # before the fields fill memory
     areas = [raster.mosaic for raster in rasters]
     checked = CheckedMap(workspace, mapper.sets.chips, areas, not options.model_only)
-    sample = SampleOfMap(workspace, mapper.sets, areas)
+    sample = SampleOfMap(workspace, mapper, areas)
     layers = []
     for raster in rasters:
         predicted = mapper.fields(raster)
@@ -163,14 +179,19 @@ def _write_layer(
     if fields.empty:
         log.warning("There is no field in this imagery, so the layer is empty.")
     notes = [] if mapper.reliability else [f"The model's fields have no probability. {NEEDS_VAL}"]
-    farmland = None
+    table = ZoneTable(sample, Coverage(rasters, checked.on), fields)
+    area = within.union(EQUAL_AREA) if within else None
+    ground = table.coverage.of(farms.as_zones.union(EQUAL_AREA) if farms else area)
+    farmland = no_estimate = None
     try:
         if not farms:
-            farmland = estimate_farmland(sample, rasters, checked, fields, within)
+            farmland = estimate_farmland(sample, fields, ground, area)
     except NoEstimateError as error:
+        no_estimate = error.reason
         notes.append(
             "The hectares are the sum of the mapped fields. They are not corrected for the map's "
-            f"errors and have no confidence interval, because {error}."
+            f"errors and have no confidence interval, because {error.reason}. "
+            f"{error.advice}".strip()
         )
     if farms:
         fields = farms.plots(fields)
@@ -178,9 +199,14 @@ def _write_layer(
     if within:
         fields, cost = _keep_within(fields, within)
         costs.append(cost)
+    is_kept = ~(fields["probability"].to_numpy() < (options.min_probability or 0))
+    figures = list(table.of_farms(farms, fields, is_kept)) if farms else []
+    if zones and not farms:
+        figures = list(table.of_zones(zones, area, fields, is_kept))
+    del table  # with its index of all the fields
     if options.min_probability:
-        fields, cost = _keep_probable(mapper, fields, options.min_probability)
-        costs.append(cost)
+        costs.append(_cost_of_doubt(mapper, fields[~is_kept], options.min_probability))
+        fields = fields[is_kept]
     if zones:
         names = zones.at(_middles(fields), fields.crs.to_wkt())
         fields = fields.assign(zone=names).astype({"zone": "string"})
@@ -190,6 +216,8 @@ def _write_layer(
             fields, farms.farms, ["id", "fid", "bbox", "geom", *PREDICT_COLUMNS, *IN_SHAPEFILES]
         )
     outputs.write_fields(fields, options.out, mapper.job.model.digest, BY_PROBABILITY)
+    if figures:
+        write_table(options.table, figures)
     mapped = Mapped(
         options.out.resolve(),
         len(fields),
@@ -199,18 +227,16 @@ def _write_layer(
         options.page.resolve() if options.view else None,
         notes,
         mapper.agreement(),
-        int((fields["source"] == CHECKED).sum()),
-        farms.statuses if farms else [],
+        checked=int((fields["source"] == CHECKED).sum()),
+        farms=farms.statuses if farms else [],
+        zones=figures,
+        table=options.table.resolve() if figures else None,
+        missing=round(ground.missing / max(sum(ground), 1), 3),
+        cloudy=round(cloudy_share(areas), 3),
     )
     if pictures:
-        write_map(
-            options.page,
-            workspace.settings,
-            mapped,
-            fields,
-            pictures,
-            farms.as_zones if farms else zones,
-        )
+        page = MapPage(mapped, fields, pictures, options.min_probability, no_estimate)
+        page.write(options.page, workspace.settings, farms.as_zones if farms else zones)
     return mapped
 
 
@@ -228,9 +254,8 @@ def _keep_within(fields: gpd.GeoDataFrame, within: Zones) -> tuple[gpd.GeoDataFr
     return touching[is_inside], _cost("within", touching[~is_inside], lost, None)
 
 
-def _keep_probable(
-    mapper: Mapper, fields: gpd.GeoDataFrame, least: float
-) -> tuple[gpd.GeoDataFrame, FilterCost]:
+def _cost_of_doubt(mapper: Mapper, dropped: gpd.GeoDataFrame, least: float) -> FilterCost:
+    """Return the cost of dropping the fields whose probability is under `least`."""
     assert mapper.reliability is not None
     split = Split.TEST
     outcomes = mapper.outcomes(split)
@@ -238,9 +263,8 @@ def _keep_probable(
         split = Split.VAL
         outcomes = mapper.outcomes(split)
     is_removed = mapper.reliability(outcomes.confidence, outcomes.area) < least
-    is_kept = fields["probability"] >= least
     lost = float(np.average(is_removed[outcomes.right], weights=outcomes.weight[outcomes.right]))
-    return fields[is_kept], _cost("min-probability", fields[~is_kept], lost, split.value)
+    return _cost("min-probability", dropped, lost, split.value)
 
 
 def _cost(name: str, dropped: gpd.GeoDataFrame, lost: float, measured_on: str | None) -> FilterCost:

@@ -23,6 +23,24 @@ class Farmland(Result):
     blocks: int
 
 
+class ZoneFigures(Result):
+    """The mapped `fields` and their `hectares` in a zone or on a farm.
+
+    `checked` and `missing` are the shares of its area that people have checked and that lack
+    imagery. `left_out` has the hectares that `min_probability` removed. If there is no `farmland`
+    estimate, `reason` says why.
+    """
+
+    name: str
+    fields: int
+    hectares: float
+    checked: float
+    missing: float
+    left_out: float
+    farmland: Farmland | None
+    reason: str | None
+
+
 class FilterCost(Result):
     """The `fields` that a filter removed, and the share of all correct fields that it removed.
 
@@ -52,7 +70,8 @@ class Mapped(Result):
     """A written map, with the `hectares` of its fields. `fields` is None for a raster.
 
     If there is no `farmland` estimate, the `notes` say why. `view` is the map page. `checked`
-    counts the fields that people have checked.
+    counts the fields that people have checked. `zones` has the figures of each zone or farm, and
+    `table` is their CSV file. `missing` and `cloudy` are shares of the imagery that was mapped.
     """
 
     path: Path
@@ -65,6 +84,10 @@ class Mapped(Result):
     agreement: Agreement | None = None
     checked: int = 0
     farms: list[FarmStatus] = field(default_factory=list)
+    zones: list[ZoneFigures] = field(default_factory=list)
+    table: Path | None = None
+    missing: float = 0
+    cloudy: float = 0
 
     def to_frame(self) -> "gpd.GeoDataFrame":
         """Read the fields that were written."""

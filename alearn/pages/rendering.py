@@ -8,7 +8,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from alearn.settings import Settings
-from alearn.words import counted, duration
+from alearn.words import counted, duration, percent, signed
 from connectors.locations import public_name
 
 
@@ -28,7 +28,12 @@ def page_pieces(template: str, settings: Settings, **content: object) -> Iterato
         lstrip_blocks=True,
     )
     environment.filters.update(
-        commands=_commands, duration=duration, file_name=public_name, counted=counted
+        commands=_commands,
+        counted=counted,
+        duration=duration,
+        file_name=public_name,
+        percent=percent,
+        signed=signed,
     )
     return environment.get_template(name).generate(settings=settings, today=date.today(), **content)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from alearn.errors import AlearnError
+from alearn.evaluation.advice import to_hold_out_more
 from alearn.evaluation.breakdown import break_down
 from alearn.evaluation.delivered import layer_accuracy
 from alearn.evaluation.figures import evaluate_models
@@ -90,6 +91,7 @@ def _summary(workspace: OpenWorkspace, sets: LabelledSets, evaluation: Evaluatio
                     patches=sum(bool(pick.patch) for pick in labelled),
                     result=listed_as(store, store.models.result_of(round)).kind.value,
                     choice=training["choice"],
+                    followed=round.followed,
                     is_first_model=round.followed is None,
                     minutes=sum(pick.minutes or 0 for pick in labelled),
                 )
@@ -102,7 +104,9 @@ def _summary(workspace: OpenWorkspace, sets: LabelledSets, evaluation: Evaluatio
         reviews=[review for review in reviews if review.annotations],
         open_round=current.number if current else None,
         team=work_by_annotator(store, sets),
-        forecast=update_forecast(workspace, sets, evaluation) if rounds else None,
+        forecast=update_forecast(workspace, sets, evaluation) if evaluation.in_use else None,
+        waiting=len(store.rounds.waiting(current.number)) if current else 0,
+        to_hold_out_more=to_hold_out_more(store, Split.TEST),
     )
 
 

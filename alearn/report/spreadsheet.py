@@ -5,8 +5,7 @@ import io
 
 from alearn.evaluation.metrics import METRICS
 from alearn.evaluation.results import Evaluation
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # Spreadsheets run such a cell as a formula.
+from alearn.words import as_cell
 
 
 def as_csv(project: str, evaluation: Evaluation) -> str:
@@ -15,12 +14,11 @@ def as_csv(project: str, evaluation: Evaluation) -> str:
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")]
     writer.writerow(["project", "round", "model", "set", "chips", *columns])
-    name = f"'{project}" if project.lstrip(" ").startswith(FORMULA_STARTS) else project
     for row in evaluation.rows:
         figures = [
             figure if figure is None else round(figure, 6)
             for metric in METRICS
             for figure in (getattr(row, metric), *(row.intervals[metric] or (None, None)))
         ]
-        writer.writerow([name, row.round, row.model, row.set, row.chips, *figures])
+        writer.writerow([as_cell(project), row.round, row.model, row.set, row.chips, *figures])
     return text.getvalue()

@@ -24,6 +24,7 @@ class RoundSummary:
     minutes: float = 0  # the estimated time for its chips that were labelled
     result: str = "merged"  # the kind of model that it ended with
     choice: str | None = None  # why that model was chosen
+    followed: str | None = None  # the model that was in use before it
     is_first_model: bool = False  # whether it was trained from ImageNet weights
 
 
@@ -37,6 +38,8 @@ class Summary:
     open_round: int | None = None
     team: dict[str, Work] = field(default_factory=dict)
     forecast: Forecast | None = None
+    waiting: int = 0  # the chips of the open round that have no label yet
+    to_hold_out_more: str = ""  # the step that would give more test labels
 
     @property
     def main_set(self) -> str | None:
@@ -47,6 +50,12 @@ class Summary:
     def rows(self, set: str | None) -> list[Row]:
         """Return every model's row for one set."""
         return [row for row in self.evaluation.rows if row.set == set]
+
+    @property
+    def in_use(self) -> Row | None:
+        """The row of the model in use on the main set."""
+        rows = self.rows(self.main_set)
+        return next((r for r in rows if f"{r.round}:{r.model}" == self.evaluation.in_use), None)
 
     def result(self, round: int, set: str | None) -> Row | None:
         """Return the row of the model that a round ended with, or of the base for round 0."""

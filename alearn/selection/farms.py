@@ -73,6 +73,12 @@ class FarmTasks:
         """Return the tasks."""
         return self._tasks
 
+    def names_on(self, chip_id: int) -> list[str]:
+        """Return the names of the farms that lie on a chip."""
+        grid = self._chips.grid(chip_id)
+        is_on = shapely.intersects(self._farms.shapes, reproject(grid.footprint, grid.crs, DEGREES))
+        return [self._farms.names[row] for row in np.flatnonzero(is_on)]
+
     def remember(self) -> None:
         """Store the farms for `status`."""
         stored.remember(self._workspace, self._farms, self._path, self._scenes)

@@ -37,7 +37,8 @@ class Selection(Result):
 
     `hours` estimates all its work, including `held_out_hours`, from the team's `timed` tasks or
     else from assumptions. `missed` is the expected share of the best chips that `fast` skipped.
-    `outside` names the farms that the imagery does not cover.
+    `outside` names the farms that the imagery does not cover. `unmet` says which features of
+    `within` got no chip, and why.
     """
 
     round: int
@@ -48,6 +49,7 @@ class Selection(Result):
     timed: int = 0
     missed: float = 0
     outside: list[str] = field(default_factory=list)
+    unmet: list[str] = field(default_factory=list)
 
     def to_frame(self) -> "gpd.GeoDataFrame":
         """Return the chips with their footprints, in degrees if they are in several CRSs."""

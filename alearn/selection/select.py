@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from alearn.selection.options import SelectOptions
 from alearn.selection.ranked import Ranked
 from alearn.selection.results import SelectedChip, Selection
 from alearn.selection.tasks import Chooser, Task
+from alearn.selection.within import marks_without_chip
 from alearn.settings import Settings
 from alearn.states import ERRORS, RoundState
 from alearn.store import OpenWorkspace, Pick, Round, Store
@@ -84,7 +86,12 @@ def select(
     if options.offer and chosen:
         _record_offers(workspace, chips, picks[: len(chosen)], options.offer)
     if options.sheet:
-        _write_sheet(workspace, chips, picks, options.sheet)
+        _write_sheet(workspace, chips, chosen + held_out, choose, options.sheet)
+    unmet = []
+    if options.within:
+        unmet = marks_without_chip(store, chips, [task.chip_id for task in chosen], options.within)
+        for sentence in unmet:
+            log.warning("%s", sentence)
     candidates = choose.candidates if isinstance(choose, Ranked) else None
     if not options.dry_run:
         round.scoring_id = candidates.scoring.id if candidates and candidates.scoring else None
@@ -105,6 +112,7 @@ def select(
         timed=costs.rates.timed,
         missed=candidates.missed if candidates else 0,
         outside=choose.outside if isinstance(choose, FarmTasks) else [],
+        unmet=unmet,
     )
 
 
@@ -183,22 +191,27 @@ def _record_offers(workspace: OpenWorkspace, chips: Chips, picks: list[Pick], na
         pick.outlines = shapely.GeometryCollection(list(in_pixels)).wkb
 
 
-def _write_sheet(workspace: OpenWorkspace, chips: Chips, picks: list[Pick], path: Path) -> None:
-    from alearn.selection.sheet import render_sheet
+def _write_sheet(
+    workspace: OpenWorkspace, chips: Chips, tasks: list[Task], choose: Chooser, path: Path
+) -> None:
+    from alearn.selection.sheet import Entry, render_sheet
 
     model = workspace.store.models.in_use()
     engine = engine_of(workspace, model) if model else None
     masked = Protocol.of(workspace.settings).masked
-    training = [pick for pick in picks if pick.strategy != "holdout"][:MAX_CHIPS_ON_SHEET]
-    held_out = [pick for pick in picks if pick.strategy == "holdout"][:MAX_CHIPS_ON_SHEET]
-    shown = []
-    for pick in track(training + held_out, "Drawing the sheet"):
-        chip = chips.read(pick.chip_id, landcover=True)
-        predicted = None
-        if engine and pick.strategy != "holdout":
-            predicted = next(engine.predict([chip])).classes(masked)
-        shown.append((pick.strategy, pick.score, chip, predicted, Patch.from_column(pick.patch)))
-    write_output(workspace, path, render_sheet(workspace.settings, shown, len(picks)))
+    shown = Counter[bool]()
+    entries = []
+    for task in track(tasks, "Drawing the sheet"):
+        is_held_out = task.strategy == "holdout"
+        farms = choose.names_on(task.chip_id) if isinstance(choose, FarmTasks) else []
+        shown[is_held_out] += 1
+        chip = predicted = None
+        if shown[is_held_out] <= MAX_CHIPS_ON_SHEET:
+            chip = chips.read(task.chip_id, landcover=True)
+            if engine and not is_held_out:
+                predicted = next(engine.predict([chip])).classes(masked)
+        entries.append(Entry(task, chips.grid(task.chip_id), farms, chip, predicted))
+    write_output(workspace, path, render_sheet(workspace.settings, entries))
 
 
 def _add_round(workspace: OpenWorkspace, chips: Chips, round: Round, picks: list[Pick]) -> None:

@@ -1,14 +1,15 @@
 """Adds imagery, from files or from another workspace."""
 
 import logging
-import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from alearn.errors import LabelError, WorkspaceError
 from alearn.imagery.corrections import IncomingScenes
+from alearn.imagery.gaps import Gaps
 from alearn.imagery.held_out import exclude_overlaps
 from alearn.imagery.indexing import index_scenes, remember_layer
 from alearn.imagery.opening import Imagery, Reading
@@ -23,19 +24,24 @@ from alearn.labels.label_files import update_label_files
 from alearn.labels.surveys import Survey
 from alearn.migrations.handouts import read_handout
 from alearn.migrations.opening import open_read_only
+from alearn.progress import track
 from alearn.selection.held_out_draws import warn_of_few_blocks
 from alearn.states import HeldOutBy, Split
 from alearn.store import OpenWorkspace, SceneRow, Store
 from alearn.store.outputs import require_page, write_output
 from alearn.store.workspace import SETTINGS_FILE
+from alearn.words import percent
 from alearn.workspace.options import AddOptions
 from alearn.workspace.pooling import count_by_split, pool_workspace
+from connectors.errors import RasterError
 from connectors.locations import public_name
 from strategies import shuffled
 
 log = logging.getLogger(__name__)
 
 MAX_ON_SHEET = 24
+MAX_WARNINGS = 5
+LARGE_GAP = 0.1
 
 
 def add(workspace: OpenWorkspace, options: AddOptions) -> Added:
@@ -86,9 +92,11 @@ def add_scenes(
         log.info("If no --retain chip has a label, training uses the base's predictions on them.")
     if not all(scene.retain for scene in new):
         _warn_of_small_splits(store, chips)
+    gaps = _gaps(chips, named, with_masks=bool(options.sheet))
+    shares = _shares(chips, gaps)
     if options.sheet:
-        _write_sheet(workspace, chips, named, options.sheet)
-    return Added(len(new), counts, labelled)
+        _write_sheet(workspace, chips, gaps, shares, options.sheet)
+    return Added(len(new), counts, labelled, *shares)
 
 
 def _add_workspaces(workspace: OpenWorkspace, folders: Sequence[Path]) -> Added:
@@ -117,19 +125,53 @@ def _warn_of_small_splits(store: Store, chips: Chips) -> None:
         warn_of_few_blocks(chips, split, store.chips.of_region(split), advice)
 
 
+def _gaps(chips: Chips, rows: Sequence[SceneRow], with_masks: bool) -> dict[int, Gaps]:
+    """Return the gaps by scene id, the largest first. An FTW folder's chips may be left out."""
+    found = {}
+    for row in track(rows, "Looking for gaps") if rows[1:] else rows:
+        if with_masks or not chips.scene(row.id).mask:
+            with suppress(RasterError):  # A damaged chip is named when it is first used.
+                found[row.id] = Gaps.of(chips.reader, chips.scene(row.id))
+    return dict(sorted(found.items(), key=lambda item: -item[1].missing[2] - item[1].cloudy[2]))
+
+
+def _shares(chips: Chips, gaps: dict[int, Gaps]) -> tuple[float, float]:
+    """Return the missing and the cloudy share of all the scenes, and name the worst ones."""
+    if not gaps:
+        return 0, 0
+    scenes = [chips.scene(id) for id in gaps]
+    for scene, found in list(zip(scenes, gaps.values(), strict=True))[:MAX_WARNINGS]:
+        if found.missing[2] >= LARGE_GAP:
+            log.warning(
+                "%s lacks %s of window A and %s of window B. No field is mapped where either is "
+                "missing.",
+                public_name(scene.name),
+                *map(percent, found.missing[:2]),
+            )
+    sizes = [scene.width * scene.height for scene in scenes]
+    either = [(found.missing[2], found.cloudy[2]) for found in gaps.values()]
+    missing, cloudy = np.average(either, axis=0, weights=sizes).round(4).tolist()
+    return missing, cloudy
+
+
 def _write_sheet(
-    workspace: OpenWorkspace, chips: Chips, rows: Sequence[SceneRow], path: Path
+    workspace: OpenWorkspace,
+    chips: Chips,
+    gaps: dict[int, Gaps],
+    shares: tuple[float, float],
+    path: Path,
 ) -> None:
-    from alearn.imagery.quick_look import render_quick_look
+    from alearn.imagery.quick_look import Shown, render_quick_look
 
     shown = []
-    for row in rows[:: math.ceil(len(rows) / MAX_ON_SHEET)]:
-        scene = chips.scene(row.id)
-        ids = np.array(workspace.store.chips.of_scene(row.id))
+    for scene_id in list(gaps)[:MAX_ON_SHEET]:
+        ids = np.array(workspace.store.chips.of_scene(scene_id))
         candidates = (chips.read(int(id)) for id in ids[shuffled(ids, 0)][:MAX_ON_SHEET])
         chip = max(candidates, key=lambda chip: chip.valid.sum())
-        shown.append((public_name(scene.name), scene.description, chip))
-    write_output(workspace, path, render_quick_look(workspace.settings, shown, len(rows)))
+        shown.append(Shown(chips.scene(scene_id), gaps[scene_id], chip))
+    others = {chips.scene(id).name: gaps[id] for id in list(gaps)[MAX_ON_SHEET:]}
+    page = render_quick_look(workspace.settings, chips.reader, shown, others, shares)
+    write_output(workspace, path, page)
 
 
 def _check_options(store: Store, scenes: Sequence[Scene], options: AddOptions) -> None:

@@ -1,5 +1,6 @@
 """The public API. Each method is a command, and imports its code only when it is called."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ from connectors.errors import ConnectorError
 
 if TYPE_CHECKING:
     from alearn.store import OpenWorkspace
+
+log = logging.getLogger(__name__)
 
 
 class Workspace:
@@ -273,11 +276,17 @@ class Workspace:
 
     @takes_options
     def use(self, options: UseOptions) -> Used:
-        """Choose the model that scores, maps, and starts the next round."""
+        """Choose the model that scores, maps, and starts the next round. Update the report."""
         from alearn.model.use import use
 
         with self._open("use") as workspace:
-            return use(workspace, options.model)
+            used = use(workspace, options.model)
+        if used.name != used.before and (self.root / "report.html").exists():
+            try:
+                self.report()
+            except AlearnError as error:
+                log.warning("The report still describes %s. %s", used.before, error)
+        return used
 
     @staticmethod
     @takes_options

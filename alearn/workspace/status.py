@@ -5,7 +5,7 @@ from contextlib import suppress
 from statistics import mean
 
 from alearn.annotation.watch import count_drafts, missing_annotations, open_reviews, task_states
-from alearn.evaluation.results import Forecast, Gain
+from alearn.evaluation.results import Forecast
 from alearn.states import LabelStatus, ModelKind, RoundState
 from alearn.store import OpenWorkspace, Round, Store
 from alearn.workspace.results import RoundStatus, Status
@@ -31,7 +31,7 @@ def status(workspace: OpenWorkspace) -> Status:
     left = sum(_minutes_left(store, round) for round in rounds)
     forecast = None
     if stored := store.properties.get("forecast"):
-        forecast = Forecast(stored["verdict"], [Gain(**gain) for gain in stored["gains"]])
+        forecast = Forecast.from_json(stored)
     farms = []
     if store.properties.get("farms"):
         from alearn.farms.stored import statuses

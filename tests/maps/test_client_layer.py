@@ -3,6 +3,7 @@
 import geopandas as gpd
 import numpy as np
 import pytest
+import shapely
 
 from alearn import AlearnError
 from alearn.evaluation.reliability import Outcomes, Reliability
@@ -146,39 +147,51 @@ def test_the_map_page_works_from_disk_and_its_marks_select_chips(
         lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or trouble.append(sent.url),
     )
     page.goto(delivered.view.as_uri())
-    assert page.locator(".zone").all_inner_texts() == [HOSTILE, "Sorriso"]
-    page.get_by_label("Uncertainty").check()
+    assert page.locator(".zone").all_text_contents() == [HOSTILE, "Sorriso"]
+    page.get_by_label("Where the model is unsure").check()
     page.wait_for_function("[...document.images].filter(i => i.naturalWidth > 200).length == 2")
 
-    def click(point):
+    def click(point, **how):
         place = gpd.GeoSeries([point], crs=CRS).to_crs(4326)[0]
         at = page.evaluate(f"map.latLngToContainerPoint([{place.y}, {place.x} - data.meridian])")
-        page.locator("#map").click(position=at)
+        page.locator("#map").click(position=at, **how)
 
     layer = gpd.read_file(delivered.path)
     field = layer.loc[layer[layer["zone"] == HOSTILE].area.idxmax()]
     click(field.geometry.representative_point())
     said = page.locator(".leaflet-popup-content").inner_text()
-    assert said.startswith(
-        f"Field {field['id']}\nhectares: {field['hectares']:.1f}".removesuffix(".0")
-    )
-    assert said.endswith(f"zone: {HOSTILE}")
+    assert said.startswith(f"Field {field['id']}: {field['hectares']:.1f} ha")
+    assert f"right is {field['probability']:.0%}" in said
+    assert f"Zone: {HOSTILE}" in said
+    assert page.locator(".highlight").count() == 1
     page.locator(".leaflet-popup-close-button").click()
+    assert page.locator(".highlight").count() == 0
 
     page.get_by_role("button", name="Points").click()
-    for corner in ((32, 64), (224, 224)):
+    for corner in ((32, 64), (96, 0), (224, 224)):
         click(ground(*corner, corner[0] + 32, corner[1] + 32).centroid)
     page.get_by_role("button", name="Undo").click()
     page.get_by_role("button", name="Area").click()
-    for corner in ground(130, 130, 190, 158).exterior.coords[:4]:
-        click(gpd.points_from_xy(*zip(corner))[0])
+    first, *middle, last = shapely.points(ground(130, 130, 190, 158).exterior.coords[:4])
+    click(first)
+    click(ground(250, 250, 251, 251).centroid)
+    page.get_by_role("button", name="Undo").click()
+    for corner in middle:
+        click(corner)
+    click(last, click_count=2)
+    click(ground(0, 224, 32, 256).centroid)  # which starts another mark
+    page.reload()
     with page.expect_download() as download:
         page.get_by_role("button", name="Save marks").click()
     download.value.save_as(tmp_path / "marks.geojson")
     picked = workspace.select(
         "random", 9, holdout=0, within=tmp_path / "marks.geojson", dry_run=True
     )
-    expected = {ground(x, y, x + 32, y + 32).bounds for x, y in ((32, 64), (128, 128), (160, 128))}
+    expected = {
+        ground(x, y, x + 32, y + 32).bounds for x, y in ((32, 64), (128, 128), (160, 128), (0, 224))
+    }
+    (unmet,) = picked.unmet
+    assert unmet.startswith("Mark 2 of marks.geojson got no chip, because the ground is held out")
     assert {chip.bounds for chip in picked.chips} == expected
     assert page.locator(".speck").count() == 0
     page.evaluate("void map.setZoom(6, { animate: false })")

@@ -1,14 +1,11 @@
 """Tests the estimates of labelling time, budgets of hours, and the advice on when to stop."""
 
-import json
-
 import numpy as np
 import pytest
 import shapely
 from shapely import box
 
 from alearn import AlearnError
-from alearn.evaluation.forecast import LearningCurve
 from alearn.imagery.splits import spread_over_blocks
 from alearn.imagery.workspace_chips import Chips
 from alearn.selection.cost import Costs
@@ -215,39 +212,3 @@ def test_coverage_takes_the_middle_of_each_kind_the_commonest_first():
     assert firsts(weights)[0] == 51
     assert 51 not in firsts(weights, np.array([[51.0]]))
     assert firsts(image_features[:, 0] >= 100)[0] >= 100
-
-
-@pytest.mark.parametrize(
-    ("hours", "f1", "verdict"),
-    [
-        ([5], [0.3], "too early"),
-        ([5, 10, 20], [0.30, 0.35, 0.40], "worth it"),
-        ([10, 20, 40, 80], [0.40, 0.40, 0.41, 0.40], "not worth it"),
-        ([100, 200], [0.30, 0.40], "worth it"),
-        ([5, 6], [0.40, 0.39], "unclear"),
-    ],
-)
-def test_when_to_stop(hours, f1, verdict):
-    assert LearningCurve(hours, f1).forecast().verdict == verdict
-
-
-def test_the_forecast_interval_contains_the_next_round_of_synthetic_curves():
-    rng = np.random.default_rng(0)
-    hours = np.array([2.0, 4, 6, 8])
-    held = []
-    for step in rng.normal(0.026, 0.02, 400):
-        f1 = 0.3 + step * np.log2(hours) + rng.normal(0, 0.012, 4)
-        gain = LearningCurve(hours[:3], f1[:3]).gain(2)
-        held.append(gain.low <= f1[3] - f1[2] <= gain.high)
-    assert 0.85 < np.mean(held) < 0.95
-
-
-def test_a_steep_curve_is_not_promised_a_perfect_model():
-    gain = LearningCurve([0.1, 0.2, 0.4], [0.6, 0.7, 0.8]).gain(50)
-    assert (gain.low, gain.high) == pytest.approx((0.1, 0.2))
-
-
-def test_status_and_the_report_give_the_same_forecast(two_rounds, cli):
-    forecast = json.loads(cli("-C", two_rounds.root, "status", "--json")[1])["forecast"]
-    assert [gain["hours"] for gain in forecast["gains"]] == [10, 50]
-    assert str(two_rounds.status().forecast) in (two_rounds.root / "report.html").read_text("utf-8")

@@ -148,7 +148,49 @@ def test_a_dry_run_shows_its_picks_and_opens_nothing(workspace, cli, tmp_path):
     _, out, _ = cli("-C", workspace.root, "select", "--n", 3, "--dry-run", "--sheet", sheet)
     assert workspace.status().rounds == []
     page = sheet.read_text("utf-8")
-    assert (page.count("<img"), page.count("Held out")) == (3 * 4 + 16 * 3, 16)
+    assert (page.count("<img"), page.count("so it gets no suggested outlines")) == (
+        3 * 4 + 16 * 3,
+        16,
+    )
     for chip in workspace.select(n=3, holdout=0).chips:
-        assert f"chip {chip.id}, {chip.strategy}" in page
+        assert f"Chip {chip.id}, at -12." in page
         assert f"\n {chip.id} " in out
+
+
+def test_the_sheet_numbers_every_chip_and_gives_each_its_own_reason(
+    workspace, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("alearn.selection.select.MAX_CHIPS_ON_SHEET", 2)
+    chips = workspace.select(
+        "confidence", 5, holdout=3, dry_run=True, sheet=tmp_path / "s.html"
+    ).chips
+    picks = (tmp_path / "s.html").read_text("utf-8").split('<section class="pick">')[1:]
+    assert ["<img" in pick for pick in picks] == [
+        True,
+        True,
+        False,
+        False,
+        False,
+        True,
+        True,
+        False,
+    ]
+    for number, (chip, pick) in enumerate(zip(chips, picks, strict=True), start=1):
+        assert (f"<h3>{number}. " in pick, f"Chip {chip.id}," in pick) == (True, True)
+        assert chip.score is None or f"confidence here is {chip.score:.0%}" in pick
+
+
+def test_each_mark_without_a_chip_gets_its_reason(two_rounds, tmp_path):
+    labelled = next(one.chip for one in two_rounds.labels().labels if one.split == "train")
+    free = two_rounds.select("random", 2, dry_run=True).chips
+    row, col = divmod(labelled - 1, 8)
+    marks = [shapely.box(*chip.bounds).centroid for chip in free]
+    marks += [
+        ground(x, y, x + 1, y + 1).centroid
+        for x, y in ((9, 9), (32 * col + 9, 32 * row + 9), (900, 9))
+    ]
+    path = write_layer(tmp_path / "marks.gpkg", marks)
+    unmet = two_rounds.select("random", 1, within=path, dry_run=True).unmet
+    causes = "among those chosen", "held out", "labelled already", "no imagery there"
+    assert [cause in sentence for cause, sentence in zip(causes, unmet, strict=True)] == [True] * 4
+    assert [sentence.split()[1] for sentence in unmet[1:]] == ["3", "4", "5"]

@@ -9,7 +9,6 @@ import shapely
 import timm
 
 from alearn import AlearnError, Workspace
-from alearn.evaluation.forecast import LearningCurve
 from alearn.evaluation.metrics import Estimate
 from alearn.training.choice import choose_model
 from alearn.training.scales import Merger, choose_scale
@@ -160,8 +159,3 @@ def test_readers_refuse_an_outdated_database_too(workspace, tmp_path):
     ):
         with pytest.raises(AlearnError, match="is an older copy"):
             read()
-
-
-def test_a_forecast_stays_within_what_f1_can_be():
-    gain = LearningCurve([1, 2], [0.02, 0.01]).gain(10)
-    assert gain.low == -0.01

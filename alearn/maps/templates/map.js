@@ -1,6 +1,6 @@
 // Positions are metres of Web Mercator, around the map's own meridian.
 const data = JSON.parse(document.getElementById("data").textContent);
-const columns = new Map(data.columns);
+const { columns } = data;
 const toLatLng = ([x, y]) => L.CRS.EPSG3857.unproject(L.point(x, y));
 const toMetres = (latLng) => L.CRS.EPSG3857.project(latLng);
 
@@ -23,9 +23,18 @@ const ringStarts = unpack(data.fields.rings);
 const fieldStarts = unpack(data.fields.fields);
 const boxes = Array.from(fieldStarts.subarray(1), (_, field) => boxOf(field));
 const colours = data.levels.map((level) => `rgb(${level.colour})`);
-const levelOf = columns
-  .get("probability")
-  .map((probability) => data.levels.findIndex((level) => probability >= level.least));
+const fills = data.levels.map(fillOf);
+const levelOf = columns.probability.map((share) => data.levels.findIndex((level) => (share ?? -1) >= level.least));
+
+function fillOf({ colour, fill }) {
+  if (fill !== "hatched") return `rgba(${colour}, ${fill === "solid" ? 0.45 : 0})`;
+  const pen = Object.assign(document.createElement("canvas"), { width: 8, height: 8 }).getContext("2d");
+  pen.fillStyle = `rgba(${colour}, 0.2)`;
+  pen.fillRect(0, 0, 8, 8);
+  pen.fillStyle = `rgb(${colour})`;
+  for (let i = 0; i < 8; i++) pen.fillRect(i, 7 - i, 2, 1);
+  return pen.createPattern(pen.canvas, "repeat");
+}
 
 function boxOf(field) {
   const box = { west: Infinity, south: Infinity, east: -Infinity, north: -Infinity };
@@ -73,29 +82,58 @@ const Fields = L.GridLayer.extend({
       if (width + height < 12) {
         pen.fillRect((box.west - west) * scale, (north - box.north) * scale, width * 0.7, height * 0.7);
       } else {
+        const path = pathOf(field, west, north, scale);
         pen.lineWidth = width + height < 60 ? 0.8 : 1.5;
-        pen.stroke(pathOf(field, west, north, scale));
+        pen.fillStyle = fills[levelOf[field]];
+        pen.fill(path, "evenodd");
+        pen.stroke(path);
       }
     }
     return canvas;
   },
 });
 
+function ringsOf(field) {
+  const rings = [];
+  for (let ring = fieldStarts[field]; ring < fieldStarts[field + 1]; ring++) {
+    const points = Array.from({ length: ringStarts[ring + 1] - ringStarts[ring] }, (_, i) => ringStarts[ring] + i);
+    rings.push(points.map((i) => [xy[2 * i], xy[2 * i + 1]]));
+  }
+  return rings;
+}
+
+// Opens a popup with some lines of text, and highlights the shape that they describe until it closes.
+function describe(lines, rings, latLng) {
+  const content = element("");
+  content.append(...lines.filter(Boolean).map(element));
+  const style = { color: "#fff", weight: 4, fillOpacity: 0.15, interactive: false, className: "highlight" };
+  const highlight = L.polygon(rings.map((ring) => ring.map(toLatLng)), style);
+  L.popup({ maxWidth: Math.min(300, map.getSize().x - 110), autoPanPaddingTopLeft: [50, 10] })
+    .setLatLng(latLng)
+    .setContent(content)
+    .on({ add: () => highlight.addTo(map), remove: () => highlight.remove() })
+    .openOn(map);
+}
+
 function describeFieldAt(latLng) {
   const { x, y } = toMetres(latLng);
   const pen = document.createElement("canvas").getContext("2d");
   for (const field of fieldsIn(x, y, x, y)) {
     if (!pen.isPointInPath(pathOf(field, x, y, 1), 0, 0, "evenodd")) continue;
-    const known = data.columns.filter(([, values]) => values[field] !== null);
-    const content = element(`Field ${field + 1}`);
-    content.append(...known.map(([name, values]) => element(`${name}: ${values[field]}`)));
-    map.openPopup(content, latLng);
+    const value = (name) => columns[name]?.[field] ?? null;
+    const titled = (title, name) => value(name) !== null && `${title}: ${value(name)}`;
+    let trust = "Drawn by the model, and not checked.";
+    if (value("checked_on")) trust = `Checked by people on ${value("checked_on")}.`;
+    else if (value("probability") !== null) trust += ` Its chance of being right is ${Math.round(100 * value("probability"))}%.`;
+    const lines = [`Field ${field + 1}: ${value("hectares").toFixed(1)} ha`, trust];
+    lines.push(titled("Farm", "farm"), titled("Zone", "zone"), titled("Year", "year"), titled("Land cover", "landcover"));
+    return describe(lines, ringsOf(field), latLng);
   }
 }
 
 // The map and its layers.
 
-const map = L.map("map", { maxZoom: 18, zoomSnap: 1, doubleClickZoom: false, fadeAnimation: false });
+const map = L.map("map", { maxZoom: 18, zoomSnap: 0.5, doubleClickZoom: false, fadeAnimation: false });
 const boundsOf = ({ bounds }) => L.latLngBounds(toLatLng(bounds.slice(0, 2)), toLatLng(bounds.slice(2)));
 map.createPane("imagery").style.zIndex = 100;
 map.on("zoomend", () => map.getContainer().classList.toggle("close", map.getZoom() > 14));
@@ -107,14 +145,9 @@ function pictures(name, zIndex) {
   return L.layerGroup(data.overlays.map(overlay));
 }
 
-const windows = { "Window A": pictures("Window A", 1), "Window B": pictures("Window B", 1).addTo(map) };
-const layers = { Fields: new Fields({ noWrap: true }).addTo(map), Uncertainty: pictures("Uncertainty", 2) };
-if (data.zones.length) {
-  const outline = (zone) =>
-    L.polygon(zone.rings.map((ring) => ring.map(toLatLng)), { color: "#fff", dashArray: "6", weight: 2, fill: false, interactive: false })
-      .bindTooltip(element(zone.name), { permanent: true, direction: "center", className: "zone" });
-  layers.Zones = L.layerGroup(data.zones.map(outline)).addTo(map);
-}
+const [early, late, unsure] = Object.keys(data.overlays[0].images);
+const windows = { [early]: pictures(early, 1), [late]: pictures(late, 1).addTo(map) };
+const layers = { Fields: new Fields({ noWrap: true }).addTo(map), [unsure]: pictures(unsure, 2) };
 
 // A scene that is too small to see at the current zoom is marked with a circle.
 const ring = (piece) => L.circleMarker(boundsOf(piece).getCenter(), { radius: 5, color: "#fff", weight: 1, className: "speck", interactive: false });
@@ -133,56 +166,6 @@ function ringSpecks() {
 map.on("zoomend", ringSpecks);
 ringSpecks();
 
-L.control.layers(windows, layers, { collapsed: false }).addTo(map);
+const layerBox = L.control.layers(windows, layers, { collapsed: map.getSize().x < 600 }).addTo(map);
 L.control.scale({ imperial: false }).addTo(map);
-
-// The marks: points, and areas whose corners are clicked in turn.
-
-const MARK = { color: "#fff", fillColor: "#0072b2", fillOpacity: 0.45, weight: 3, interactive: false };
-const HINTS = {
-  points: "Click where the map is wrong.",
-  area: "Click each corner. Press Area again when it is done.",
-};
-const marks = [];
-let tool = null;
-let unfinished = null;
-
-function choose(name) {
-  tool = tool === name ? null : name;
-  unfinished = null;
-  for (const id in HINTS) document.getElementById(id).setAttribute("aria-pressed", id === tool);
-  document.getElementById("hint").textContent = HINTS[tool] ?? "";
-  map.getContainer().classList.toggle("marking", tool !== null);
-}
-
-function mark(latLng) {
-  if (unfinished) return unfinished.addLatLng(latLng);
-  const shape = tool === "area" ? L.polygon([latLng], MARK) : L.circleMarker(latLng, { ...MARK, radius: 8 });
-  marks.push(shape.addTo(map));
-  unfinished = tool === "area" ? shape : null;
-}
-
-function geometryOf(shape) {
-  const inDegrees = ({ lng, lat }) => [L.Util.wrapNum(lng + data.meridian, [-180, 180], true), lat];
-  const points = (shape.getLatLngs?.()[0] ?? [shape.getLatLng()]).map(inDegrees);
-  if (points.length < 3) return { type: "MultiPoint", coordinates: points };
-  return { type: "Polygon", coordinates: [[...points, points[0]]] };
-}
-
-function save() {
-  if (!marks.length) {
-    document.getElementById("hint").textContent = "Nothing is marked yet. Press Points or Area first.";
-    return;
-  }
-  const features = marks.map((shape) => ({ type: "Feature", properties: {}, geometry: geometryOf(shape) }));
-  const file = new Blob([JSON.stringify({ type: "FeatureCollection", features })], { type: "application/geo+json" });
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: "marks.geojson" }).click();
-}
-
-map.on("click", ({ latlng }) => (tool ? mark(latlng) : describeFieldAt(latlng)));
-for (const id in HINTS) document.getElementById(id).onclick = () => choose(id);
-document.getElementById("save").onclick = save;
-document.getElementById("undo").onclick = () => {
-  marks.pop()?.remove();
-  unfinished = null;
-};
+map.on("popupopen popupclose", ({ type }) => map.getContainer().classList.toggle("has-popup", type === "popupopen"));
