@@ -1,6 +1,7 @@
 """The settings of a workspace, which are stored in `alearn.toml`."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from alearn.errors import WorkspaceError
+from alearn.words import ambiguous_number
 
 Share = Annotated[float, Field(ge=0, le=1)]
 OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -36,6 +38,14 @@ class PerClass(Section):
         return [self.background, self.interior, self.boundary]
 
 
+class ClassWeights(PerClass):
+    """The weight of each class in the loss."""
+
+    background: Share = 0.15
+    interior: Share = 0.25
+    boundary: Share = 0.6
+
+
 class LandCoverSettings(Section):
     """The table `[landcover]`."""
 
@@ -49,7 +59,7 @@ class TrainingSettings(Section):
     """The table `[training]`. Those that are None depend on the base, the labels or the device."""
 
     loss: Losses = Field(default=["cross-entropy", "tversky"], min_length=1)
-    class_weights: PerClass = PerClass(background=0.15, interior=0.25, boundary=0.6)
+    class_weights: ClassWeights = ClassWeights()
     false_positives: PerClass = PerClass()
     false_negatives: PerClass = PerClass()
     augment: list[Augmentation] = ["flips", "turns", "window-swap", "brightness"]
@@ -97,12 +107,16 @@ class Settings(Section):
     def read(cls, path: Path) -> Self:
         """Return the settings in a file."""
         try:
-            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            text = path.read_text(encoding="utf-8-sig")
+            values = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise WorkspaceError(
                 f"{path} is not valid TOML in UTF-8: {error}. Correct it. Put a Windows path in "
                 "'single quotes'."
             ) from error
+        typed = re.search(r"(?m)^\s*min_field_area\s*=\s*([\d.]+)", text)
+        if typed and (doubt := ambiguous_number(typed[1])):
+            raise WorkspaceError(f"Correct {path}: in min_field_area, {doubt}.")
         return cls.validated(values, f"Correct {path}")
 
     @classmethod

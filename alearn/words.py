@@ -1,5 +1,6 @@
 """Formats the numbers, lists and durations in messages."""
 
+import re
 from collections.abc import Iterable
 
 MAX_LISTED = 12
@@ -66,3 +67,11 @@ def describe_gaps(missing: float, cloudy: float) -> list[str]:
 def as_cell(text: str) -> str:
     """Return text for a CSV file, marked so that a spreadsheet does not run it as a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def ambiguous_number(text: str) -> str | None:
+    """Return why a typed number, such as 10.000, can be read in two ways, if it can."""
+    if not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        return None
+    decimal, whole = float(text.replace(",", ".")), text[:-4] + text[-3:]
+    return f"{text} could be {decimal:g} or {whole}. Write it as one of those"

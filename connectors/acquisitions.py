@@ -16,6 +16,7 @@ from rasterio.io import DatasetReader
 from rasterio.transform import array_bounds
 from rasterio.warp import reproject, transform_bounds
 from rasterio.windows import Window
+from scipy import ndimage
 
 from connectors.rasters import REMOTE_SETTINGS
 from connectors.safe import OFFSET
@@ -62,9 +63,11 @@ class Reader:
         return self._retry(acquisition.files[file], lambda dataset: _warp(dataset, raster))
 
     def _offset(self, acquisition: Acquisition) -> int:
-        """Return the offset to subtract from the pixels, as detected on the whole tile."""
+        """Return the offset to subtract, by the baseline or else as detected on the whole tile."""
         if acquisition.baseline and acquisition.baseline < "04.00":
             return 0
+        if acquisition.baseline and self._catalogue.has_original_values(acquisition):
+            return OFFSET
         blue, scl = (self._retry(acquisition.files[n], _overview) for n in (BLUE_FILE, SCL_FILE))
         return OFFSET * _has_offset(blue, scl, acquisition.declares_offset)
 
@@ -76,7 +79,7 @@ class Reader:
             # GDAL remembers that a file was missing, unless it is told not to.
             no_cache = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"} if cause else {}
             try:
-                with rasterio.Env(**SETTINGS, **settings, **no_cache), rasterio.open(name) as file:
+                with rasterio.Env(**SETTINGS | settings | no_cache), rasterio.open(name) as file:
                     return read(file)
             except RasterioError as error:
                 cause = re.sub(r"\?\S+", "", str(error.__cause__ or error))  # hides any token
@@ -86,13 +89,18 @@ class Reader:
 def _has_offset(blue: Pixels, classes: Pixels, is_declared: bool) -> bool:
     """Return whether the pixels still include the +1000 offset of processing baseline 04.00.
 
-    Catalogues are sometimes wrong about it, so the pixels are checked first. With the offset, no
-    clear pixel is dark in the blue band. Without it, vegetation always is.
+    Earth Search is sometimes wrong about it, so pixels that prove the opposite overrule it. With
+    the offset, no clear pixel is dark in the blue band. Without it, some vegetation is darker than
+    the offset.
     """
-    clear = blue[np.isin(classes, CLEAR_CLASSES) & (blue > 0)]
-    if clear.size and np.percentile(clear, 1) < 800:
-        return False
-    return is_declared or int(np.count_nonzero(blue[classes == VEGETATION_CLASS])) >= 100
+    has_data = ndimage.binary_erosion(
+        blue > 0, border_value=1
+    )  # An overview blurs the swath's edge.
+    clear = blue[has_data & np.isin(classes, CLEAR_CLASSES)]
+    if is_declared:
+        return not (clear.size and np.percentile(clear, 1) < 800)
+    plants = blue[has_data & (classes == VEGETATION_CLASS)]
+    return len(plants) >= 100 and bool(np.percentile(clear, 1) > OFFSET)
 
 
 def _overview(dataset: DatasetReader) -> Pixels:

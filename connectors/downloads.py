@@ -2,12 +2,11 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
-import httpx
 import huggingface_hub
 import pooch
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from platformdirs import user_cache_path
 
 from connectors.errors import DownloadError
@@ -15,16 +14,17 @@ from connectors.errors import DownloadError
 pooch.get_logger().setLevel("WARNING")  # its notes on each download are meant for programmers
 
 
-def from_hugging_face(repository: str) -> Path:
-    """Return the cached copy of the only `.ckpt` file in a Hugging Face repository."""
-    found = _snapshot(repository, offline=True) or _snapshot(repository, offline=False)
-    if len(found) != 1:
-        names = ", ".join(path.name for path in found) or "none"
-        raise DownloadError(
-            f"Expected one .ckpt in huggingface.co/{repository}, and found: {names}. "
-            "Download the checkpoint that you want and give its path as --base."
-        )
-    return found[0]
+def from_hugging_face(repository: str, file: str, revision: str, sha256: str) -> Path:
+    """Return the cached copy of a file at one revision of a Hugging Face repository."""
+    download = partial(huggingface_hub.hf_hub_download, repository, file, revision=revision)
+    try:
+        for is_damaged in (False, True):
+            path = Path(download(force_download=is_damaged))
+            if pooch.file_hash(path) == sha256:
+                return path
+        raise ValueError("its SHA-256 digest is not the published one")
+    except Exception as error:  # huggingface_hub raises the errors of whichever HTTP library it has
+        raise _download_error(f"{file} of huggingface.co/{repository}", error) from error
 
 
 def from_url(url: str, known_hash: str | None = None) -> Path:
@@ -38,21 +38,14 @@ def from_url(url: str, known_hash: str | None = None) -> Path:
         raise _download_error(url, error) from error
 
 
-def _snapshot(repository: str, offline: bool) -> list[Path]:
-    try:
-        folder = huggingface_hub.snapshot_download(
-            repository, allow_patterns="*.ckpt", local_files_only=offline
-        )
-    except (HfHubHTTPError, LocalEntryNotFoundError, httpx.HTTPError, OSError) as error:
-        if offline:
-            return []
-        raise _download_error(repository, error) from error
-    return sorted(Path(folder).rglob("*.ckpt"))
+def cause_of(error: Exception) -> str:
+    """Return the first line of an error's message, or else its kind."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def _download_error(name: str, error: Exception) -> DownloadError:
-    cause = str(error).strip().partition("\n")[0]
     return DownloadError(
-        f"{name} could not be downloaded ({cause}). Check the connection, or download the "
+        f"{name} could not be downloaded ({cause_of(error)}). Check the connection, or download "
+        "the "
         "checkpoint yourself and give its path as --base."
     )

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pyproj import CRS, Transformer
 from rasterio import features
 from scipy import ndimage
-from shapely import Geometry
+from shapely import Geometry, GeometryType
 from shapely.affinity import translate
 
 EQUAL_AREA = "EPSG:6933"
@@ -54,6 +54,32 @@ def repaired(shapes: Geometry, keep_collapsed: bool = True) -> Geometry:
         array[index] = _enclosed_by(array[index])
     valid = shapely.make_valid(array, method="structure", keep_collapsed=keep_collapsed)
     return valid[0] if isinstance(shapes, Geometry) else valid
+
+
+def as_intended(shapes: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Turn closed paths into polygons, and drop any hole that only repeats the outline."""
+    shapes = shapes.copy()
+    kinds = shapely.get_type_id(shapes)
+    is_path = np.isin(kinds, (GeometryType.LINESTRING, GeometryType.MULTILINESTRING))
+    for row in np.flatnonzero(is_path & shapely.is_closed(shapes)):
+        rings = [line.coords for line in shapely.get_parts(shapes[row])]
+        if min(map(len, rings)) > 3:
+            shapes[row] = _joined([shapely.Polygon(ring) for ring in rings])
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    for row in np.unique(owners[shapely.get_num_interior_rings(parts) > 0]):
+        if kinds[row] in (GeometryType.POLYGON, GeometryType.MULTIPOLYGON):
+            shapes[row] = _joined(list(map(_without_copies, shapely.get_parts(shapes[row]))))
+    return shapes
+
+
+def _joined(polygons: list[shapely.Polygon]) -> Geometry:
+    return polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
+
+
+def _without_copies(polygon: shapely.Polygon) -> shapely.Polygon:
+    whole = shapely.Polygon(polygon.exterior).area
+    holes = [ring for ring in polygon.interiors if shapely.Polygon(ring).area < 0.999 * whole]
+    return shapely.Polygon(polygon.exterior, holes)
 
 
 def rasterize(

@@ -1,7 +1,7 @@
 """Defines the class codes of MapBiomas and ESA WorldCover, and recognises which a map uses."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,31 @@ OTHER = Legend("a legend of its own", {})
 DISTINCTIVE_CODES = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}
 
 
-def recognise(present: Collection[int]) -> Legend:
-    """Return the legend of a map with these codes. Both known legends use 20, 30 and 40."""
+INDONESIA = replace(
+    MAPBIOMAS,
+    names=MAPBIOMAS.names | {49: "rubber", 64: "sago"},
+    others=MAPBIOMAS.others | {49: "rubber"},
+)
+"""MapBiomas Indonesia has crops under two codes that are natural classes, or unused, elsewhere."""
+
+
+def recognise(present: Collection[int], agriculture: Collection[int] = ()) -> Legend:
+    """Return the legend of a map with these codes. Both known legends use 20, 30 and 40.
+
+    The codes of `agriculture` overrule the guess. If they have a class of the map without one of
+    its subclasses that the map also has, then that is no subclass here.
+    """
     codes = set(present)
-    if codes <= {*range(10, 101, 10), 95} and codes - {20, 30, 40}:
+    if fits_worldcover(codes) and codes - {20, 30, 40}:
         return WORLDCOVER
     foreign = codes & {1, 2, *range(100, 255)}
     familiar = codes & DISTINCTIVE_CODES or codes <= {*MAPBIOMAS.names}
-    return MAPBIOMAS if familiar and not foreign else OTHER
+    left_out = codes.intersection(MAPBIOMAS.expand(codes & {*agriculture})) - {*agriculture}
+    if foreign or left_out or not familiar:
+        return OTHER
+    return INDONESIA if 64 in agriculture else MAPBIOMAS
+
+
+def fits_worldcover(codes: set[int]) -> bool:
+    """Return whether all the codes are WorldCover's."""
+    return codes <= {*range(10, 101, 10), 95}

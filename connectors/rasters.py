@@ -7,6 +7,7 @@ from pathlib import Path
 
 import rasterio
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
@@ -14,6 +15,8 @@ from connectors.errors import RasterError
 from connectors.locations import Location
 
 SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
+NETCDF = ".nc"
+MASK_NAMES = ("alpha", "datamask", "data_mask")
 REMOTE_SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MAX_RETRY": 3,
@@ -33,11 +36,12 @@ def rasters_in(folder: Path) -> list[Path]:
 
 
 def open_raster(location: Location, member: str = "") -> DatasetReader:
-    """Open a raster, or a `member` of a zip, without reading its pixels. The caller closes it."""
+    """Open a raster, or a `member` of a zip or NetCDF file. The caller closes it."""
     if isinstance(location, Path) and not location.exists():
         raise RasterError(location, "does not exist. Check the path, or put the file back.")
     with reading(location), rasterio.Env(**{} if isinstance(location, Path) else REMOTE_SETTINGS):
-        dataset = rasterio.open(f"/vsizip/{{{location}}}/{member}" if member else location)
+        form = 'NETCDF:"{}":{}' if is_netcdf(location) else "/vsizip/{{{}}}/{}"
+        dataset = rasterio.open(form.format(location, member) if member else location)
     if not dataset.crs or dataset.transform.is_identity:
         dataset.close()
         raise RasterError(
@@ -45,7 +49,35 @@ def open_raster(location: Location, member: str = "") -> DatasetReader:
             "has no CRS or no position on the ground. Export it again with its "
             "georeferencing, or assign a CRS (QGIS: Raster > Projections > Assign Projection).",
         )
+    if not (dataset.crs.is_projected or dataset.crs.is_geographic):
+        dataset.close()
+        raise RasterError(
+            location,
+            "is in a local CRS, whose coordinates have no place on Earth. Georeference it, or "
+            "assign its real CRS (QGIS: Raster > Projections > Assign Projection).",
+        )
     return dataset
+
+
+def is_netcdf(location: Location) -> bool:
+    """Return whether a location is a NetCDF file on disk."""
+    return isinstance(location, Path) and location.suffix.lower() == NETCDF
+
+
+def variables_of(path: Path) -> list[str]:
+    """Return the names of the rasters in a NetCDF file, or none if it holds a single one."""
+    with reading(path), rasterio.open(path) as dataset:
+        return [name.rpartition(":")[2] for name in dataset.subdatasets]
+
+
+def mask_bands(dataset: DatasetReader) -> list[int]:
+    """Return the numbers of the bands that are 0 where there is no data: alpha, or `dataMask`."""
+    described = zip(dataset.indexes, dataset.colorinterp, dataset.descriptions, strict=True)
+    return [
+        number
+        for number, kind, name in described
+        if kind is ColorInterp.alpha or (name or "").lower() in MASK_NAMES
+    ]
 
 
 def small_cache() -> rasterio.Env:

@@ -45,6 +45,8 @@ ASSETS = (  # the asset names in each of those catalogues, in the same order
 
 COPERNICUS_BUCKET = "s3://eodata/"
 COPERNICUS_ENDPOINT = "eodata.dataspace.copernicus.eu"
+PATIENT_RETRIES = {"GDAL_HTTP_MAX_RETRY": "7", "GDAL_HTTP_RETRY_DELAY": "1"}
+"""Copernicus limits the requests in a minute. GDAL doubles each wait, so these outlast a 429."""
 
 TIMEOUT = 60  # seconds
 MAX_CLOUD = 80  # percent
@@ -75,7 +77,7 @@ class Acquisition:
         properties = item["properties"]
         names = next((names for names in ASSETS if set(names) <= set(item["assets"])), ASSETS[0])
         red = properties | item["assets"][names[0]]
-        baseline = properties.get("s2:processing_baseline", properties.get("processing:version"))
+        baseline = properties.get("s2:processing_baseline") or properties.get("processing:version")
         offset = red.get("raster:offset", (red.get("raster:bands") or [{}])[0].get("offset"))
         is_removed = properties.get("earthsearch:boa_offset_applied", False)
         return cls(
@@ -119,6 +121,10 @@ class Catalogue:
         clear = [each for each in self._parse_items(items) if each.cloud <= MAX_CLOUD]
         return sorted(clear, key=lambda each: (each.cloud, each.id))
 
+    def has_original_values(self, acquisition: Acquisition) -> bool:
+        """Return whether the pixels are ESA's own, as at Copernicus and Planetary Computer."""
+        return self._needs_token or acquisition.files[0].startswith(COPERNICUS_BUCKET)
+
     def address(self, file: str) -> tuple[str, dict[str, str]]:
         """Return the name under which GDAL opens a file, and the GDAL settings that it needs."""
         if not file.startswith("s3://"):
@@ -131,7 +137,10 @@ class Catalogue:
                     "account there, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
                 )
             endpoint = os.getenv("AWS_S3_ENDPOINT", COPERNICUS_ENDPOINT)
-            settings = {"AWS_S3_ENDPOINT": endpoint, "AWS_VIRTUAL_HOSTING": "FALSE"}
+            settings = {
+                "AWS_S3_ENDPOINT": endpoint,
+                "AWS_VIRTUAL_HOSTING": "FALSE",
+            } | PATIENT_RETRIES
         return file.replace("s3://", "/vsis3/"), settings
 
     def _sign(self, url: str) -> str:

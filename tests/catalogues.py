@@ -73,12 +73,19 @@ class PlanetaryComputer(Catalogue):
 
 
 class Copernicus(Catalogue):
-    """Also imitates its S3 service, where the bucket is the first part of the path."""
+    """Also imitates its S3 service, where the bucket is the first part of the path.
+
+    It refuses the first seconds of requests as too many.
+    """
 
     def do_GET(self):
         is_signed = "AWS4-HMAC-SHA256 Credential=k/" in self.headers.get("Authorization", "")
         if self.path.startswith("/eodata/") and not is_signed:
             return self.answer(403)
+        if self.path.startswith("/eodata/"):
+            limited_until = vars(self.server).setdefault("limited_until", time.monotonic() + 2.5)
+            if time.monotonic() < limited_until:
+                return self.answer(429)
         self.path = self.path.removeprefix("/eodata")
         return super().do_GET()
 

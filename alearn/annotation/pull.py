@@ -26,7 +26,7 @@ from alearn.progress import track
 from alearn.states import LabelStatus, Origin, RoundState, Standing
 from alearn.store import Label, OpenWorkspace, Pick, ReviewRequest, Store
 from alearn.store.tables import TaskListing, timestamp
-from alearn.words import counted
+from alearn.words import counted, listed
 from connectors.errors import ConnectorError, LabelStudioError, ProjectGoneError
 from connectors.label_studio.client import Client
 from connectors.label_studio.tasks import Annotation, Task, read_export
@@ -125,6 +125,14 @@ class _Importer:
     def store_tasks(self, key: str, tasks: Sequence[Task]) -> None:
         sent = {str(id): offer for id, offer in sent_in_project(self._store, key).items()}
         ours = [task for task in tasks if task.chip_id in sent]
+        if foreign := [task.id for task in tasks if task.annotations and task.chip_id not in sent]:
+            log.warning(
+                "The annotations of %s (%s) are left out, because their `chip_id` names no chip "
+                "that "
+                "was sent in that project. Correct it in the tasks' data, and pull again.",
+                counted(len(foreign), "task"),
+                listed(foreign),
+            )
         ids = [offer.chip_id for offer in sent.values()]
         deleted = self._deleted(ids)
         revisions = [

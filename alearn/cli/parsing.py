@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from alearn.options import OUTPUT, SPEED, Argument, Declared, Option
+from alearn.words import ambiguous_number
 from alearn.workspace.api import Workspace
 
 AS_JSON = Declared(
@@ -69,6 +70,8 @@ def _parameter(declared: Declared) -> Parameter:
     flag, help = name.rstrip("_").replace("_", "-"), declared.help
     kind: Any = str if declared.kind is Any or option.commas else declared.kind
     kind = list[kind] if declared.several and not option.commas else kind
+    if _is_one_file(declared):
+        kind = list[kind]
     if default is True:
         flag, help, default = f"no-{flag}", f"Do not {help[0].lower()}{help[1:]}", False
     elif declared.parameter.kind is Parameter.VAR_POSITIONAL or default == ():
@@ -83,6 +86,7 @@ def _parameter(declared: Declared) -> Parameter:
         about = typer.Option(
             *filter(None, [f"--{flag}", option.short]),
             metavar="" if kind is bool else option.metavar or flag.upper(),
+            parser=_area if option.metavar == "M2" else None,
             min=option.min,
             max=option.max,
             **shown,
@@ -92,7 +96,25 @@ def _parameter(declared: Declared) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+def _is_one_file(declared: Declared) -> bool:
+    """Return whether an option takes one input file. Typer would use only the last of several."""
+    is_file = declared.option.metavar in ("PATH", "LAYER", "FILE") and not declared.several
+    return is_file and declared.parameter.default is None
+
+
+def _area(text: str) -> float:
+    if doubt := ambiguous_number(text):
+        raise typer.BadParameter(f"{doubt}.")
+    return float(text)
+
+
 def _parsed(declared: Declared, value: Any) -> Any:
+    flag = f"--{declared.parameter.name.rstrip('_').replace('_', '-')}"
+    if _is_one_file(declared):
+        if len(set(value or ())) > 1:
+            message = "give it once. For several files, give their folder, or merge them."
+            raise typer.BadParameter(message, param_hint=flag)
+        return value[0] if value else None
     if declared.parameter.default is True:
         return not value
     if value is None or not declared.option.commas:
@@ -103,5 +125,4 @@ def _parsed(declared: Declared, value: Any) -> Any:
         return [int(word) for word in value.replace(",", " ").split()]
     except ValueError:
         message = f"give whole numbers, such as {declared.option.metavar}"
-        flag = f"--{declared.parameter.name.replace('_', '-')}"
         raise typer.BadParameter(message, param_hint=flag) from None

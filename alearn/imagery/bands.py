@@ -1,22 +1,38 @@
 """Finds red, green, blue and NIR among a file's bands, by their names if they have any."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import and_
 
-from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from alearn.errors import ImageryError
 from alearn.words import counted
+from connectors.rasters import MASK_NAMES, mask_bands
 
 COLOURS = {
-    "red": {"b4", "red", "vermelho", "rojo"},
-    "green": {"b3", "green", "verde"},
-    "blue": {"b2", "blue", "azul"},
-    "NIR": {"b8", "nir", "ivp", "irc"},
+    "red": {"b4", "red", "vermelho", "vermelha", "rojo", "roja", "rouge"},
+    "green": {"b3", "green", "verde", "vert"},
+    "blue": {"b2", "blue", "azul", "bleu"},
+    "NIR": {"b8", "nir", "ivp", "irc", "pir"},
 }
-OTHER_BANDS = {"edge", "narrow", "swir", "shortwave", "wave", "8a", "b8a"}
-"""Words that name a band close to red or NIR, which must not be mistaken for either."""
+OTHER_BANDS = {"edge", "narrow", "swir", "shortwave", "wave", "8a", "b8a", "coastal", "aerosol"}
+OTHER_BANDS |= {"borda", "borde", "onda", "ondas", "medio", "costero", "costeiro"}
+"""Words that name a band close to one of those colours, which must not be mistaken for it."""
+
+ONE_SEASON = (
+    "With imagery of only one season, give it as both --window-a and --window-b. Neighbouring "
+    "fields "
+    "that look alike in that season are then joined, by the model and by annotators."
+)
+NO_NIR = (
+    "Without near infrared, let green stand in for it, as in --bands 1,2,3,2. The published models "
+    "never saw such imagery, so train on it before you rely on a map."
+)
 
 INITIALS = {"r": "red", "g": "green", "b": "blue", "n": "NIR"}
 
@@ -27,7 +43,7 @@ ColourAndWindow = tuple[str | None, bool]
 def _colour_of(name: str) -> str | None:
     """Return the colour that the name of a band or a file refers to, if any."""
     words = _words(name)
-    if OTHER_BANDS & set(words):
+    if OTHER_BANDS & set(words) or ("green", "i") in pairwise(words):  # PlanetScope has two greens
         return None
     found = [colour for colour, spellings in COLOURS.items() if spellings & set(words)]
     return found[0] if len(found) == 1 else INITIALS.get(name.strip().lower())
@@ -38,10 +54,12 @@ def find_bands(dataset: DatasetReader, windows: int) -> list[int]:
     names = names_of(dataset)
     if has_colours(names):
         return by_name(names, windows, dataset.name)
-    has_alpha = dataset.count == 4 * windows + 1 and dataset.colorinterp[-1] == ColorInterp.alpha
-    if dataset.count - has_alpha != 4 * windows:
+    count = dataset.count - (mask_bands(dataset) == [4 * windows + 1])
+    if count != 4 * windows:
         bands = counted(dataset.count, "band")
-        raise ImageryError(f"{dataset.name} has {bands}. {_advice(windows)}")
+        raise ImageryError(
+            f"{dataset.name} has {bands}. {_advice(windows, count in (3, 6), count < 6)}"
+        )
     return list(range(1, 4 * windows + 1))
 
 
@@ -57,20 +75,34 @@ def checked_numbers(chosen: Sequence[int], count: int, windows: int, where: obje
 
 def by_name(names: Sequence[str], windows: int, where: object) -> list[int]:
     """Return the band numbers by name. A colour's first band is window A's, unless it says B."""
-    named = [(_colour_of(name), "b" in _words(name)) for name in names]
-    if not _has_all_colours(named, windows):
-        suffixed = [_by_suffix(name) for name in names]
-        named = suffixed if _has_all_colours(suffixed, windows) else named
+    readings = [
+        [read(name) for name in each]
+        for each in (names, _without_shared_words(names))
+        for read in (_by_words, _by_suffix)
+    ]
+    named = next((each for each in readings if _has_all_colours(each, windows)), readings[0])
     found = {}
     for colour in COLOURS:
         indexes = [n for n, (other, _) in enumerate(named, start=1) if other == colour]
         if len(indexes) != windows:
             raise ImageryError(
                 f"{where} has {len(names)} bands ({', '.join(names)}), with {len(indexes)} named "
-                f"as {colour} instead of {windows}. {_advice(windows)}"
+                f"as {colour} instead of {windows}. "
+                + _advice(windows, colour == "NIR" and not indexes, len(indexes) == 1)
             )
         found[colour] = sorted(indexes, key=lambda n: named[n - 1][1])
     return [found[colour][window] for window in range(windows) for colour in COLOURS]
+
+
+def _without_shared_words(names: Sequence[str]) -> list[str]:
+    """Drop the words that every name has, such as a place that is called Rio Verde."""
+    counts = [Counter(_words(name)) for name in names]
+    shared = reduce(and_, counts)
+    return [" ".join((own - shared).elements()) for own in counts]
+
+
+def _by_words(name: str) -> ColourAndWindow:
+    return _colour_of(name), "b" in _words(name)
 
 
 def _by_suffix(name: str) -> ColourAndWindow:
@@ -91,7 +123,9 @@ def has_colours(names: Sequence[str]) -> bool:
 
 def names_of(dataset: DatasetReader) -> list[str]:
     """Return the band names, which are empty if they are missing or only count the bands."""
-    names = [name or "" for name in dataset.descriptions]
+    names = [
+        "" if (name or "").lower() in MASK_NAMES else name or "" for name in dataset.descriptions
+    ]
     matches = (re.fullmatch(r"(?:b|banda?|layer)?[ _.]?0*(\d+)", n, re.IGNORECASE) for n in names)
     numbers = [int(match[1]) if match else 0 for match in matches]
     is_numbered = numbers in (list(range(1, len(names) + 1)), [1, 2, 3, 4] * 2)
@@ -100,19 +134,21 @@ def names_of(dataset: DatasetReader) -> list[str]:
 
 def _words(name: str) -> list[str]:
     """Split a name into words in one spelling: "Band 04" is b4, and "Near-Infrared" is nir."""
-    text = re.sub(r"(?<![a-z0-9])(?:banda?[ _.-]?|b)0?(\d)", r"b\1", name.lower())
-    text = re.sub(r"near.?infra.?red|infra(?:vermelho|rrojo)", "nir", text)
+    text = unicodedata.normalize("NFKD", name.lower()).encode("ascii", "ignore").decode()
+    text = re.sub(r"(?<![a-z0-9])(?:banda?[ _.-]?|b)0?(\d)", r"b\1", text)
+    text = re.sub(r"near.?infra.?red|infra.?(?:vermelh[oa]|rroj[oa]|rouge)", "nir", text)
     return re.findall(r"[a-z0-9]+", text)
 
 
-def _advice(windows: int) -> str:
-    if windows == 2:
-        return (
-            "A stack needs 8: R, G, B and NIR of window A, then of window B, or bands named B04, "
-            "B03, B02 and B08 twice. Say which they are with --bands, or give separate "
-            "windows as --window-a and --window-b."
-        )
-    return (
+def _advice(windows: int, lacks_nir: bool, has_one_season: bool) -> str:
+    advice = (
         "A window needs 4: R, G, B and NIR, or bands named B04, B03, B02 and B08. Say which they "
         "are with --bands. Give a folder if each band is a file, and a stack as a plain path."
     )
+    if windows == 2:
+        advice = (
+            "A stack needs 8: R, G, B and NIR of window A, then of window B, or bands named B04, "
+            "B03, B02 and B08 twice. Say which they are with --bands, or give separate "
+            "windows as --window-a and --window-b." + f" {ONE_SEASON}" * has_one_season
+        )
+    return advice + f" {NO_NIR}" * lacks_nir

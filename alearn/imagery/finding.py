@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 
 from rasterio.io import DatasetReader
@@ -12,14 +13,17 @@ from rasterio.io import DatasetReader
 from alearn.errors import ImageryError
 from alearn.imagery import bands
 from alearn.imagery.scenes import Part
+from alearn.words import counted
 from connectors import safe
-from connectors.locations import Location
-from connectors.rasters import open_raster, rasters_in
+from connectors.locations import Location, public_name
+from connectors.rasters import is_netcdf, open_raster, rasters_in, variables_of
 
 log = logging.getLogger(__name__)
 
 YEAR_TAGS = ("YEAR", "WINDOW_B_PERIOD", "PRODUCT_START_TIME", "SENSING_TIME", "ACQUISITION_DATE")
 """TIFFTAG_DATETIME is not among them, since most software writes the time of saving there."""
+DATE_AND_TIME = r"(\d{8}|\d{4}[-:/]\d\d[-:/]\d\d|\d\d[-./]\d\d[-./]\d{4})[T _][\d:.+Z-]*"
+DATE_IN_NAME = r"(?<!\d)(20[0-4]\d)([-_]?)(?:0[1-9]|1[0-2])\2(?:0[1-9]|[12]\d|3[01])(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ def band_sets_at(location: Location, windows: int, chosen: Sequence[int] = ()) -
     """Return a band set for each grid. `chosen` numbers the bands, or the band files by name."""
     if isinstance(location, Path) and location.exists() and safe.is_product(location):
         return [_of_product(location, windows)]
+    if is_netcdf(location) and Path(location).exists() and (names := variables_of(Path(location))):
+        return [_of_variables(Path(location), names, windows, chosen)]
     if not (isinstance(location, Path) and location.is_dir()):
         return [_of_file(location, windows, chosen)]
     products = [path for path in sorted(location.iterdir()) if safe.is_product(path)]
@@ -72,7 +78,7 @@ def _of_file(location: Location, windows: int, chosen: Sequence[int]) -> BandSet
             str(location),
             (Part(location, tuple(numbers)),),
             _grid(dataset),
-            year=_year(dataset),
+            year=_year(dataset, location, windows),
             reflectance=bool(chosen) or unnamed or bands.has_colours(names),
             unnamed=unnamed,
         )
@@ -101,7 +107,40 @@ def _of_band_files(files: list[Path], windows: int, chosen: Sequence[int]) -> Ba
         numbers = bands.by_name([file.stem for file in files], windows, folder)
     parts = tuple(Part(files[number - 1], (1,)) for number in numbers)
     with open_raster(parts[-1].location) as dataset:
-        return BandSet(str(folder), parts, _grid(dataset), year=_year(dataset))
+        return BandSet(
+            str(folder), parts, _grid(dataset), year=_year(dataset, parts[-1].location, windows)
+        )
+
+
+def _of_variables(path: Path, names: list[str], windows: int, chosen: Sequence[int]) -> BandSet:
+    """Read a NetCDF file with a variable for each band, and a time for each window."""
+    numbers = (
+        bands.checked_numbers(chosen[:4], len(names), 1, path)
+        if chosen
+        else bands.by_name(names, 1, path)
+    )
+    with open_raster(path, names[numbers[0] - 1]) as dataset:
+        if dataset.count != windows:
+            raise ImageryError(
+                f"{path} has {counted(dataset.count, 'date')}. A window needs one, and a stack "
+                "two. "
+                "Reduce each season to one image, such as its median, and give them as --window-a "
+                "and --window-b."
+            )
+        times = range(1, windows + 1)
+        parts = tuple(
+            Part(path, (time,), names[number - 1]) for time in times for number in numbers
+        )
+        year = _last_year_of_netcdf(dataset) or _year(dataset, path, windows)
+        return BandSet(str(path), parts, _grid(dataset), year=year)
+
+
+def _last_year_of_netcdf(dataset: DatasetReader) -> int | None:
+    for name, value in dataset.tags(dataset.count).items():
+        units = dataset.tags().get(f"{name.removeprefix('NETCDF_DIM_')}#units", "")
+        if since := re.match(r"(days|hours|seconds) since (\d{4}-\d\d-\d\d)", units):
+            return (date.fromisoformat(since[2]) + timedelta(**{since[1]: float(value)})).year
+    return None
 
 
 def _of_product(path: Path, windows: int) -> BandSet:
@@ -109,7 +148,7 @@ def _of_product(path: Path, windows: int) -> BandSet:
     if windows != 1:
         raise ImageryError(
             f"{path} is a Sentinel-2 product of one date, and a scene needs two. Give one as "
-            "--window-a, and a later one as --window-b."
+            f"--window-a, and a later one as --window-b. {bands.ONE_SEASON}"
         )
     if not product.is_surface_reflectance:
         log.warning("%s is level 1C, but published models use L2A. Expect worse maps.", path)
@@ -127,8 +166,16 @@ def _grid(dataset: DatasetReader) -> tuple[object, ...]:
     return dataset.crs.to_string(), dataset.shape, *corners
 
 
-def _year(dataset: DatasetReader) -> int | None:
+def _year(dataset: DatasetReader, location: Location, windows: int) -> int | None:
+    """Return the year in the tags or, for one window, that of the first date in the file's name.
+
+    A stack shows two dates, so one in its name is more likely the day of its export.
+    """
     tags = {name.upper(): value for name, value in dataset.tags().items()}
-    stated = " ".join(tags.get(name, "") for name in reversed(YEAR_TAGS))
-    years = re.findall(r"(?<![\d.:])20\d\d", stated)
-    return int(years[-1]) if years else None
+    stated = " ; ".join(tags.get(name, "") for name in reversed(YEAR_TAGS))
+    if years := re.findall(
+        r"(?<![\d.:])20\d\d|(?<=\d\.\d\d\.)20\d\d", re.sub(DATE_AND_TIME, r"\1", stated)
+    ):
+        return int(years[-1])
+    named = re.search(DATE_IN_NAME, public_name(location)) if windows == 1 else None
+    return int(named[1]) if named else None

@@ -47,7 +47,7 @@ class ConfiguredLandCover:
     @cached_property
     def legend(self) -> legends.Legend | None:
         """Return the legend that the map's classes belong to, if it is a known one."""
-        return legends.recognise(self.map.classes()) if self.map else None
+        return self.map.legend if self.map else None
 
     def year_for(self, year: int | None) -> int | None:
         """Return the year of the land cover that is used for imagery of `year`, if known."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from alearn.errors import ImageryError
 from alearn.imagery import plausibility, radiometry
+from alearn.imagery.bands import ONE_SEASON
 from alearn.imagery.finding import BandSet, band_sets_at
 from alearn.imagery.fingerprint import Fingerprint
 from alearn.imagery.options import ImageryOptions, ReadingOptions
@@ -104,7 +105,9 @@ class Imagery:
     def scenes(self) -> list[Scene]:
         """Open all the files, and return their scenes."""
         if (self.window_a is None) != (self.window_b is None) or not self:
-            raise ImageryError("Give 8-band stacks or folders, or both --window-a and --window-b.")
+            raise ImageryError(
+                f"Give 8-band stacks or folders, or both --window-a and --window-b. {ONE_SEASON}"
+            )
         scenes = [scene for path in self.paths for scene in self._scenes_at(path)]
         if self.window_a:
             scenes += open_scenes(self.window_a, self.window_b, self.reading)
@@ -189,6 +192,8 @@ def _scene(band_sets: list[BandSet], reading: Reading) -> Scene:
         )
         a, b = (_calibration(n, band_sets, samples[n], tags, reading) for n in (0, 1))
     if not reading.trusted and all(band_set.unnamed for band_set in band_sets):
+        if len(band_sets) == 1:
+            plausibility.check_two_seasons([a(samples[0]), b(samples[1])], band_sets[0].name)
         plausibility.check_band_order(samples, band_sets[0].name, is_stack=len(band_sets) == 1)
     return replace(
         scene,

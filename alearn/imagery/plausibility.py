@@ -46,6 +46,24 @@ def check_band_order(windows: list[Values], name: str, is_stack: bool) -> None:
         )
 
 
+def check_two_seasons(windows: list[Values], name: str) -> None:
+    """Refuse eight unnamed bands of reflectance whose seventh is too bright to be blue.
+
+    It is then red edge or NIR, as in the bands of a single date, or of two that are interleaved.
+    """
+    if all(window.size for window in windows):
+        first, second = (np.median(without_fills(window)[2]) for window in windows)
+        if second > max(1.6 * first, 1200):
+            raise ImageryError(
+                f"The 8 bands of {name} have no names, and do not look like R, G, B and NIR of two "
+                "seasons, since band 7 is far brighter than band 3. Say which they are with "
+                "--bands: "
+                "1,3,5,7,2,4,6,8 if the seasons alternate, or 1,2,3,4,5,6,7,8 if cloud or snow is "
+                "the cause. If they are of one date, give it as --window-a or --window-b, with "
+                "--bands."
+            )
+
+
 def _seems_blue_first(values: Values) -> bool:
     """Return whether band 3 varies far more than band 1, as red does, and band 4 is like NIR."""
     pixels = without_fills(values)

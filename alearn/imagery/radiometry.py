@@ -39,9 +39,16 @@ class Calibration:
     ) -> "Calibration":
         """Return a window's calibration, from a sample and each band's scale and offset tags.
 
-        Given `scales` or an `offset` override the tags. Values up to 2 are read as reflectance.
+        Given `scales` or an `offset` override the tags. Values up to 2 are read as reflectance, so
+        a tag that would shrink them further is left over from before they were scaled.
         """
         tagged = cls(*tags.T)
+        if (
+            values.size
+            and (tagged.gains < 0.01).all()
+            and np.percentile(without_fills(values), 99) <= 2
+        ):
+            tagged = cls(np.ones(4), np.zeros(4))
         pixels = tagged(without_fills(values))
         if scales:
             found = cls(FULL / np.array(scales, np.float64), np.zeros(4))
@@ -104,7 +111,7 @@ def without_fills(values: Values) -> Values:
 
 def is_fill(window: NDArray[np.floating], nodata: float) -> NDArray[np.bool_]:
     """Return which pixels of a window have a fill value. Land may have 255, say, in one band."""
-    matches = window == nodata
+    matches = np.isclose(window, nodata, rtol=1e-6, atol=0)  # since -0.1 has no exact float32
     return np.asarray(matches.all(axis=0) if 0 <= nodata < POSSIBLE[1] else matches.any(axis=0))
 
 

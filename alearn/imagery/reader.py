@@ -13,7 +13,7 @@ from alearn.imagery.radiometry import POSSIBLE, is_fill
 from alearn.imagery.scenes import Part, Scene
 from connectors.landcover import LandCover
 from connectors.locations import Location
-from connectors.rasters import open_raster, reading
+from connectors.rasters import mask_bands, open_raster, reading
 
 MAX_OPEN_FILES = 32
 
@@ -107,6 +107,10 @@ class ChipReader:
             present = np.ones(bands.shape[1:], bool)
             if MaskFlags.per_dataset in dataset.mask_flag_enums[part.bands[0] - 1]:
                 present = dataset.read_masks(part.bands[0], window=window, out_shape=shape) > 0
+            if dataset.count > len(part.bands):
+                # GDAL often tags the NIR band of four as alpha, so bands in use are no mask.
+                for band in set(mask_bands(dataset)) - set(part.bands):
+                    present &= dataset.read(band, window=window, out_shape=shape) > 0
         if dataset.nodata:
             present &= (bands != dataset.nodata).all(axis=0)
         if bands.dtype.kind == "f":

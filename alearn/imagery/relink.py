@@ -1,5 +1,8 @@
 """Finds imagery that has moved, accepts imagery that was exported again, or removes it."""
 
+import glob
+import json
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from alearn.errors import ImageryError
+from alearn.files import write_text
 from alearn.imagery.changed_files import (
     Likeness,
     changed_error,
@@ -20,9 +24,12 @@ from alearn.imagery.stamps import stamp
 from alearn.imagery.stored_scenes import files_of
 from alearn.store import OpenWorkspace, SceneRow
 from alearn.store.tables import File
+from alearn.store.workspace import SETTINGS_FILE
 from connectors.errors import RasterError
-from connectors.locations import Location, locate
-from connectors.rasters import SUFFIXES
+from connectors.locations import Location, locate, stored_location
+from connectors.rasters import NETCDF, SUFFIXES
+
+log = logging.getLogger(__name__)
 
 
 def relink(workspace: OpenWorkspace, places: Sequence[Path]) -> int:
@@ -39,7 +46,41 @@ def relink(workspace: OpenWorkspace, places: Sequence[Path]) -> int:
             use_files(workspace, stored, found)
             count += len(found)
     workspace.save()
-    return count
+    return count + _relink_landcover(workspace, places)
+
+
+def _relink_landcover(workspace: OpenWorkspace, places: Sequence[Path]) -> int:
+    """Correct the paths of missing land cover in the settings. It is known only by its name."""
+    settings = workspace.root / SETTINGS_FILE
+    moved = 0
+    for name in workspace.settings.landcover.path:
+        if not is_missing(old := locate(name, workspace.root)):
+            continue
+        old = Path(old)
+        found = {
+            path.resolve()
+            for place in places
+            for path in (place, *place.rglob(glob.escape(old.name)))
+        }
+        found = {path for path in found if path.name == old.name}
+        if len(found) > 1:
+            found = {path for path in found if path.parent.name == old.parent.name}
+        text = settings.read_text("utf-8-sig")
+        spelling = next(
+            (s for s in (json.dumps(name, ensure_ascii=False), f"'{name}'") if s in text), None
+        )
+        if len(found) == 1 and spelling:
+            new = json.dumps(stored_location(found.pop(), workspace.root), ensure_ascii=False)
+            write_text(settings, text.replace(spelling, new))
+            moved += 1
+        else:
+            log.warning(
+                "The land cover %s is missing, and no single file of its name was found. Correct "
+                "`path` under [landcover] in %s.",
+                old,
+                settings,
+            )
+    return moved
 
 
 def forget_missing(workspace: OpenWorkspace) -> int:
@@ -77,7 +118,7 @@ class _Candidates:
             if not place.exists():
                 raise ImageryError(f"{place} does not exist. Check the path.")
             for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
-                if path.suffix.lower() in (*SUFFIXES, ".zip") and path.is_file():
+                if path.suffix.lower() in (*SUFFIXES, NETCDF, ".zip") and path.is_file():
                     self.all.append(path.resolve())
                     self.by_name_or_size[path.name].append(path.resolve())
                     self.by_name_or_size[str(path.stat().st_size)].append(path.resolve())

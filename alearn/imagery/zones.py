@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
@@ -17,8 +18,17 @@ from connectors.vectors import read_polygons, text_columns
 
 log = logging.getLogger(__name__)
 
-NAME_COLUMNS = (r"name|nome|nombre|zone|zona", r"(name|nome?|nm)_.*|.*name|munic.*")
+ZONE_COLUMNS = r"zone|zona"
+NAME_COLUMNS = (
+    ZONE_COLUMNS,
+    r"name|nome|nombre",
+    r"(name|nom|nm_).*|.*name|munic.*|distri[ct].*|adm\d_[a-z]{2}",
+)
 """The text columns that may name the zones, the likeliest first."""
+PARENT_COLUMNS = (
+    r"(.*_)?(uf|estado|state|prov.*|dep.*|regi.*)|(name|nom|nm_|adm\d|cd_|cod|geocod|gid_).*"
+)
+"""The columns that tell apart two places of one name: a larger unit, or an official code."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +43,12 @@ class Zones:
     @classmethod
     def read(cls, path: Path, named: bool = True) -> Self:
         """Read zones from a file. They are numbered if not `named`, or if they have no name."""
-        columns = _name_columns(text_columns(path, "zones")) if named else []
-        frame = read_polygons(path, "zones", columns)
+        texts = text_columns(path, "zones") if named else []
+        frame = read_polygons(path, "zones", texts)
         if frame.empty:
             raise AlearnError(f"{path} has no polygon. Draw the areas, and save the layer.")
-        names = [""] * len(frame)
-        if columns:
-            column = max(columns, key=lambda name: frame[name].nunique())  # the finest division
-            log.info("The zones of %s are named by its column `%s`.", path, column)
-            names = list(frame[column].astype("string").fillna("").str.strip())
+        table = frame[texts].astype("string").fillna("").apply(lambda column: column.str.strip())
+        names = _names(table, path) if texts else [""] * len(frame)
         names = [name or f"zone {number}" for number, name in enumerate(names, start=1)]
         return cls(path, frame.crs.to_wkt(), frame.geometry.to_numpy(), names)
 
@@ -74,6 +81,23 @@ class Zones:
         return shapely.union_all(repaired(placed[np.isfinite(shapely.length(placed))]))
 
 
-def _name_columns(texts: list[str]) -> list[str]:
-    columns = ([name for name in texts if re.fullmatch(pattern, name)] for pattern in NAME_COLUMNS)
-    return next(filter(None, columns), texts[:1])
+def _names(table: pd.DataFrame, path: Path) -> list[str]:
+    """Return the names in the finest of the likeliest columns, with repeats told apart."""
+    tiers = ([name for name in table if re.fullmatch(pattern, name)] for pattern in NAME_COLUMNS)
+    columns = next(filter(None, tiers), None)
+    if columns is None and table.nunique().nunique() > 1:
+        raise AlearnError(
+            f"No column of {path} is plainly the zones' names, and it has {', '.join(table)}. "
+            "Rename the right column to `zone`."
+        )
+    column = max(columns or table, key=lambda name: table[name].nunique())
+    log.info("The zones of %s are named by its column `%s`.", path, column)
+    names = table[column].copy()
+    parents = [name for name in table if name != column and re.fullmatch(PARENT_COLUMNS, name)]
+    if not re.fullmatch(ZONE_COLUMNS, column):
+        for parent in sorted(
+            parents, key=lambda name: (table[name].nunique(), table[name].str.len().max())
+        ):
+            is_shared = (table[parent].groupby(names).transform("nunique") > 1) & (names != "")
+            names[is_shared] += " (" + table[parent][is_shared] + ")"
+    return list(names)

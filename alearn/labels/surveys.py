@@ -20,7 +20,7 @@ from alearn.labels.outlines import Outlines, polygons_of
 from alearn.labels.patches import Patch
 from alearn.words import counted
 from connectors.geometry import reproject
-from connectors.vectors import Area, layer_names, read_polygons
+from connectors.vectors import Area, layer_names, polygons_and_strays, read_shapes
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +53,20 @@ MANY_VERTICES = 1000
 
 
 class Layer:
-    """The polygons of a vector layer. Those that alearn wrote have a chip id in column `key`."""
+    """The polygons of a vector layer. Those that alearn wrote have a chip id in column `key`.
 
-    def __init__(self, path: Path, table: gpd.GeoDataFrame, key: str = "chip_id") -> None:
+    `strays` are the file's points and open lines that lie outside the polygons.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        table: gpd.GeoDataFrame,
+        key: str = "chip_id",
+        strays: gpd.GeoSeries | None = None,
+    ) -> None:
         self.path = path
+        self.strays = table.geometry[:0] if strays is None else strays
         self.table = table.reset_index(drop=True)
         self._key = key
         self._crs = table.crs.to_wkt()
@@ -65,8 +75,10 @@ class Layer:
     def read(cls, path: Path, name: str, key: str = "chip_id", area: Area | None = None) -> Self:
         """Read a layer as single-part polygons, optionally only within `area`."""
         columns = key, *COLUMNS.get(name, RECORD_COLUMNS)
-        table = read_polygons(path, name, columns, area, parts=True)
-        return cls(path, table.explode(), key)  # a repair makes parts too
+        table, strays = polygons_and_strays(
+            path, read_shapes(path, name, columns, area, parts=True)
+        )
+        return cls(path, table.explode(), key, strays)  # a repair makes parts too
 
     @property
     def names_chips(self) -> bool:
@@ -180,7 +192,10 @@ class Survey:
         is_other = stated.notna() & (stated != year)
         if is_other.any():
             log.info("Left out %s whose year is not %d.", counted(is_other.sum(), "field"), year)
-        return replace(self, fields=Layer(self.fields.path, self.fields.table[~is_other]))
+        fields = self.fields
+        return replace(
+            self, fields=Layer(fields.path, fields.table[~is_other], strays=fields.strays)
+        )
 
     def on(self, grid: Grid, other_chips: Collection[float] = ()) -> Outlines:
         """Return a chip's outlines, without those of `other_chips` in the same place."""

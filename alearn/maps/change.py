@@ -142,6 +142,13 @@ def _scenes(
         )
     stated = named_years or (None, None)
     scenes = [years.open_with_years(workspace, *pair) for pair in zip(imagery, stated, strict=True)]
+    first, second = ([scene.year for scene in found if scene.year] for found in scenes)
+    if not named_years and first and second and max(first) > min(second):
+        raise ImageryError(
+            f"{scenes[0][0].name} is from {max(first)}, and {scenes[1][0].name} from "
+            f"{min(second)}. "
+            "Name the earlier imagery first."
+        )
     for found, year in zip(scenes, named_years, strict=False):
         if other := next((scene for scene in found if scene.year != year), None):
             raise ImageryError(

@@ -29,6 +29,7 @@ from alearn.maps.class_rasters import ClassRaster
 from alearn.maps.columns import CHECKED, with_columns
 from alearn.maps.fields import fields_of
 from alearn.maps.options import MapOptions
+from alearn.maps.pixel_size import require_known_pixel_size
 from alearn.maps.results import Agreement
 from alearn.model import blending
 from alearn.model.blending import TILE
@@ -87,7 +88,9 @@ class Mapper:
                 f"to {LARGEST_TILE}, such as --tile-size {TILE}."
             )
         tiles = sum(blending.count_tiles(mosaic, tile) for mosaic in mosaics)
+        self._learned_metres: float | None = None
         self.name, spec = self._model(options.model, load, tile, tiles)
+        require_known_pixel_size(workspace, chips, mosaics, options.model, self._learned_metres)
         self.model = f"{self.name} ({spec.digest})"
         self._sample = self._sample_for_int8(spec) if fast else []
         calibration = tuple(self._sample[: int8.CALIBRATION_TILES])
@@ -241,6 +244,7 @@ class Mapper:
         workspace = self._workspace
         if name:
             named = load(name)
+            self._learned_metres = named.lineage.get("pixel_size")
             averaged = self.sets.protocol.averaged
             self.sets = LabelledSets(workspace, self.sets.chips, averaged, trained_area_of(named))
             path = self._scratch / "model.ckpt"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from alearn.imagery.chip import Grid
+from alearn.model.published import PIXEL_SIZE, PUBLISHED
 from alearn.store import OpenWorkspace
 
 MAX_UPSAMPLE = 4
@@ -28,10 +29,7 @@ def base_imagery(workspace: OpenWorkspace) -> BaseImagery:
     """Return what `init` recorded, or else the values from the catalogue or the settings."""
     if recorded := workspace.store.properties.get("base_imagery"):
         return BaseImagery(**recorded)
-    from alearn.model.catalogue import PIXEL_SIZE, PUBLISHED  # torch takes seconds to import
-
     model = workspace.settings.model
     if published := PUBLISHED.get(model.base.lower()):
-        _, preprocessing = published
-        return BaseImagery(preprocessing.upsample, preprocessing.boundary_width, PIXEL_SIZE)
+        return BaseImagery(published.upsample, published.boundary_width, PIXEL_SIZE)
     return BaseImagery(model.upsample, model.boundary_width)

@@ -1,6 +1,6 @@
-"""Lists and loads the models that a workspace can start from."""
+"""Loads the models that a workspace can start from."""
 
-from dataclasses import replace
+import logging
 from pathlib import Path
 
 import timm
@@ -11,41 +11,39 @@ from alearn.model import checkpoint
 from alearn.model.checkpoint import Checkpoint, weights_of
 from alearn.model.network import Architecture
 from alearn.model.preprocessing import Preprocessing
+from alearn.model.published import PUBLISHED, Published, published_as
 from alearn.settings import ModelSettings
 from connectors import downloads
 
+log = logging.getLogger(__name__)
+
 IMAGENET = "imagenet:"
-FTW_RELEASES = "https://github.com/fieldsoftheworld/ftw-baselines/releases/download"
-
-# Trazo was trained on 10 m pixels, and does far worse upsampled. FTW's pixels are about 6 m.
-TRAZO = Preprocessing(upsample=1, boundary_width=2)
 UPSAMPLED = Preprocessing(upsample=2)
-PIXEL_SIZE = 10
-"""The pixel size, in metres, that `TRAZO` and `UPSAMPLED` are meant for."""
-
-PUBLISHED = {
-    name.lower(): (f"worldresourcesinstitute/{name}", TRAZO)
-    for name in ("Trazo1", "TrazoSA", "Trazo2", "Trazo3")
-} | {
-    f"prue-b{n}{suffix}": (f"{FTW_RELEASES}/{file.format(n)}_checkpoint.ckpt", UPSAMPLED)
-    for suffix, file in (("", "v3/prue_efnet{}"), ("-ccby", "v3.1/prue_efnetb{}_ccby"))
-    for n in (3, 5, 7)
-}
-"""The URL or Hugging Face repository of each published model, and its preprocessing."""
 
 
 def load_base(name: str) -> Checkpoint:
     """Load a published model by its name, or a checkpoint by its path."""
-    if published := PUBLISHED.get(name.lower()):
-        location, preprocessing = published
-        download = downloads.from_url if "://" in location else downloads.from_hugging_face
-        return replace(checkpoint.load(download(location)), preprocessing=preprocessing)
-    if not Path(name).exists() and not Path(name).suffix:
+    path = Path(name)
+    if listed := PUBLISHED.get(name.lower()):
+        path = _download(listed)
+    elif not path.exists() and not path.suffix:
         raise ModelError(
             f"{name!r} is neither a file nor a published model. Give a checkpoint's path, "
             f"imagenet:ENCODER, or one of: {', '.join(PUBLISHED)}."
         )
-    return checkpoint.load(Path(name))
+    loaded = checkpoint.load(path)
+    says_nothing = not loaded.lineage and loaded.preprocessing == Preprocessing()
+    if says_nothing and (published := published_as(name)):
+        if not listed:
+            log.info("%s is run as the published model %s is.", path.name, published.file)
+        return loaded.with_preprocessing(published.upsample, float(published.boundary_width))
+    return loaded
+
+
+def _download(model: Published) -> Path:
+    if model.revision:
+        return downloads.from_hugging_face(model.source, model.file, model.revision, model.sha256)
+    return downloads.from_url(f"{model.source}/{model.file}", model.sha256)
 
 
 def imagenet_architecture(name: str) -> Architecture:
@@ -77,9 +75,9 @@ def imagenet_start(settings: ModelSettings, seed: int) -> Checkpoint:
     torch.manual_seed(seed)
     try:
         network = architecture.build(imagenet=True)
-    except (OSError, RuntimeError) as error:
+    except Exception as error:  # huggingface_hub raises the errors of whichever HTTP library it has
         raise ModelError(
             f"The weights of {settings.base} could not be downloaded from huggingface.co "
-            f"({str(error).strip().splitlines()[0]}). Check the connection and run this again."
+            f"({downloads.cause_of(error)}). Check the connection and run this again."
         ) from error
     return Checkpoint(architecture, weights_of(network), preprocessing)

@@ -24,7 +24,7 @@ from alearn.model.engine import Calibration, Engine, InferenceSpec
 
 log = logging.getLogger(__name__)
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 """Raise this whenever a change to the code makes a converted model compute something else."""
 
 CACHE_SIZE = 12
@@ -110,9 +110,8 @@ def _convert(spec: InferenceSpec, calibration: Calibration) -> Any:
     shape = [1, 8, spec.size, spec.size]
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-            model = import_openvino().convert_model(
-                deployed, example_input=torch.zeros(shape), input=shape
-            )
+            exported = torch.export.export(deployed, (torch.zeros(shape),))
+            model = import_openvino().convert_model(exported, input=shape)
             return _quantise(model, stacks) if stacks else model
     except AlearnError:
         raise

@@ -13,6 +13,7 @@ import configs
 from alearn.digests import file_digest
 from alearn.errors import ModelError, WorkspaceError
 from alearn.files import atomic, write_text
+from alearn.imagery.agriculture import agriculture_codes
 from alearn.imagery.held_out import record_trained_area, trained_area
 from alearn.imagery.workspace_chips import Chips
 from alearn.migrations.checkpoints import load_checkpoint
@@ -22,6 +23,7 @@ from alearn.model import catalogue
 from alearn.model.base_imagery import BaseImagery
 from alearn.model.checkpoint import Checkpoint
 from alearn.model.engine import STRIDE
+from alearn.model.published import PIXEL_SIZE, published_as
 from alearn.model.workspace_models import trained_area_of
 from alearn.settings import Settings
 from alearn.states import ModelKind
@@ -33,9 +35,6 @@ from alearn.store.workspace import DATABASE_FILE, SETTINGS_FILE
 from alearn.words import counted
 from alearn.workspace.options import InitOptions
 from alearn.workspace.pooling import pool_workspace
-from connectors import legends
-from connectors.errors import LandCoverError
-from connectors.landcover import LandCover
 from connectors.locations import locate, stored_location
 
 log = logging.getLogger(__name__)
@@ -67,6 +66,14 @@ def init(options: InitOptions) -> None:
         usual = checkpoint.preprocessing if checkpoint else catalogue.UPSAMPLED
         values["model"] = usual.model_dump(include={"upsample", "boundary_width"}) | values["model"]
         settings = Settings.model_validate(values)
+        if checkpoint and not (checkpoint.lineage or published_as(base)):
+            log.info(
+                "%s is no published model that alearn knows. It will run with --upsample %d and be "
+                "trained with --boundary-width %g. Trazo's kind need 1 and 2, and FTW's 2 and 1.",
+                Path(base).name,
+                settings.model.upsample,
+                settings.model.boundary_width,
+            )
         origin = f"workspace {old.root.name}" if old else f"preset {preset or configs.DEFAULT}"
         with atomic(root / DATABASE_FILE) as scratch:
             migrate(scratch)
@@ -111,36 +118,11 @@ def _values(root: Path, tables: Tables, options: InitOptions) -> dict[str, Any]:
         tables[table] |= {k: value for k in keys if (value := getattr(options, k)) is not None}
     if files := [locate(path) for path in options.landcover]:
         landcover = tables["landcover"]
-        landcover["path"] = files
-        landcover["agriculture"] = _agriculture(landcover, options.agriculture is not None)
+        landcover["agriculture"] = agriculture_codes(
+            files, landcover["agriculture"], landcover.get("year"), options.agriculture is not None
+        )
         landcover["path"] = [stored_location(location, root) for location in files]
     return tables.pop("general") | tables
-
-
-def _agriculture(table: dict[str, Any], is_given: bool) -> list[int]:
-    """Return the codes of farmland: the user's, or else the preset's in this map's legend."""
-    codes: list[int] = list(table["agriculture"])
-    with LandCover(table["path"], codes, table.get("year")) as landcover:
-        present = landcover.classes()
-    legend = legends.recognise(present)
-    if legend is legends.WORLDCOVER and not is_given:
-        codes = [legends.CROPLAND, *[legends.GRASSLAND] * (legends.PASTURE in codes)]
-    elif legend is legends.OTHER and not is_given:
-        raise LandCoverError(
-            f"{landcover.name} is neither MapBiomas nor WorldCover: it has the codes "
-            f"{legend.describe(present)}. Say which are farmland, as in --agriculture 1."
-        )
-    codes = legend.expand(codes)
-    log.info("The land cover has %s. Agriculture is %s.", legend.name, legend.describe(codes))
-    if present.isdisjoint(codes):
-        hint = " Peru, Colombia and Ecuador map crops as 21." if legends.MOSAIC in present else ""
-        log.warning(
-            "A sample of the land cover has none of these, only %s. If that is wrong, correct "
-            "`agriculture` in alearn.toml.%s",
-            legend.describe(present) or "no data",
-            hint,
-        )
-    return codes
 
 
 def _check(settings: Settings) -> None:
@@ -193,9 +175,11 @@ def _copy_base(workspace: OpenWorkspace, checkpoint: Checkpoint) -> None:
     )
     workspace.store.models.add([model])
     workspace.store.models.use(model)
-    if lineage := checkpoint.lineage:  # alearn trained it, and recorded on what imagery
+    is_published = published_as(settings.base) is not None
+    if checkpoint.lineage or is_published:  # so it is known on what imagery it was trained
         original = checkpoint.preprocessing
-        imagery = BaseImagery(original.upsample, original.boundary_width, lineage.get("pixel_size"))
+        metres = checkpoint.lineage.get("pixel_size", PIXEL_SIZE if is_published else None)
+        imagery = BaseImagery(original.upsample, original.boundary_width, metres)
         workspace.store.properties.set("base_imagery", asdict(imagery))
 
 

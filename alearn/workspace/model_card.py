@@ -35,7 +35,7 @@ def credits_of(base: str, imagery: Iterable[str], legend: legends.Legend | None)
             "Some imagery does not name its source. If it is Sentinel-2, it contains modified "
             "Copernicus Sentinel data."
         )
-    if legend in (legends.MAPBIOMAS, legends.WORLDCOVER):
+    if legend and legend is not legends.OTHER:
         lines.append(f"The land cover has {legend.name}, whose maps are under CC BY 4.0.")
     return lines
 

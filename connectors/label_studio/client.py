@@ -25,6 +25,7 @@ from connectors.label_studio.tasks import (
     LastChange,
     Task,
     TaskState,
+    chip_id_of,
     parse_last_change,
     parse_task,
 )
@@ -192,7 +193,7 @@ class Client:
         return [
             TaskState(
                 task["id"],
-                str(task["data"].get("chip_id")),
+                chip_id_of(task),
                 task["total_annotations"],
                 task["cancelled_annotations"],
                 task["overlap"],

@@ -134,11 +134,16 @@ def parse_task(task: Mapping[str, Any]) -> Task:
     return Task(
         id=task["id"],
         project=task.get("project"),
-        chip_id=str(task["data"].get("chip_id")),
+        chip_id=chip_id_of(task),
         meta=meta,
         annotations=annotations,
         listed_at=change.time if len(listed) >= change.annotations else None,
     )
+
+
+def chip_id_of(task: Mapping[str, Any]) -> str:
+    """Return a task's chip id as text. A spreadsheet or pandas may have turned 7 into 7.0."""
+    return str(task["data"].get("chip_id")).strip().removesuffix(".0")
 
 
 def parse_annotation(raw: Json) -> Annotation:

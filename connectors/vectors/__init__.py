@@ -4,8 +4,10 @@ from connectors.vectors.frames import in_crs, slices, words
 from connectors.vectors.paths import require_file
 from connectors.vectors.reading import (
     Area,
+    describe_strays,
     download_area,
     layer_names,
+    polygons_and_strays,
     read_polygons,
     read_shapes,
     text_columns,
@@ -13,4 +15,12 @@ from connectors.vectors.reading import (
 from connectors.vectors.writing import write_layers
 
 __all__ = ["Area", "layer_names", "read_polygons", "read_shapes", "require_file", "text_columns"]
-__all__ += ["download_area", "in_crs", "slices", "words", "write_layers"]
+__all__ += [
+    "describe_strays",
+    "download_area",
+    "in_crs",
+    "polygons_and_strays",
+    "slices",
+    "words",
+    "write_layers",
+]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROWS_AT_ONCE = 20_000
+RFC_7946 = ("RFC7946", "YES"), ("COORDINATE_PRECISION", "9")
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,14 @@ class Format:
     has_spatial_index: bool = False  # one that GDAL writes last, and that is checked afterwards
     has_short_names: bool = False  # column names have at most ten characters
     takes_qgis_style: bool = True
+    options: tuple[tuple[str, str], ...] = ()  # GDAL's layer creation options
 
 
 FORMATS = {
     ".parquet": Format(aliases=(".geoparquet",), is_parquet=True),
     ".gpkg": Format(has_layers=True, has_spatial_index=True),
     ".fgb": Format(),
-    ".geojson": Format(aliases=(".json",), lonlat_only=True, is_text=True),
+    ".geojson": Format(aliases=(".json",), lonlat_only=True, is_text=True, options=RFC_7946),
     ".shp": Format(has_short_names=True),
     ".kml": Format(driver="KML", lonlat_only=True, feature_tag="Placemark", takes_qgis_style=False),
 }

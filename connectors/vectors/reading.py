@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,7 +23,7 @@ from pyproj import CRS
 from shapely.errors import GEOSException
 
 from connectors.errors import VectorError
-from connectors.geometry import DEGREES, repaired, reproject, tangled_indexes
+from connectors.geometry import DEGREES, as_intended, repaired, reproject, tangled_indexes
 from connectors.locations import public_name, without_secrets
 from connectors.vectors.formats import FORMATS, ROWS_AT_ONCE, format_of
 from connectors.vectors.paths import pyogrio_path, require_file
@@ -31,7 +32,9 @@ log = logging.getLogger(__name__)
 
 NO_GEOMETRY = "is a table without shapes. Give a layer of polygons."
 SIDES = ("xmin", "ymin", "xmax", "ymax")
-ZIPPED_SUFFIXES = [suffix for suffix, format in FORMATS.items() if not format.is_parquet]
+ZIPPED_SUFFIXES = [".gdb", *(suffix for suffix, each in FORMATS.items() if not each.is_parquet)]
+MAX_SCANNED = 1_000_000
+"""A layer with more features is read through its spatial index alone, unless it is a shapefile."""
 
 
 @dataclass(frozen=True)
@@ -74,15 +77,38 @@ def read_polygons(
     area: Area | None = None,
     parts: bool = False,
 ) -> gpd.GeoDataFrame:
-    """Return what `read_shapes` returns, without the points and lines."""
-    frame = read_shapes(path, layer, columns, area, parts)
-    polygons = frame[shapely.area(frame.geometry.values) > 0]
+    """Return the polygons of what `read_shapes` returns, and warn if anything else is lost."""
+    polygons, strays = polygons_and_strays(path, read_shapes(path, layer, columns, area, parts))
+    if len(strays):
+        log.warning("%s has %s. Only its polygons are read.", path, describe_strays(strays))
+    return polygons
+
+
+def polygons_and_strays(
+    path: Path, frame: gpd.GeoDataFrame
+) -> tuple[gpd.GeoDataFrame, gpd.GeoSeries]:
+    """Return a layer's polygons, and the points and lines that lie outside them all.
+
+    Those whose middle is in a polygon, such as its label in a KML file, add nothing to it.
+    """
+    has_area = shapely.area(frame.geometry.values) > 0
+    polygons = frame[has_area].reset_index(drop=True)
     if len(frame) and not len(polygons):
         raise VectorError(
-            f"{path} contains points or lines, and no polygons. Convert them to polygons "
-            "(QGIS: Lines to Polygons)."
+            f"{path} contains points or open lines, and no polygons. Draw polygons, or close the "
+            "lines (QGIS: Lines to Polygons)."
         )
-    return polygons.reset_index(drop=True)
+    others = frame.geometry[~has_area & ~frame.geometry.is_empty].reset_index(drop=True)
+    middles = shapely.centroid(others.to_numpy())
+    inside, _ = polygons.sindex.query(middles, "intersects") if len(others) else ([], [])
+    return polygons, others.drop(np.unique(inside))
+
+
+def describe_strays(strays: gpd.GeoSeries) -> str:
+    """Return in words how many points and lines there are, and where the first is."""
+    x, y = shapely.get_coordinates(strays.iloc[0])[0]
+    first = f"{x:.7g}, {y:.7g}"
+    return f"points or open lines outside its polygons ({len(strays):,}, the first at {first})"
 
 
 def read_shapes(
@@ -108,9 +134,12 @@ def read_shapes(
         if columns is None:
             number = np.flatnonzero(shapeless)[0] + 1
             raise VectorError(f"Feature {number} of {path} has no shape. Draw it, or delete it.")
-        log.warning("%s: features left out, with no readable shape: %d.", path, shapeless.sum())
+        _warn_of_shapeless(path, shapeless.sum())
     frame = frame if columns is None else frame[~shapeless].rename(columns=_normalise)
-    frame = (frame.explode() if parts else frame).reset_index(drop=True)
+    frame = (frame.explode().explode() if parts else frame).reset_index(drop=True)
+    frame = frame.set_geometry(
+        gpd.array.from_shapely(as_intended(frame.geometry.to_numpy()), frame.crs)
+    )
     _require_crs(path, frame.crs, frame.total_bounds)
     if tangled := tangled_indexes(frame.geometry.to_numpy()):
         x, y = shapely.get_coordinates(frame.geometry.iloc[tangled[0]])[0]
@@ -120,6 +149,16 @@ def read_shapes(
         )
     shapes = repaired(frame.geometry.force_2d().to_numpy(), keep_collapsed=False)
     return frame.set_geometry(gpd.array.from_shapely(shapes, frame.crs))
+
+
+def _warn_of_shapeless(path: Path, count: int) -> None:
+    if count:
+        log.warning(
+            "%s has rows with no readable shape (%d), which are left out. If they were fields, "
+            "draw them again, or their ground counts as having none.",
+            path,
+            count,
+        )
 
 
 def layer_names(path: Path) -> list[str]:
@@ -167,11 +206,12 @@ def _layers(path: Path) -> list[_Layer]:
     datasets = [str(path)]
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            members = map(PurePosixPath, archive.namelist())
+            files = list(map(PurePosixPath, archive.namelist()))
         datasets = [
             f"/vsizip/{path}/{member}"
-            for member in members
-            if member.suffix.lower() in ZIPPED_SUFFIXES and not member.name.startswith(".")
+            for member in dict.fromkeys([*files, *(file.parent for file in files)])
+            if member.suffix.lower() in ZIPPED_SUFFIXES
+            if not any(part.startswith((".", "__MACOSX")) for part in member.parts)
         ] or datasets
     return [
         _Layer(dataset, name, kind)
@@ -204,10 +244,25 @@ def _read_layer(
         info = pyogrio.read_info(chosen.dataset, chosen.name)
         crs = CRS(info["crs"]) if info["crs"] else None
         crs = _require_crs(path, crs, info["total_bounds"] or ())
-        names, mask = _column_names(columns, info["fields"]), area.to(crs) if area else None
-        return pyogrio.read_dataframe(
-            chosen.dataset, chosen.name, columns=names, mask=mask, on_invalid="fix"
+        names = _column_names(columns, info["fields"])
+        read = partial(
+            pyogrio.read_dataframe, chosen.dataset, chosen.name, columns=names, on_invalid="fix"
         )
+        if area is None:
+            return read()
+        wanted = area.to(crs)
+        is_shapefile = info["driver"] == "ESRI Shapefile"
+        if info["features"] > MAX_SCANNED and not is_shapefile:
+            return read(mask=wanted)
+        # A spatial filter hides rows without a shape, and trusts a shapefile's index, which is
+        # left as it was when most programs write the shapefile again.
+        ids, bounds = pyogrio.read_bounds(chosen.dataset, chosen.name)
+        _warn_of_shapeless(path, int(np.isnan(bounds).any(axis=0).sum()))
+        if not is_shapefile:
+            return read(mask=wanted)
+        shapely.prepare(wanted)
+        frame = read(fids=ids[shapely.intersects(wanted, shapely.box(*bounds))])
+        return frame[shapely.intersects(wanted, frame.geometry.to_numpy())]
 
 
 def _read_parquet(
@@ -275,7 +330,8 @@ def _read_parquet_area(
             batch = batch.filter(shapely.intersects(wanted, boxes)).drop_columns(box)
         table = batch.to_pandas(ignore_metadata=True)
         shapes = shapely.from_wkb(table.pop(primary), on_invalid="fix")
-        tables.append(table.assign(geometry=shapes)[shapely.intersects(wanted, shapes)])
+        is_kept = shapely.intersects(wanted, shapes) | shapely.is_missing(shapes)
+        tables.append(table.assign(geometry=shapes)[is_kept])
     tables = tables or [pd.DataFrame(columns=[*names, "geometry"])]
     return gpd.GeoDataFrame(pd.concat(tables, ignore_index=True), geometry="geometry", crs=crs)
 
@@ -312,6 +368,11 @@ def _require_crs(path: Path, crs: CRS | None, bounds: Sequence[float]) -> CRS:
         raise VectorError(
             f"{path} has no CRS, so its shapes cannot be located. Assign one in your GIS and save "
             "it again; a shapefile needs its .prj beside it."
+        )
+    if not (crs.is_projected or crs.is_geographic):
+        raise VectorError(
+            f"{path} is in a local CRS ({crs.name}), whose coordinates have no place on Earth. "
+            "Georeference it in your GIS, or assign its real CRS, and save it again."
         )
     if crs.is_geographic and any(360 < abs(edge) < np.inf for edge in bounds):
         raise VectorError(

@@ -34,6 +34,7 @@ def write_layers(path: Path, layers: dict[str, gpd.GeoDataFrame], multi: bool = 
                     driver=format.driver,
                     geometry_type="MultiPolygon" if multi or frame.empty else None,
                     promote_to_multi=multi or None,
+                    layer_options=dict(format.options),
                 )
                 _require_complete(target, name, len(frame))
         except (DataSourceError, DataLayerError, ValueError, ParseError) as error:

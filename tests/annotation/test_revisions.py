@@ -68,3 +68,8 @@ def test_an_annotation_does_not_count_while_it_is_rejected(workspace, chip, reje
     assert (pulled.withdrawn, pulled.waiting) == (1, 1)
     assert pull(workspace, {chip: [made | accepted]}, day=3, **counts).waiting == 0
     assert hectares(workspace) == pytest.approx(2.56)
+
+
+def test_a_chip_id_may_be_a_float_and_an_unknown_one_is_named(workspace, chip, caplog):
+    pulled = pull(workspace, {float(chip): [annotation(1, square(50))], 9999: [annotation(2)]})
+    assert (pulled.new_revisions, "1 task (9999) are left out" in caplog.text) == (1, True)

@@ -1,14 +1,16 @@
 """Tests downloads against a local server that imitates Hugging Face and a release page."""
 
 import hashlib
-import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from alearn import AlearnError, Workspace
 from alearn.model import checkpoint
+from alearn.model.published import PUBLISHED
 from connectors import downloads
 from connectors.errors import DownloadError
 from tests.servers import Quiet, serving
@@ -26,15 +28,6 @@ class Hub(Quiet):
         files, path = self.server.files, self.path.partition("?")[0]
         self.server.requests.append(path)
         body = files.get(path.rpartition("/")[2])
-        if "/tree/" in path:
-            listing = [
-                {"type": "file", "path": name, "size": len(content), "oid": COMMIT}
-                for name, content in files.items()
-            ]
-            body = json.dumps(listing).encode()
-        elif path.startswith("/api/models/"):
-            siblings = [{"rfilename": name} for name in files]
-            body = json.dumps({"id": "a/b", "sha": COMMIT, "siblings": siblings}).encode()
         self.send_response(404 if body is None else 200)
         body = body or b""
         self.send_header("Content-Length", str(len(body) + ("cut-off" in path)))
@@ -58,22 +51,51 @@ def python(hub, tmp_path, code):
     return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
 
 
-def test_a_published_model_is_its_repositorys_one_checkpoint(hub, tmp_path, base):
-    hub.files = {"README.md": b"card", "any_name.ckpt": base.read_bytes()}
+def test_a_published_model_is_pinned_checked_and_cached(hub, tmp_path, base):
+    hub.files = {"Trazo2.ckpt": base.read_bytes()}
     init = "import alearn; alearn.Workspace.init('w', base='trazo2')"
-    first = python(hub, tmp_path, f"{init}; {ASSERT_NO_TELEMETRY}")
-    assert first.returncode == 0, first.stderr
-    kept = checkpoint.load(tmp_path / "w/rounds/000/base.ckpt")
-    assert (kept.preprocessing.upsample, kept.preprocessing.boundary_width) == (1, 2)
+    assert "digest is not the published one" in python(hub, tmp_path, init).stderr
+    assert PUBLISHED["trazo2"].revision in hub.requests[-1]
+    digest = hashlib.sha256(base.read_bytes()).hexdigest()
+    download = f"{IMPORT}; from_hugging_face('a/b', 'Trazo2.ckpt', '{COMMIT}', '{digest}')"
+    assert (
+        python(hub, tmp_path, f"import alearn; {download}; {ASSERT_NO_TELEMETRY}").returncode == 0
+    )
     hub.requests.clear()
-    again = f"{IMPORT}; from_hugging_face('worldresourcesinstitute/Trazo2')"
-    assert (python(hub, tmp_path, again).returncode, hub.requests) == (0, [])
+    assert (python(hub, tmp_path, download).returncode, hub.requests) == (0, [])
 
 
-def test_a_repository_with_two_checkpoints_is_refused(hub, tmp_path):
-    hub.files = {"a.ckpt": b"1", "b.ckpt": b"2"}
-    result = python(hub, tmp_path, f"{IMPORT}; from_hugging_face('a/b')")
-    assert "found: a.ckpt, b.ckpt" in result.stderr
+def test_any_error_of_the_hubs_http_library_is_explained(monkeypatch, tmp_path):
+    class UnheardOfError(Exception):
+        pass
+
+    def fail(*_arguments, **_options):
+        raise UnheardOfError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    with pytest.raises(AlearnError, match=r"Trazo2.*not be downloaded \(UnheardOfError\)"):
+        Workspace.init(tmp_path / "w", base="trazo2")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Trazo3 (1)", (1, 2)),
+        ("prue_efnet3_checkpoint", (2, 1)),
+        ("renamed", (1, 2)),
+        ("other", (1, 1)),
+    ],
+)
+def test_a_file_that_was_downloaded_by_hand_is_recognised(
+    base, tmp_path, monkeypatch, name, expected
+):
+    path = shutil.copy(base, tmp_path / f"{name}.ckpt")
+    if name == "renamed":
+        digest = hashlib.sha256(base.read_bytes()).hexdigest()
+        monkeypatch.setitem(PUBLISHED, "trazo1", PUBLISHED["trazo1"]._replace(sha256=digest))
+    Workspace.init(tmp_path / "w", base=path)
+    kept = checkpoint.load(tmp_path / "w/rounds/000/base.ckpt").preprocessing
+    assert (kept.upsample, kept.boundary_width) == expected
 
 
 def test_a_url_is_downloaded_once_and_again_if_the_cached_file_is_damaged(hub, tmp_path, capfd):

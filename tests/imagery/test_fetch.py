@@ -152,13 +152,33 @@ def test_the_planetary_computers_files_are_signed(empty, truth, tmp_path, monkey
         files = PlanetaryComputer.use_for_tokens(url, monkeypatch)
         add("2023-05-01", truth[:4] + 1000, files=files, assets=1)
         add("2023-08-01", truth[4:] + 1000, files=files, assets=1)
+        monkeypatch.setattr(acquisitions, "_overview", None)  # The baseline alone decides.
         np.testing.assert_array_equal(pixels_in(empty.fetch(AREA, 2023, stac=url)), truth)
 
 
-def test_copernicus_files_are_read_with_the_users_keys(empty, truth, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("darkest", "taken_off"), [(850, 0), (1200, 1000)])
+def test_an_offset_that_is_said_to_be_gone_is_doubted_only_without_a_dark_pixel(
+    empty, tmp_path, darkest, taken_off
+):
+    bands = (darkest + np.random.default_rng(0).integers(400, size=(4, SIDE, SIDE))).astype(
+        "uint16"
+    )
+    with catalogue(Catalogue, tmp_path) as (url, add):
+        for name in ("2023-05-01", "2023-08-01"):
+            add(name, bands, **{"earthsearch:boa_offset_applied": True})
+        np.testing.assert_array_equal(
+            pixels_in(empty.fetch(AREA, 2023, stac=url))[:4], bands - taken_off
+        )
+
+
+def test_copernicus_is_read_with_the_users_keys_and_its_limit_is_waited_out(
+    empty, truth, tmp_path, monkeypatch
+):
     with catalogue(Copernicus, tmp_path) as (url, add):
         for name, bands in (("2023-05-01", truth[:4]), ("2023-08-01", truth[4:])):
-            add(name, bands + 1000, files="s3://eodata", assets=2)
+            baseline = {"s2:processing_baseline": None, "processing:version": "05.10"}
+            add(name, bands + 1000, files="s3://eodata", assets=2, **baseline)
+        monkeypatch.setattr(acquisitions, "_overview", None)  # which would fetch whole files
         settings = {"S3_ENDPOINT": url.removeprefix("http://"), "HTTPS": "NO", "ACCESS_KEY_ID": "k"}
         for name, value in settings.items():
             monkeypatch.setenv(f"AWS_{name}", value)

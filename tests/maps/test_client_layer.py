@@ -1,5 +1,7 @@
 """What a client receives: the layer's columns, its filters, its figures and its map page."""
 
+import json
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -37,6 +39,46 @@ def test_zones_are_named_by_their_finest_division(tmp_path):
     halves = [ground(0, 0, 1, 1), ground(1, 0, 2, 1)]
     path = write_layer(tmp_path / "z.gpkg", halves, NAME_1=["Bahia"] * 2, NAME_2=["Luís", "Cocos"])
     assert Zones.read(path).names == ["Luís", "Cocos"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [
+        (
+            {
+                "CD_MUN": ["2201903", "4302303"],
+                "NM_MUN": ["Bom Jesus"] * 2,
+                "SIGLA_UF": ["PI", "RS"],
+            },
+            ["Bom Jesus (PI)", "Bom Jesus (RS)"],
+        ),
+        (
+            {"NOMBDEP": ["UCAYALI"] * 2, "NOMBDIST": ["IRAZOLA", "CURIMANA"]},
+            ["IRAZOLA", "CURIMANA"],
+        ),
+        ({"zone": ["North"] * 2, "NM_MUN": ["Sinop", "Vera"]}, ["North"] * 2),
+        ({"name": ["Islands"] * 2, "note": ["large", "small"]}, ["Islands"] * 2),
+    ],
+)
+def test_two_places_get_two_names(tmp_path, columns, names):
+    path = write_layer(tmp_path / "z.gpkg", [ground(0, 0, 1, 1), ground(1, 0, 2, 1)], **columns)
+    assert Zones.read(path).names == names
+
+
+def test_zones_without_a_plain_column_of_names_are_refused(tmp_path):
+    path = write_layer(tmp_path / "z.gpkg", [ground(0, 0, 1, 1)] * 2, a=["x", "x"], b=["y", "z"])
+    with pytest.raises(AlearnError, match="Rename the right column to `zone`"):
+        Zones.read(path)
+
+
+def test_geojson_follows_rfc_7946(two_rounds, tmp_path):
+    content = json.loads(two_rounds.predict(out=tmp_path / "f.geojson").path.read_bytes())
+    shapes = shapely.get_parts(
+        [shapely.geometry.shape(each["geometry"]) for each in content["features"]]
+    )
+    assert "crs" not in content
+    assert shapely.is_ccw(shapely.get_exterior_ring(shapes)).all()
+    assert shapely.total_bounds(shapes) == pytest.approx([-57, -12.68, -56.98, -12.66], abs=0.02)
 
 
 def test_the_probability_is_the_share_that_is_right():

@@ -10,6 +10,7 @@ from alearn.labels.importing import scope
 from alearn.labels.importing.completeness import require_complete
 from alearn.labels.importing.finished import DoneLayer
 from alearn.labels.importing.for_map import on_farms, require_most_farms, where_unchecked
+from alearn.labels.importing.only_fields import require_only_fields
 from alearn.labels.importing.scope import Proposal, chips_with_fields
 from alearn.labels.options import ImportOptions
 from alearn.labels.outlines import Outlines
@@ -42,6 +43,7 @@ def from_survey(
     year = _year_of(store, chips, survey, options)
     if year in survey.years:
         survey = survey.of_year(year)
+    require_only_fields(survey, options.complete)
     finished = done and done.finished(store, chips, survey, year, options.complete)
     if finished:
         outlines = clip_to_chips(chips, survey, sorted(finished.ids))

@@ -11,6 +11,7 @@ from alearn.imagery.workspace_chips import Chips
 from alearn.labels.handouts import Entry, Handout, ReadHandout, changes_in
 from alearn.labels.importing import recognition, scope, surveying
 from alearn.labels.importing.completeness import require_complete
+from alearn.labels.importing.only_fields import require_only_fields
 from alearn.labels.outlines import Outlines
 from alearn.labels.revisions import new_label, store_from_file
 from alearn.labels.surveys import Survey
@@ -113,6 +114,7 @@ def _of_survey(
             f"{min(years)}. Give that year's fields or, if the column means something else, "
             "rename it."
         )
+    require_only_fields(survey, is_complete)
     free = _free_chips(workspace.store, ids, survey, reference)
     outlines = surveying.clip_to_chips(chips, survey, free)
     empty = len(outlines) - len(scope.chips_with_fields(chips, outlines))
