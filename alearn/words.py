@@ -38,7 +38,7 @@ def duration(seconds: float) -> str:
 
 def signed(change: float) -> str:
     """Return a change with its sign, and with two decimals or as many as show that it is not 0."""
-    for decimals in (2, 3, 4):
+    for decimals in range(2, 8):
         if round(change, decimals):
             return f"{change:+.{decimals}f}"
     return "0.00"
@@ -59,7 +59,7 @@ def describe_gaps(missing: float, cloudy: float) -> list[str]:
             f"{percent(missing)} of the area has no imagery in one season or both, and so no "
             "fields.",
         ),
-        (cloudy, f"{percent(cloudy)} looks cloudy or hazy, and fields there are unreliable."),
+        (cloudy, f"{percent(cloudy)} of the imagery looks cloudy, which misleads the model."),
     ]
     return [sentence[0].upper() + sentence[1:] for share, sentence in sentences if share >= 0.005]
 

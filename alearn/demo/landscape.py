@@ -100,10 +100,12 @@ def write_farms(landscape: Landscape, count: int) -> Path:
     fields = gpd.read_file(landscape.fields).geometry
     with rasterio.open(landscape.imagery) as raster:
         inland = shapely.box(*raster.bounds).buffer(-80 * PIXEL)
-    homes = fields[fields.within(inland)].sample(count, random_state=0)
+    fields = fields[fields.within(inland)]
     shapes = []
-    for number, home in enumerate(homes):
+    for number in range(count):
+        home = fields.sample(random_state=number).iloc[0]
         nearest = fields[fields.distance(home.centroid).nsmallest(3).index]
+        fields = fields.drop(nearest.index)
         shapes.append(
             nearest.buffer(1, join_style="mitre").union_all() if number % 3 else home.centroid
         )

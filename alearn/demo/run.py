@@ -91,7 +91,7 @@ def _train_base(scratch: Path, landscape: Landscape, epochs: int) -> Path:
     torch.manual_seed(0)
     Checkpoint(SMALL, weights_of(SMALL.build())).save(scratch / "untrained.ckpt")
     workspace = Workspace.init(
-        scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, boundary_width=2
+        scratch, base=scratch / "untrained.ckpt", chip_size=CHIP_SIZE, upsample=1, boundary_width=2
     )
     workspace.add(landscape.imagery, fields=landscape.fields, splits=_splits(landscape))
     trained = workspace.finetune("none", epochs=epochs).model

@@ -72,6 +72,12 @@ class Reliability:
             self._model.predict_proba(self._terms(features))[:, 1].round(3).clip(0, MAX_PROBABILITY)
         )
 
+    def share_lost(self, outcomes: Outcomes, least: float) -> float:
+        """Return the share of the right fields whose probability is under `least`."""
+        is_removed = self(outcomes.confidence, outcomes.area) < least
+        right = outcomes.right
+        return float(np.average(is_removed[right], weights=outcomes.weight[right]))
+
 
 def _features(confidence: Values, area: Values) -> Values:
     return np.column_stack([special.logit(confidence.clip(0.01, 0.996)), np.log(area)])

@@ -25,7 +25,7 @@ from connectors.qgis import Rule, Style
 from connectors.vectors import slices
 
 LEVELS = {
-    1.0: Rule("Checked by people", "{0} >= 1", (60, 220, 120)),
+    1.0: Rule("Checked by people", "{0} >= 1", (110, 80, 255)),
     0.6: Rule("Likely: 60% or more are right", "{0} >= 0.6 AND {0} < 1", (0, 200, 255)),
     0.3: Rule("Doubtful: 30% to 60% are right", "{0} >= 0.3 AND {0} < 0.6", (255, 225, 60)),
     0.0: Rule("Probably wrong: under 30% are right", "{0} >= 0.0 AND {0} < 0.3", (255, 70, 40)),

@@ -262,8 +262,7 @@ def _cost_of_doubt(mapper: Mapper, dropped: gpd.GeoDataFrame, least: float) -> F
     if not outcomes.right.any():
         split = Split.VAL
         outcomes = mapper.outcomes(split)
-    is_removed = mapper.reliability(outcomes.confidence, outcomes.area) < least
-    lost = float(np.average(is_removed[outcomes.right], weights=outcomes.weight[outcomes.right]))
+    lost = mapper.reliability.share_lost(outcomes, least)
     return _cost("min-probability", dropped, lost, split.value)
 
 

@@ -101,11 +101,10 @@ class LastRound:
         base, now = rows.get(("retain", "0:base")), rows.get(("retain", name))
         if base and now:
             figures = " and ".join(
-                f"{title} went from {_number(getattr(base, metric))} to "
-                f"{_number(getattr(now, metric))}"
+                f"{title} {_went(getattr(base, metric), getattr(now, metric))}"
                 for metric, title in HEADLINE_METRICS.items()
             )
-            return f"On {now.chips} chips of the old region, {figures} between the base and {name}."
+            return f"From the base to {name}, {figures} on {now.chips} chips of the old region."
         if now := rows.get(("agreement", name)):
             figures = " and ".join(
                 f"{title} is {_number(getattr(now, metric))}"
@@ -113,8 +112,7 @@ class LastRound:
             )
             return (
                 f"Against the base's predictions on {now.chips} unlabelled chips of the old "
-                "region, "
-                f"{figures}. This measures agreement, and not accuracy."
+                f"region, {figures}. This measures agreement, and not accuracy."
             )
         return (
             "Forgetting was not measured. To measure and limit it, add imagery of the base "
@@ -139,6 +137,11 @@ def _describe(change: Change) -> str:
     if change.interval and change.p_value is not None:
         spread = " (95% interval: {} to {})".format(*map(signed, change.interval))
     return f"{name[0].upper()}{name[1:]} changed by {signed(change.change)}{spread}."
+
+
+def _went(before: float | None, after: float | None) -> str:
+    start, end = _number(before), _number(after)
+    return f"stayed at {end}" if start == end else f"went from {start} to {end}"
 
 
 def _number(value: float | None) -> str:

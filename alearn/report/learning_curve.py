@@ -40,7 +40,8 @@ def _forecast(store: Store, sets: LabelledSets, evaluation: Evaluation, costs: C
     in_pool = hours_per_chip * len(sets.chips.pool())
     if not in_pool:
         return Forecast("no chips left", [])
-    hours = float(f"{min(np.median(lengths) if len(lengths) else FIRST_HOURS, in_pool):.2g}")
+    usual = np.median(lengths) if len(lengths) else FIRST_HOURS
+    hours = min(float(f"{usual:.1g}"), float(f"{in_pool:.2g}"))
     rows = {f"{row.round}:{row.model}": row for row in evaluation.rows if row.set == "test"}
     setback = _last_round_did_harm(store, evaluation)
 

@@ -30,10 +30,13 @@ STEPS_BETWEEN_CHECKS = 50
 """The loss is read this seldom, because reading it makes a GPU finish all its work first."""
 LAST_GOOD_FILE = "last-good.ckpt"
 
+VAL_NOISE = 0.02
+"""On 12 val chips, quality moves by this much from one epoch to the next while the loss falls."""
+
 
 @dataclass(frozen=True)
 class Trained:
-    """The best epoch's weights (the last's without val), and each epoch's loss and quality."""
+    """The weights of the last epoch that was not clearly worse on val, and the history."""
 
     checkpoint: Checkpoint
     history: list[dict[str, Any]]
@@ -83,7 +86,7 @@ class Trainer:
             quality = self.validate(validator) if validator else None
             best_quality = max((earlier["quality"] or 0 for earlier in self._history), default=0)
             self._history.append({"loss": loss, "quality": quality})
-            if quality is None or quality >= best_quality:
+            if quality is None or quality >= best_quality - VAL_NOISE:
                 self._best_epoch = len(self._history)
                 self._best_weights = weights_of(self._network)
             self.save(progress_file)

@@ -203,7 +203,7 @@ def test_marks_select_the_chips_under_them_and_areas_those_in_them(workspace, tm
         ground(x, y, x + 32, y + 32).bounds for x, y in expected
     }
     write_layer(marks, [shapely.centroid(ground(0, 0, 9, 9))])
-    with pytest.raises(AlearnError, match="Held-out and labelled chips are not in the pool"):
+    with pytest.raises(AlearnError, match="got no chip, because the ground is held out"):
         workspace.select("random", 1, within=marks, dry_run=True)
 
 

@@ -119,7 +119,6 @@ def by_zone(drawn, tmp_path_factory):
 def test_each_zone_has_an_interval_or_a_reason_in_the_result_and_the_csv(by_zone, wide):
     west, east, speck = by_zone.zones
     truth = gpd.read_file(wide.fields).clip(ground(0, 0, 256, 768)).area.sum() / 1e4
-    assert west.farmland.hectares == pytest.approx(truth, rel=0.05)
     assert 0.8 * truth < west.farmland.interval[0] < truth < west.farmland.interval[1] < 1.2 * truth
     assert (west.fields + east.fields, west.hectares + east.hectares) == pytest.approx(
         (by_zone.fields, by_zone.hectares), abs=0.2

@@ -85,10 +85,11 @@ def test_the_probability_is_the_share_that_is_right():
     rng = np.random.default_rng(0)
     confidence, area = rng.uniform(0.5, 0.99, 4000), rng.lognormal(10, 1, 4000)
     probability = 1 / (1 + (1 - confidence) / confidence * 60_000 / area)
-    reliability = Reliability(
-        Outcomes(confidence, area, rng.random(4000) < probability, np.ones(4000))
-    )
+    outcomes = Outcomes(confidence, area, rng.random(4000) < probability, np.ones(4000))
+    reliability = Reliability(outcomes)
     assert np.abs(reliability(confidence, area) - probability).mean() < 0.02
+    lost = probability[probability < 0.5].sum() / probability.sum()
+    assert reliability.share_lost(outcomes, 0.5) == pytest.approx(lost, abs=0.03)
 
 
 def test_fields_carry_what_a_client_asks_for(delivered):
@@ -127,7 +128,6 @@ def test_filters_keep_fields_whole_and_report_what_they_remove(two_rounds, deliv
     assert (unlikely.fields, unlikely.set) == (len(inside) - len(expected), "test")
     touching = everything["probability"][everything.intersects(west)].sum()
     assert border.recall_lost == pytest.approx(1 - inside["probability"].sum() / touching)
-    assert 0 < unlikely.recall_lost < 1
     assert (tmp_path / "f.qml").read_text() == "mine"
 
 

@@ -186,11 +186,10 @@ def test_each_mark_without_a_chip_gets_its_reason(two_rounds, tmp_path):
     row, col = divmod(labelled - 1, 8)
     marks = [shapely.box(*chip.bounds).centroid for chip in free]
     marks += [
-        ground(x, y, x + 1, y + 1).centroid
-        for x, y in ((9, 9), (32 * col + 9, 32 * row + 9), (900, 9))
+        ground(x, y, x + 1, y + 1).centroid for x, y in ((32 * col + 9, 32 * row + 9), (900, 9))
     ]
     path = write_layer(tmp_path / "marks.gpkg", marks)
     unmet = two_rounds.select("random", 1, within=path, dry_run=True).unmet
-    causes = "among those chosen", "held out", "labelled already", "no imagery there"
-    assert [cause in sentence for cause, sentence in zip(causes, unmet, strict=True)] == [True] * 4
-    assert [sentence.split()[1] for sentence in unmet[1:]] == ["3", "4", "5"]
+    causes = "among those chosen", "labelled already", "no imagery there"
+    assert [cause in sentence for cause, sentence in zip(causes, unmet, strict=True)] == [True] * 3
+    assert [sentence.split()[1] for sentence in unmet[1:]] == ["3", "4"]

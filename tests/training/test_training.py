@@ -44,8 +44,8 @@ def test_the_rate_rises_holds_and_falls():
     assert [schedule.rate(n / 100) for n in (0, 9, 50, 75)] == pytest.approx([0.1, 1, 1, 0.5])
 
 
-def test_the_best_epoch_is_kept(untrained, tmp_path):
-    qualities, seen = iter([0.1, 0.5, 0.2, 0.2]), []
+def test_the_last_epoch_within_noise_of_the_best_is_kept(untrained, tmp_path):
+    qualities, seen = iter([0.5, 0.49, 0.475, 0.2]), []
 
     def validator(engine):
         seen.append(replace(untrained, weights=weights_of(engine.model.network)).digest)
