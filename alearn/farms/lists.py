@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -116,7 +117,7 @@ def _column(table: pd.DataFrame, patterns: Iterable[str]) -> list[str]:
             if re.fullmatch(pattern, spreadsheets.plain_name(str(name))):
                 texts = [" ".join(text.split()) for text in table[name].astype("string").fillna("")]
                 if any(texts):
-                    return texts
+                    return [unicodedata.normalize("NFC", text) for text in texts]
     return [""] * len(table)
 
 

@@ -33,11 +33,10 @@ def agriculture_codes(
             codes = [*codes, *_crops_of_the_country(files, landcover.centre, present)]
             legend = legends.recognise(present, codes)
     found = legend.expand(codes)
+    others = legend.describe(present - set(found))
+    rest = f" The map's other classes are {others}." if others else ""
     log.info(
-        "The land cover has %s. Agriculture is %s. The map's other classes are %s.",
-        legend.name,
-        legend.describe(found),
-        legend.describe(present - set(found)) or "none",
+        "The land cover has %s. Agriculture is %s.%s", legend.name, legend.describe(found), rest
     )
     if present.isdisjoint(found):
         log.warning(

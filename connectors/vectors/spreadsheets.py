@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
 import warnings
@@ -11,7 +12,7 @@ from pathlib import Path
 import geopandas as gpd
 import pyogrio
 import shapely
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 from pyogrio.errors import DataSourceError
 from pyproj.exceptions import CRSError
 
@@ -19,14 +20,18 @@ from connectors.errors import VectorError
 from connectors.geometry import DEGREES, repaired, reproject
 from connectors.vectors.paths import pyogrio_path, require_file
 
+log = logging.getLogger(__name__)
+
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 SUFFIXES = (*TEXT_SUFFIXES, ".xlsx", ".ods")
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "cp1252"]  # in this order, unless a byte-order mark names another
 WKT = r"wkt|wkt_geom|geom|the_geom|geometr(y|ia)|pol(y|i)gono?"
 LATITUDE = r"(.*_)?(lat|latitude?)(_.*)?|y"
 LONGITUDE = r"(.*_)?(lon|long|lng|longitude?)(_.*)?|x"
+TOTAL = r"(sub_?|grand_)?total(_ge(ne)?ral)?|soma|suma?"
 ANGLE = re.compile(
-    r"([NSEWLO+-]?) *(\d+(?:\.\d*)?) *[°º]? *(?:(\d+(?:\.\d*)?) *['\u2019\u2032] *)?"
+    r"([NSEWLO+-]?) *((?:\d+\.?\d*|\.\d+)(?:E[+-]\d+)?) *[°º]? *"
+    r"(?:(\d+(?:\.\d*)?) *['\u2019\u2032] *)?"
     r"(?:(\d+(?:\.\d*)?) *(?:[\"”″]|'') *)?([NSEWLO]?)"
 )
 """Degrees, perhaps with minutes and seconds. L and O are east and west in Portuguese or Spanish."""
@@ -55,7 +60,7 @@ def plain_name(column: str) -> str:
 
 def _text_tables(path: Path) -> Iterator[Rows]:
     """Yield the file as it reads with each separator. Only the right one shows the columns."""
-    text = str(from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best() or "")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup or ""
     csv.field_size_limit(2**31 - 1)  # the WKT of one farm can be long
     for separator in "\t;,|":
         yield list(csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True))
@@ -96,6 +101,9 @@ def _frame(
     for number, row in rows:
         cells = [cell.strip() for cell in row] + [""] * len(header)
         if not any(cells):
+            continue
+        if re.fullmatch(TOTAL, plain_name(next(filter(None, cells)))):
+            log.info("Row %d of %s is a total, and is left out.", number, path)
             continue
         try:
             if any(cells[len(header) :]):

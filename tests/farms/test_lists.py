@@ -27,6 +27,7 @@ def read(tmp_path, text, encoding="utf-8"):
         ("Farm name\tLatitude (deg)\tLongitude (deg)\nSão João\t-12.5\t-46.25\n", "utf-16"),
         ('Suppliers, 2024\n\nname, y, x\r São João ,"-12,5","-46,25"', "utf-8"),
         ("name;lat;lon\nSão João;12°30'S;46° 15' 0,0\" O\n", "utf-8"),
+        ("name,lat,lon\nSa\u0303o Joa\u0303o,-1.25E+01,-4.625e+1\nTOTAL:,-12.5,-46.25\n", "utf-8"),
         ("name,lat,lon\nSão João,-46.25,-12.5\n", "utf-8"),
         ('WKT,name\n"POINT (-46.25 -12.5)",São João\n', "utf-8"),
         ("name,geom\nSão João,SRID=4674;POINT Z (-46.25 -12.5 700)\n", "utf-8"),
@@ -36,6 +37,10 @@ def test_one_farm_however_it_is_saved(tmp_path, text, encoding):
     farms = read(tmp_path, text, encoding)
     assert farms.names == ["São João"]
     assert farms.shapes[0].coords[0] == pytest.approx((-46.25, -12.5))
+
+
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    assert read(tmp_path, f"name,lat,lon\n{'充葵纺焙' * 4},-12.5,-46\n").names == ["充葵纺焙" * 4]
 
 
 def test_an_excel_workbook(tmp_path):
