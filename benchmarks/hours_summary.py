@@ -36,7 +36,7 @@ def compare(record, runs):
         level = {}
         for task in TASK_SECONDS:
             doublings = np.log2(alike[f"hours_{task}"] / control[f"hours_{task}"].mean())
-            level[f"level_{task}"] = alike["object_f1"] - STEP * doublings
+            level[f"level_{task}"] = 1 - (1 - alike["object_f1"]) * np.exp(STEP * doublings)
         arms = [control["arm"].iloc[0], *alike["arm"]]
         metrics = ["hours_30", "pixel_iou", "object_f1", *level]
         record.summarise(arms, metrics, PLAN, alike.assign(**level))
