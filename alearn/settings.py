@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from alearn.errors import WorkspaceError
 from alearn.words import ambiguous_number
@@ -44,6 +44,12 @@ class ClassWeights(PerClass):
     background: Share = 0.15
     interior: Share = 0.25
     boundary: Share = 0.6
+
+    @model_validator(mode="after")
+    def _require_some_weight(self) -> Self:
+        if not any(self.values()):
+            raise ValueError("at least one class needs a weight above 0")
+        return self
 
 
 class LandCoverSettings(Section):
@@ -114,7 +120,7 @@ class Settings(Section):
                 f"{path} is not valid TOML in UTF-8: {error}. Correct it. Put a Windows path in "
                 "'single quotes'."
             ) from error
-        typed = re.search(r"(?m)^\s*min_field_area\s*=\s*([\d.]+)", text)
+        typed = re.search(r"(?m)^\s*min_field_area\s*=\s*['\"]?([\d.]+)", text)
         if typed and (doubt := ambiguous_number(typed[1])):
             raise WorkspaceError(f"Correct {path}: in min_field_area, {doubt}.")
         return cls.validated(values, f"Correct {path}")

@@ -36,12 +36,12 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours" if seconds >= 360 else f"{seconds / 60:.1f} minutes"
 
 
-def signed(change: float) -> str:
-    """Return a change with its sign, and with two decimals or as many as show that it is not 0."""
-    for decimals in range(2, 8):
+def signed(change: float, fewest: int = 2) -> str:
+    """Return a change with its sign, and with as many decimals as show that it is not 0."""
+    for decimals in range(fewest, 8):
         if round(change, decimals):
             return f"{change:+.{decimals}f}"
-    return "0.00"
+    return f"{0:.{fewest}f}"
 
 
 def percent(share: float) -> str:

@@ -46,6 +46,5 @@ def cause_of(error: Exception) -> str:
 def _download_error(name: str, error: Exception) -> DownloadError:
     return DownloadError(
         f"{name} could not be downloaded ({cause_of(error)}). Check the connection, or download "
-        "the "
-        "checkpoint yourself and give its path as --base."
+        "the checkpoint yourself and give its path as --base."
     )

@@ -205,9 +205,8 @@ def _require_one_legend(samples: Sequence[_Sample]) -> None:
                 if not legends.fits_worldcover(other.classes):
                     raise LandCoverError(
                         f"{sample.name} has {legends.WORLDCOVER.name}, and {other.name} has "
-                        "another "
-                        "legend, so the same code would mean two things. Reclassify them to one "
-                        "legend, or give only one of them."
+                        "another legend, so the same code would mean two things. Reclassify them "
+                        "to one legend, or give only one of them."
                     )
 
 
@@ -227,7 +226,9 @@ def expand_codes(
 
 
 def _year_in(name: str) -> int | None:
+    """Return the last year in a name, or else that of a period such as 20230101-20240101."""
     years = re.findall(r"(?<!\d)(?:19[89]|20[0-9])\d(?!\d)", name)
+    years = years or re.findall(r"(?<!\d)(20\d\d)\d{4}[-_]20\d{6}(?!\d)", name)
     return int(years[-1]) if years else None
 
 

@@ -99,6 +99,8 @@ OTHER = Legend("a legend of its own", {})
 DISTINCTIVE_CODES = {3, 4, 9, 13, 15, 18, 19, 25, 33, 39}
 
 
+UNUSED_CODES = {16, 17}  # MapBiomas has neither, and they are orchards and olives in CORINE.
+
 INDONESIA = replace(
     MAPBIOMAS,
     names=MAPBIOMAS.names | {49: "rubber", 64: "sago"},
@@ -116,7 +118,7 @@ def recognise(present: Collection[int], agriculture: Collection[int] = ()) -> Le
     codes = set(present)
     if fits_worldcover(codes) and codes - {20, 30, 40}:
         return WORLDCOVER
-    foreign = codes & {1, 2, *range(100, 255)}
+    foreign = codes & {1, 2, *range(100, 255)} or UNUSED_CODES & {*codes, *agriculture}
     familiar = codes & DISTINCTIVE_CODES or codes <= {*MAPBIOMAS.names}
     left_out = codes.intersection(MAPBIOMAS.expand(codes & {*agriculture})) - {*agriculture}
     if foreign or left_out or not familiar:

@@ -1,5 +1,6 @@
 """Opens georeferenced rasters, on a disk or at a URL, with errors that a user can act on."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from connectors.locations import Location
 
 SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2")
 NETCDF = ".nc"
-MASK_NAMES = ("alpha", "datamask", "data_mask")
+MASK_NAME = re.compile(r"^alpha$|data_?mask", re.IGNORECASE)
 REMOTE_SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MAX_RETRY": 3,
@@ -76,7 +77,7 @@ def mask_bands(dataset: DatasetReader) -> list[int]:
     return [
         number
         for number, kind, name in described
-        if kind is ColorInterp.alpha or (name or "").lower() in MASK_NAMES
+        if kind is ColorInterp.alpha or MASK_NAME.search(name or "")
     ]
 
 

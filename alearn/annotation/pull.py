@@ -128,8 +128,7 @@ class _Importer:
         if foreign := [task.id for task in tasks if task.annotations and task.chip_id not in sent]:
             log.warning(
                 "The annotations of %s (%s) are left out, because their `chip_id` names no chip "
-                "that "
-                "was sent in that project. Correct it in the tasks' data, and pull again.",
+                "that was sent in that project. Correct it in the tasks' data, and pull again.",
                 counted(len(foreign), "task"),
                 listed(foreign),
             )

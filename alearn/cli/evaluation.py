@@ -3,6 +3,7 @@
 from alearn.cli.output import Lines, cell, show_result, table
 from alearn.evaluation.options import EvaluateOptions
 from alearn.evaluation.results import Change, Evaluation, ModelInfo, ModelList
+from alearn.words import signed
 from alearn.workspace.api import Workspace
 
 
@@ -55,9 +56,9 @@ def _describe_change(subject: str, change: Change) -> Lines:
     if change.set != "val" and change.metric in ("pixel_iou", "object_f1"):
         spread = ", with too few blocks for an interval"
         if change.interval and change.p_value is not None:
-            spread = " (95%: {:+.3f} to {:+.3f})".format(*change.interval)
+            spread = " (95%: {} to {})".format(*(signed(end, 3) for end in change.interval))
             spread += ", within noise" if change.within_noise else ""
-        yield f"{subject}, {change.set} {change.metric}: {change.change:+.3f}{spread}"
+        yield f"{subject}, {change.set} {change.metric}: {signed(change.change, 3)}{spread}"
 
 
 def _listed(figures: dict[str, float | None]) -> str:

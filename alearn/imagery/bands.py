@@ -12,7 +12,7 @@ from rasterio.io import DatasetReader
 
 from alearn.errors import ImageryError
 from alearn.words import counted
-from connectors.rasters import MASK_NAMES, mask_bands
+from connectors.rasters import MASK_NAME, mask_bands
 
 COLOURS = {
     "red": {"b4", "red", "vermelho", "vermelha", "rojo", "roja", "rouge"},
@@ -26,13 +26,15 @@ OTHER_BANDS |= {"borda", "borde", "onda", "ondas", "medio", "costero", "costeiro
 
 ONE_SEASON = (
     "With imagery of only one season, give it as both --window-a and --window-b. Neighbouring "
-    "fields "
-    "that look alike in that season are then joined, by the model and by annotators."
+    "fields that look alike in that season are then joined, by the model and by annotators."
 )
 NO_NIR = (
     "Without near infrared, let green stand in for it, as in --bands 1,2,3,2. The published models "
     "never saw such imagery, so train on it before you rely on a map."
 )
+
+INDEXES = r"nd[a-z]{1,2}i|evi|savi|gcvi|nbr|(?<![a-z])(pca?|v[vh])(?![a-z])"
+"""Numbered bands with such a name are known not to be reflectance."""
 
 INITIALS = {"r": "red", "g": "green", "b": "blue", "n": "NIR"}
 
@@ -45,7 +47,9 @@ def _colour_of(name: str) -> str | None:
     words = _words(name)
     if OTHER_BANDS & set(words) or ("green", "i") in pairwise(words):  # PlanetScope has two greens
         return None
-    found = [colour for colour, spellings in COLOURS.items() if spellings & set(words)]
+    plain = {word for word in words if not re.fullmatch(r"b\d", word)}
+    found = [colour for colour, spellings in COLOURS.items() if spellings & plain]
+    found = found or [colour for colour, spellings in COLOURS.items() if spellings & set(words)]
     return found[0] if len(found) == 1 else INITIALS.get(name.strip().lower())
 
 
@@ -123,12 +127,15 @@ def has_colours(names: Sequence[str]) -> bool:
 
 def names_of(dataset: DatasetReader) -> list[str]:
     """Return the band names, which are empty if they are missing or only count the bands."""
-    names = [
-        "" if (name or "").lower() in MASK_NAMES else name or "" for name in dataset.descriptions
-    ]
-    matches = (re.fullmatch(r"(?:b|banda?|layer)?[ _.]?0*(\d+)", n, re.IGNORECASE) for n in names)
-    numbers = [int(match[1]) if match else 0 for match in matches]
-    is_numbered = numbers in (list(range(1, len(names) + 1)), [1, 2, 3, 4] * 2)
+    names = ["" if MASK_NAME.search(name or "") else name or "" for name in dataset.descriptions]
+    matches = [re.fullmatch(r"(.*?)[ _.]?0*(\d+)", name) for name in filter(None, names)]
+    stems = {match[1].lower() if match else None for match in matches}
+    numbers = [int(match[2]) for match in matches if match]
+    if len(stems) != 1 or not numbers or re.search(INDEXES, str(*stems)):
+        return names
+    # B2 to B5 name the bands of a satellite, but Sentinel-2 has no band past 12.
+    first = numbers[0] if numbers[0] > 12 else 1
+    is_numbered = numbers in (list(range(first, first + len(numbers))), [1, 2, 3, 4] * 2)
     return [""] * len(names) if is_numbered else names
 
 

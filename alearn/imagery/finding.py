@@ -16,7 +16,7 @@ from alearn.imagery.scenes import Part
 from alearn.words import counted
 from connectors import safe
 from connectors.locations import Location, public_name
-from connectors.rasters import is_netcdf, open_raster, rasters_in, variables_of
+from connectors.rasters import MASK_NAME, is_netcdf, open_raster, rasters_in, variables_of
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +106,22 @@ def _of_band_files(files: list[Path], windows: int, chosen: Sequence[int]) -> Ba
     else:
         numbers = bands.by_name([file.stem for file in files], windows, folder)
     parts = tuple(Part(files[number - 1], (1,)) for number in numbers)
+    for mask in (file for file in files if MASK_NAME.search(file.stem)):
+        _require_masked(parts[0], mask)
     with open_raster(parts[-1].location) as dataset:
         return BandSet(
             str(folder), parts, _grid(dataset), year=_year(dataset, parts[-1].location, windows)
+        )
+
+
+def _require_masked(part: Part, mask_file: Path) -> None:
+    """Refuse a band with values where a separate file says that there is no data."""
+    with part.open() as band, open_raster(mask_file) as mask:
+        values, is_data = (each.read(1, out_shape=(256, 256), masked=True) for each in (band, mask))
+    if ((values.filled(0) > 0) & (is_data.filled(0) == 0)).any():
+        raise ImageryError(
+            f"{part.location} has values where {mask_file.name} says that there is no data. Put "
+            "the bands and the mask in one file, or move the mask away if those values are good."
         )
 
 
@@ -123,9 +136,8 @@ def _of_variables(path: Path, names: list[str], windows: int, chosen: Sequence[i
         if dataset.count != windows:
             raise ImageryError(
                 f"{path} has {counted(dataset.count, 'date')}. A window needs one, and a stack "
-                "two. "
-                "Reduce each season to one image, such as its median, and give them as --window-a "
-                "and --window-b."
+                "two. Reduce each season to one image, such as its median, and give them as "
+                "--window-a and --window-b."
             )
         times = range(1, windows + 1)
         parts = tuple(
@@ -138,8 +150,9 @@ def _of_variables(path: Path, names: list[str], windows: int, chosen: Sequence[i
 def _last_year_of_netcdf(dataset: DatasetReader) -> int | None:
     for name, value in dataset.tags(dataset.count).items():
         units = dataset.tags().get(f"{name.removeprefix('NETCDF_DIM_')}#units", "")
-        if since := re.match(r"(days|hours|seconds) since (\d{4}-\d\d-\d\d)", units):
-            return (date.fromisoformat(since[2]) + timedelta(**{since[1]: float(value)})).year
+        if since := re.match(r"(days|hours|seconds) since (\d{4})-(\d\d?)-(\d\d?)", units):
+            start = date(*map(int, since.groups()[1:]))
+            return (start + timedelta(**{since[1]: float(value)})).year
     return None
 
 
@@ -178,4 +191,12 @@ def _year(dataset: DatasetReader, location: Location, windows: int) -> int | Non
     ):
         return int(years[-1])
     named = re.search(DATE_IN_NAME, public_name(location)) if windows == 1 else None
-    return int(named[1]) if named else None
+    other = year_in_name(re.sub(DATE_IN_NAME, "", public_name(location)))
+    # Beside a year that is much earlier, the date is that of the export.
+    return int(named[1]) if named and int(named[1]) - (other or int(named[1])) < 2 else None
+
+
+def year_in_name(name: str) -> int | None:
+    """Return the year that a file's name has, if it has just one. It may be any year, though."""
+    years = set(re.findall(r"(?<![^\W_])20[0-4]\d(?![^\W_])", name))
+    return int(*years) if len(years) == 1 else None

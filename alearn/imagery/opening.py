@@ -191,10 +191,17 @@ def _scene(band_sets: list[BandSet], reading: Reading) -> Scene:
             [(data.scales[n - 1], data.offsets[n - 1]) for data, part in opened for n in part.bands]
         )
         a, b = (_calibration(n, band_sets, samples[n], tags, reading) for n in (0, 1))
+    earlier, later = band_sets[0].year, band_sets[-1].year
+    if earlier and later and abs(later - earlier) > 1 and not (reading.year or reading.trusted):
+        raise ImageryError(
+            f"{band_sets[0].name} is from {earlier}, and {band_sets[-1].name} from {later}, but "
+            "the two windows should show one crop year. If they are the right files, give --year."
+        )
     if not reading.trusted and all(band_set.unnamed for band_set in band_sets):
+        calibrated = [a(samples[0]), b(samples[1])]
         if len(band_sets) == 1:
-            plausibility.check_two_seasons([a(samples[0]), b(samples[1])], band_sets[0].name)
-        plausibility.check_band_order(samples, band_sets[0].name, is_stack=len(band_sets) == 1)
+            plausibility.check_two_seasons(calibrated, band_sets[0].name)
+        plausibility.check_band_order(calibrated, band_sets[0].name, is_stack=len(band_sets) == 1)
     return replace(
         scene,
         gains=(*a.gains.tolist(), *b.gains.tolist()),

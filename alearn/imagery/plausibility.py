@@ -36,10 +36,16 @@ def check(
 
 
 def check_band_order(windows: list[Values], name: str, is_stack: bool) -> None:
-    """Refuse unnamed bands that seem to have blue first in both windows."""
+    """Refuse unnamed bands that seem to have blue or NIR first in both windows."""
+    plain = "1,2,3,4,5,6,7,8" if is_stack else "1,2,3,4"
+    if all(map(_seems_nir_first, windows)):
+        raise ImageryError(
+            f"The bands of {name} have no names, and the first is far brighter than the fourth, as "
+            f"NIR would be. Give the numbers of R, G, B and NIR with --bands, which are {plain} "
+            "if the order is right."
+        )
     if all(map(_seems_blue_first, windows)):
         swapped = "3,2,1,4,7,6,5,8" if is_stack else "3,2,1,4"
-        plain = "1,2,3,4,5,6,7,8" if is_stack else "1,2,3,4"
         raise ImageryError(
             f"The bands of {name} have no names, and look like B, G, R, NIR instead of R, G, B, "
             f"NIR. Give --bands {swapped} if blue comes first, or --bands {plain} if red does."
@@ -57,11 +63,15 @@ def check_two_seasons(windows: list[Values], name: str) -> None:
             raise ImageryError(
                 f"The 8 bands of {name} have no names, and do not look like R, G, B and NIR of two "
                 "seasons, since band 7 is far brighter than band 3. Say which they are with "
-                "--bands: "
-                "1,3,5,7,2,4,6,8 if the seasons alternate, or 1,2,3,4,5,6,7,8 if cloud or snow is "
-                "the cause. If they are of one date, give it as --window-a or --window-b, with "
-                "--bands."
+                "--bands: 1,3,5,7,2,4,6,8 if the seasons alternate, or 1,2,3,4,5,6,7,8 if bare "
+                "soil, cloud or snow is the cause. If they are of one date, give it as --window-a "
+                "or --window-b, with --bands."
             )
+
+
+def _seems_nir_first(values: Values) -> bool:
+    pixels = without_fills(values)
+    return bool(pixels.size and np.percentile(pixels[0], 90) > 2 * np.percentile(pixels[3], 90))
 
 
 def _seems_blue_first(values: Values) -> bool:

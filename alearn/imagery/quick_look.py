@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio.windows import Window
 from scipy import ndimage
 
@@ -12,7 +13,7 @@ from alearn.imagery.chip import Chip
 from alearn.imagery.gaps import Gaps
 from alearn.imagery.reader import ChipReader
 from alearn.imagery.scenes import Scene
-from alearn.imagery.views import render, to_png, true_colour
+from alearn.imagery.views import WHITE, Picture, render, to_png, true_colour
 from alearn.pages.pictures import data_uri
 from alearn.pages.rendering import render_page
 from alearn.settings import Settings
@@ -42,8 +43,8 @@ def render_quick_look(
     for scene, gaps, chip in shown:
         whole = [_whole_window(reader, scene.one_window(index)) for index in (0, 1)]
         pictures = {
-            "window A": true_colour(chip.window_a, chip.valid),
-            "window B": true_colour(chip.window_b, chip.valid),
+            "window A": _picture(scene, chip.window_a, chip.valid),
+            "window B": _picture(scene, chip.window_b, chip.valid),
             "false colour": render(chip, "nir"),
         }
         uris = {caption: data_uri(to_png(picture)) for caption, picture in pictures.items()}
@@ -53,12 +54,20 @@ def render_quick_look(
     return render_page(page, settings, scenes=scenes, others=others, shares=shares)
 
 
+def _picture(scene: Scene, bands: NDArray[np.float32], valid: NDArray[np.bool_]) -> Picture:
+    """Return a window on the fixed scale of reflectance. Other values are stretched to fit it."""
+    if not scene.reflectance and valid.any():
+        low, high = np.percentile(bands[:3, valid], [2, 98])
+        bands = ((bands - low) / max(high - low, 1e-9) * WHITE).astype(np.float32)
+    return true_colour(bands, valid)
+
+
 def _whole_window(reader: ChipReader, scene: Scene) -> str:
     """Return a small picture of all of a scene's first window, with a line around each cloud."""
     step = max(scene.width / SIDE, scene.height / SIDE, 1)
     shape = math.ceil(scene.height / step), math.ceil(scene.width / step)
     bands, valid = reader.pixels(scene, Window(0, 0, scene.width, scene.height), shape)
-    picture = true_colour(bands, valid)
+    picture = _picture(scene, bands, valid)
     cloudy = is_hazy(bands[0], bands[2]) & scene.reflectance
     picture[cloudy & ~ndimage.binary_erosion(cloudy, iterations=2)] = CLOUD_EDGE
     return data_uri(to_png(picture))

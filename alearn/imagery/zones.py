@@ -14,20 +14,19 @@ from numpy.typing import NDArray
 
 from alearn.errors import AlearnError
 from connectors.geometry import repaired, reproject, transformer
-from connectors.vectors import read_polygons, text_columns
+from connectors.vectors import column_types, read_polygons
 
 log = logging.getLogger(__name__)
 
 ZONE_COLUMNS = r"zone|zona"
 NAME_COLUMNS = (
-    ZONE_COLUMNS,
     r"name|nome|nombre",
-    r"(name|nom|nm_).*|.*name|munic.*|distri[ct].*|adm\d_[a-z]{2}",
+    r"(name|nom|nm_).*|.*(name|nmbr|nombre)|munic.*|distri[ct].*|adm\d_[a-z]{2}",
 )
 """The text columns that may name the zones, the likeliest first."""
-PARENT_COLUMNS = (
-    r"(.*_)?(uf|estado|state|prov.*|dep.*|regi.*)|(name|nom|nm_|adm\d|cd_|cod|geocod|gid_).*"
-)
+LARGER_UNITS = r"(.*_|nomb?)?(uf|estado|state|prov.*|dep.*|dpto.*|regi.*)"
+CODE_COLUMNS = r"(cd_|cod|geocod|gid_|ubigeo).*"
+PARENT_COLUMNS = rf"{LARGER_UNITS}|{CODE_COLUMNS}|(name|nom|nm_|adm\d).*"
 """The columns that tell apart two places of one name: a larger unit, or an official code."""
 
 
@@ -43,12 +42,14 @@ class Zones:
     @classmethod
     def read(cls, path: Path, named: bool = True) -> Self:
         """Read zones from a file. They are numbered if not `named`, or if they have no name."""
-        texts = text_columns(path, "zones") if named else []
-        frame = read_polygons(path, "zones", texts)
+        types = column_types(path, "zones") if named else {}
+        frame = read_polygons(path, "zones", list(types))
         if frame.empty:
             raise AlearnError(f"{path} has no polygon. Draw the areas, and save the layer.")
-        table = frame[texts].astype("string").fillna("").apply(lambda column: column.str.strip())
-        names = _names(table, path) if texts else [""] * len(frame)
+        cells = {name: _text(frame[name], kind) for name, kind in types.items()}
+        table = pd.DataFrame({name: column for name, column in cells.items() if any(column)})
+        texts = [name for name in table if types[name] == "text"]
+        names = _names(table, texts, path) or [""] * len(frame)
         names = [name or f"zone {number}" for number, name in enumerate(names, start=1)]
         return cls(path, frame.crs.to_wkt(), frame.geometry.to_numpy(), names)
 
@@ -81,16 +82,25 @@ class Zones:
         return shapely.union_all(repaired(placed[np.isfinite(shapely.length(placed))]))
 
 
-def _names(table: pd.DataFrame, path: Path) -> list[str]:
+def _text(column: pd.Series, kind: str) -> pd.Series:
+    whole = column.astype("Int64") if kind == "integer" else column
+    return whole.astype("string").fillna("").str.strip()
+
+
+def _names(table: pd.DataFrame, texts: list[str], path: Path) -> list[str]:
     """Return the names in the finest of the likeliest columns, with repeats told apart."""
-    tiers = ([name for name in table if re.fullmatch(pattern, name)] for pattern in NAME_COLUMNS)
+    tiers = [[name for name in table if re.fullmatch(ZONE_COLUMNS, name)]]
+    tiers += [[name for name in texts if re.fullmatch(each, name)] for each in NAME_COLUMNS]
     columns = next(filter(None, tiers), None)
-    if columns is None and table.nunique().nunique() > 1:
+    if columns is None and table[texts].nunique().nunique() > 1:
         raise AlearnError(
-            f"No column of {path} is plainly the zones' names, and it has {', '.join(table)}. "
+            f"No column of {path} is plainly the zones' names, and it has {', '.join(texts)}. "
             "Rename the right column to `zone`."
         )
-    column = max(columns or table, key=lambda name: table[name].nunique())
+    columns = columns or texts or [name for name in table if re.fullmatch(CODE_COLUMNS, name)]
+    if not columns:
+        return []
+    column = max(columns, key=lambda n: (table[n].nunique(), not re.fullmatch(LARGER_UNITS, n)))
     log.info("The zones of %s are named by its column `%s`.", path, column)
     names = table[column].copy()
     parents = [name for name in table if name != column and re.fullmatch(PARENT_COLUMNS, name)]

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from shapely import Geometry, Polygon
 from shapely.affinity import scale
 
+from alearn.errors import LabelError
 from alearn.imagery.chip import LABEL_MARGIN, Grid
 from alearn.labels.outlines import Outlines, polygons_of
 from alearn.labels.patches import Patch
 from alearn.words import counted
 from connectors.geometry import reproject
-from connectors.vectors import Area, layer_names, polygons_and_strays, read_shapes
+from connectors.vectors import Area, describe_strays, layer_names, polygons_and_strays, read_shapes
 
 log = logging.getLogger(__name__)
 
@@ -164,6 +165,8 @@ class Survey:
         """Read a file of fields, with its own layer `unknown` if it has one as labels.gpkg does."""
         names = frozenset(layer_names(path))
         layer = Layer.read(path, "fields", area=area)
+        if len(names) > 1 and "fields" not in map(str.lower, names):
+            layer = _with_other_layers(layer, names, area)
         patches = Layer.read(path, PATCHES) if PATCHES in names and layer.names_chips else None
         survey = cls(layer, (), presence_only, patches, names)
         if {"fields", "unknown"} <= names:
@@ -186,16 +189,26 @@ class Survey:
         """Return whether the file has the columns of a layer that `predict` wrote."""
         return {"model", "confidence"} <= set(self.fields.table.columns)
 
-    def of_year(self, year: int) -> Self:
-        """Return the survey without the fields whose column `year` holds another year."""
-        stated = _years(self.fields.table)
-        is_other = stated.notna() & (stated != year)
-        if is_other.any():
-            log.info("Left out %s whose year is not %d.", counted(is_other.sum(), "field"), year)
+    def of_year(self, year: int, is_confirmed: bool) -> Self:
+        """Return the survey without the fields whose column `year` holds another year.
+
+        Surveys of several years overlap. If none does, the column may be the year of planting.
+        """
         fields = self.fields
-        return replace(
-            self, fields=Layer(fields.path, fields.table[~is_other], strays=fields.strays)
-        )
+        stated = _years(fields.table)
+        is_other = stated.notna() & (stated != year)
+        kept, others = fields.table[~is_other], fields.table[is_other]
+        if len(others):
+            overlaps = kept.sindex.query(others.representative_point(), "intersects")
+            if not (overlaps.size or is_confirmed):
+                raise LabelError(
+                    f"The column `year` of {fields.path} gives another year than {year} to "
+                    f"{counted(len(others), 'field')}, where no field of {year} lies. If that "
+                    f"ground was not farmed in {year}, add --complete. If the column means "
+                    "something else, such as the year of planting, rename it."
+                )
+            log.info("Left out %s whose year is not %d.", counted(len(others), "field"), year)
+        return replace(self, fields=Layer(fields.path, kept, strays=fields.strays))
 
     def on(self, grid: Grid, other_chips: Collection[float] = ()) -> Outlines:
         """Return a chip's outlines, without those of `other_chips` in the same place."""
@@ -228,8 +241,22 @@ class Survey:
         return shapely.union_all(spilling)
 
 
+def _with_other_layers(layer: Layer, names: Collection[str], area: Area | None) -> Layer:
+    """Add the closed paths of a file's other layers, and warn of points that may be fields."""
+    path, columns = layer.path, ("chip_id", *COLUMNS["fields"])
+    frames = [read_shapes(path, name.lower(), columns, area, True) for name in sorted(names)]
+    shapes = pd.concat([frame.to_crs(layer.table.crs) for frame in frames], ignore_index=True)
+    table, strays = polygons_and_strays(path, shapes)
+    if len(strays) > len(layer.strays):
+        log.warning("%s has %s. Only its polygons are read.", path, describe_strays(strays))
+    return Layer(path, table.explode(), strays=layer.strays)
+
+
 def _years(table: pd.DataFrame) -> pd.Series:
-    years = pd.to_numeric(table.reindex(columns=["year"])["year"], errors="coerce").astype(float)
+    """Return the column `year` as numbers. A season such as 2023/24 is harvested in 2024."""
+    cells = table.reindex(columns=["year"])["year"]
+    sown = cells.astype("string").str.extract(r"^\s*(\d{4}) ?[/-] ?(?:\d\d){1,2}\s*$")[0]
+    years = pd.to_numeric(cells, errors="coerce").astype(float).fillna(sown.astype(float) + 1)
     return years.where(years.between(1980, 2099))
 
 

@@ -16,6 +16,7 @@ from alearn.errors import ImageryError
 from alearn.files import require_finished, scratch_beside
 from alearn.imagery import years
 from alearn.imagery.chip import BACKGROUND, INTERIOR, UNKNOWN, Grid
+from alearn.imagery.finding import year_in_name
 from alearn.imagery.mosaic import Mosaic, on_shared_grids
 from alearn.imagery.opening import Imagery, Reading
 from alearn.imagery.scenes import Scene
@@ -32,7 +33,7 @@ from alearn.maps.results import Changed
 from alearn.model.workspace_models import LoadCheckpoint
 from alearn.store import OpenWorkspace
 from connectors.geometry import EQUAL_AREA, reproject
-from connectors.locations import locate
+from connectors.locations import locate, public_name
 from connectors.qgis import Rule, Style
 from connectors.rasters import small_cache
 
@@ -142,12 +143,12 @@ def _scenes(
         )
     stated = named_years or (None, None)
     scenes = [years.open_with_years(workspace, *pair) for pair in zip(imagery, stated, strict=True)]
-    first, second = ([scene.year for scene in found if scene.year] for found in scenes)
+    likely = ([each.year or year_in_name(public_name(each.name)) for each in s] for s in scenes)
+    first, second = (list(filter(None, found)) for found in likely)
     if not named_years and first and second and max(first) > min(second):
         raise ImageryError(
             f"{scenes[0][0].name} is from {max(first)}, and {scenes[1][0].name} from "
-            f"{min(second)}. "
-            "Name the earlier imagery first."
+            f"{min(second)}. Name the earlier imagery first, or give their years with --years."
         )
     for found, year in zip(scenes, named_years, strict=False):
         if other := next((scene for scene in found if scene.year != year), None):

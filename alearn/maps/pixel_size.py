@@ -39,8 +39,7 @@ def require_known_pixel_size(
         if max(nearest / metres, metres / nearest) > MAX_RATIO:
             raise ImageryError(
                 f"{mosaic.scenes[0].name} has pixels of {metres:.2g} m, and the model knows those "
-                "of "
-                f"{nearest:.2g} m, so it would see fields at the wrong size. Resample the imagery "
-                f"(gdalwarp -tr {nearest:.2g} {nearest:.2g} -r bilinear), or add it and train on "
-                "it."
+                f"of {nearest:.2g} m, so it would see fields at the wrong size. Resample the "
+                f"imagery (gdalwarp -tr {nearest:.2g} {nearest:.2g} -r bilinear), or add it and "
+                "train on it."
             )

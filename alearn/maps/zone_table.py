@@ -20,6 +20,9 @@ from alearn.maps.results import Farmland, ZoneFigures
 from alearn.words import as_cell
 from connectors.geometry import EQUAL_AREA
 
+PREDICATES = "contains", "touches"
+"""A middle that lies exactly on the border of two zones counts in the first of them."""
+
 
 @dataclass(frozen=True)
 class ZoneTable:
@@ -39,10 +42,13 @@ class ZoneTable:
         """Yield each zone on the map. It has the fields of the `layer` whose middle lies in it."""
         middles = shapely.STRtree(layer.representative_point().to_crs(zones.crs).to_numpy())
         hectares = layer["hectares"].to_numpy()
+        is_counted = np.zeros(len(layer), bool)
         for name, zone in zones.by_name().items():
             area = zone.union(EQUAL_AREA) if within is None else zone.union(EQUAL_AREA) & within
             if any(ground := self.coverage.of(area)):
-                rows = np.unique(middles.query(zone.shapes, "intersects")[1])
+                inside, touching = (middles.query(zone.shapes, how)[1] for how in PREDICATES)
+                rows = np.union1d(inside, touching[~is_counted[touching]])
+                is_counted[rows] = True
                 covered = ground.checked + ground.unchecked
                 is_whole = covered > 0.999 * area.area
                 total = covered if is_whole else area.area

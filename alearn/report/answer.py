@@ -23,10 +23,10 @@ def answer(summary: Summary) -> Answer:
     points = {
         "Your map": _the_map(summary),
         "Do next": _next_step(summary, last),
-        "Last round": f"{last.verdict} {last.evidence}"
+        "Last training": f"{last.verdict} {last.evidence}"
         if last
         else "No round has been trained yet.",
-        "Training": str(summary.forecast or ""),
+        "More training": str(summary.forecast or ""),
     }
     details = {
         "Cost": last.cost if last else "",
@@ -62,8 +62,8 @@ def _the_map(summary: Summary) -> str:
             " (95% interval: {:.0%} to {:.0%})".format(*layer.interval) if layer.interval else ""
         )
         sentences.append(
-            f"{layer.right_farmland:.0%} of the farmland lies in right fields{spread}, and "
-            f"{percent(layer.checked)} is checked by people."
+            f"{layer.right_farmland:.0%} of the farmland lies in right fields{spread}, counting "
+            f"the {percent(layer.checked)} that is checked by people."
         )
     if row.object_precision is not None:
         sentences.append(
@@ -84,8 +84,8 @@ def _next_step(summary: Summary, last: LastRound | None) -> str:
         return f"Have round {summary.open_round} labelled, then run `alearn finetune`."
     if summary.open_round:
         return (
-            f"Round {summary.open_round} is labelled. Train on it with `alearn finetune`, or write "
-            "the map now with `alearn predict`."
+            f"Train on round {summary.open_round}, which is labelled: `alearn finetune`. Its "
+            "fields are in the map already."
         )
     if last and (repair := _repair(summary, last)):
         return repair

@@ -62,7 +62,7 @@ def quality_by_scale(round: RoundSummary) -> str:
     axes.plot(scales, new, "o-", color=BLUE, label="new region")
     if old[0] is not None:
         axes.plot(scales, old, "s--", color=ORANGE, label="old region")
-    axes.axvline(round.scale or 0, color=GREY, linestyle=":", label="chosen")
+    axes.axvline(round.scale or 0, color=GREY, linestyle=":", label="scale of the merge")
     axes.set_ylim(0, 1)
     return _finish(axes)
 

@@ -27,6 +27,8 @@ def choose(counts: Sequence[Counts]) -> dict[int, str]:
     """Return the rank of each chip to show by its index, best first. All contain fields."""
     metrics = [estimate([of_chip]) for of_chip in counts]
     order = [n for n, found in enumerate(metrics) if found["pixel_iou"].defined is not None]
+    # A chip says little if more of it is unknown than is labelled or predicted as field.
+    order = [n for n in order if counts[n].unknown <= sum(counts[n][:3])] or order
     order.sort(key=lambda index: -metrics[index]["quality"].value)
     middle = max((len(order) - PER_RANK) // 2, 0)
     groups = {

@@ -1,5 +1,6 @@
 """Draws the contact sheet, which shows what a round asks annotators to trace, and why."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from strategies import STRATEGIES
 SCORES = {
     "confidence": "Its mean confidence here is {:.0%}.",
     "discrepancy": "They are {:.0%} of the chip apart.",
-    "discrepancy_interior": "They are {:.0%} of the chip apart.",
+    "discrepancy_interior": "Without its boundaries, they are {:.0%} of the chip apart.",
     "disagreement": "They differ on {:.0%} of the chip.",
     "boundary": "Its doubt is {:.2f}, on a scale from 0 to 1.",
     "lines": "It sees lines on {:.0%} of the chip.",
@@ -79,4 +80,7 @@ class Entry:
 
 def render_sheet(settings: Settings, entries: Sequence[Entry]) -> str:
     """Return the page, which has every one of a round's chips."""
-    return render_page("selection/sheet.html", settings, entries=entries, legend=LEGEND)
+    names = (entry.task.strategy for entry in entries)
+    reasons = Counter(STRATEGIES[name].reason for name in names if name in STRATEGIES)
+    page = "selection/sheet.html"
+    return render_page(page, settings, entries=entries, reasons=reasons, legend=LEGEND)

@@ -170,17 +170,21 @@ def layer_names(path: Path) -> list[str]:
         return []
 
 
-def text_columns(path: Path, layer: str | None = None) -> list[str]:
-    """Return the names of a layer's text columns, in lower case as `read_shapes` takes them."""
+def column_types(path: Path, layer: str | None = None) -> dict[str, str]:
+    """Return `text` or `integer` for such columns, named in lower case as in `read_shapes`."""
     with _translate_errors(path):
         if format_of(path).is_parquet:
-            is_text = {field.name: "string" in str(field.type) for field in pq.read_schema(path)}
+            types = {field.name: str(field.type) for field in pq.read_schema(path)}
         else:
             with pyogrio_path(path) as readable:
                 chosen = _select_layer(path, _layers(readable), layer)
                 info = pyogrio.read_info(chosen.dataset, chosen.name)
-            is_text = dict(zip(info["fields"], info["dtypes"] == "object", strict=True))
-    return [_normalise(name) for name in is_text if is_text[name]]
+            types = dict(zip(info["fields"], info["dtypes"], strict=True))
+    return {
+        _normalise(name): "integer" if kind.startswith("int") else "text"
+        for name, kind in types.items()
+        if kind.startswith("int") or kind.endswith(("string", "object"))
+    }
 
 
 @contextmanager

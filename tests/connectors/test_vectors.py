@@ -44,7 +44,7 @@ def test_of_several_layers_only_a_named_one_is_taken(tmp_path):
     [
         (ground(0, 0, 1, 1), None, "no CRS"),
         (ground(0, 0, 1, 1), 4326, "not degrees"),
-        (ground(0, 0, 1, 1).boundary, CRS, "no polygons"),
+        (shapely.LineString(ground(0, 0, 1, 1).exterior.coords[:3]), CRS, "no polygons"),
     ],
 )
 def test_layers_that_cannot_be_fields(tmp_path, shape, crs, cause):
@@ -136,7 +136,7 @@ def test_an_open_ring_is_closed_and_an_unreadable_one_reported(tmp_path, caplog)
     square = [[0, 0], [2, 0], [2, 2], [0, 2]]
     path = write_geojson(tmp_path / "f.geojson", square, [["0", "0"], *square])
     assert [shape.area for shape in read_polygons(path).geometry] == [4]
-    assert "no readable shape: 1" in caplog.text
+    assert "no readable shape (1)" in caplog.text
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf")])

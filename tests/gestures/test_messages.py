@@ -14,8 +14,8 @@ def test_every_stored_reason_is_translated_with_its_values(reason, language):
 
 def test_several_reasons_and_one_within_another():
     stored = (
-        "accepted unchanged in 3 s; "
-        "an annotation is left out: it has 9 vertices, and the limit is 5"
+        "accepted unchanged in 3 s; an annotation is left out: it has 9 vertices, and the limit is "
+        "5"
     )
     assert translated(stored, "pt") == (
         "foi aceita sem mudanças em 3 s; uma anotação ficou de fora: tem 9 vértices, e o limite é 5"

@@ -173,3 +173,51 @@ def test_a_repeated_window_is_refused(empty, cli):
 def test_a_local_crs_is_named(tmp_path):
     with pytest.raises(RasterError, match="local CRS"):
         read(write_raster(tmp_path / "s.tif", WHOLE, crs='LOCAL_CS["Farm",UNIT["metre",1]]'))
+
+
+def test_a_colour_in_a_bands_name_overrules_its_number(tmp_path):
+    names = ["B1 Blue", "B2 Green", "B3 Red", "B4 NIR"]
+    np.testing.assert_array_equal(read(*windows(tmp_path, names, [2, 1, 0, 3])), LAND)
+
+
+@pytest.mark.parametrize(
+    ("names", "order", "cause"),
+    [
+        ([f"stack_{n}" for n in range(1, 5)], [2, 1, 0, 3], "blue comes first"),
+        ([f"BAND{n}" for n in range(13, 17)], [2, 1, 0, 3], "blue comes first"),
+        (None, [3, 0, 1, 2], "as NIR would be"),
+    ],
+)
+def test_names_that_only_count_do_not_hide_a_wrong_order(tmp_path, names, order, cause):
+    with pytest.raises(AlearnError, match=cause):
+        read(*windows(tmp_path, names, order))
+
+
+def test_a_mask_for_each_window_of_a_stack(tmp_path):
+    half = np.ones((1, 32, 32), "uint16")
+    half[..., :16] = 0
+    names = [f"{band}_{w}" for w in "ab" for band in (*BANDS, "dataMask")]
+    bands = np.concatenate([WHOLE[:4], np.ones_like(half), WHOLE[4:], half])
+    pixels = read(write_raster(tmp_path / "s.tif", bands, names=names))
+    assert (pixels[4:, :, :16].any(), pixels[4:, :, 16:].all()) == (False, True)
+
+
+def test_a_mask_in_a_file_of_its_own_is_not_ignored(tmp_path):
+    for name, band in zip([*BANDS, "dataMask"], [*WHOLE[:4], 0 * WHOLE[0]], strict=True):
+        write_raster(tmp_path / f"a/day_{name}_(Raw).tiff", band[None])
+    with pytest.raises(AlearnError, match="says that there is no data"):
+        read(tmp_path / "a", tmp_path / "a")
+
+
+def test_years_in_names_that_conflict(workspace, tmp_path):
+    def window(name, first):
+        return write_raster(tmp_path / f"{name}.tif", WHOLE[first:][:4])
+
+    a, b = window("s2_20240501", 0), window("s2_20190925", 4)
+    with pytest.raises(AlearnError, match="should show one crop year"):
+        open_scene(a, b)
+    assert open_scene(a, b, year=2024).year == 2024
+    assert open_scene(a, window("soja_2021_export20250312", 4)).year is None
+    stacks = [write_raster(tmp_path / f"stack_{2024 - n}.tif", WHOLE + n) for n in (0, 1)]
+    with pytest.raises(AlearnError, match="Name the earlier imagery first"):
+        workspace.change(*stacks, out=tmp_path / "c.gpkg")

@@ -39,6 +39,12 @@ def top_row(workspace, width, year=None):
     ("maps", "options", "expected"),
     [
         ({"corine": [12, 18, 25, 41, 27]}, {"agriculture": [12, 18]}, [1, 1, 0, 0, 0]),
+        ({"corine": [12, 23, 25, 41]}, {"agriculture": list(range(12, 23))}, [1, 0, 0, 0]),
+        (
+            {"33U_20230101-20240101": [5, 2], "33U_20240101-20250101": [2, 5]},
+            {"agriculture": [5], "year": 2023},
+            [1, 0],
+        ),
         ({"mapbiomas": [39, 41, 3, 0, 27]}, {"agriculture": [18]}, [1, 1, 0, NAN, NAN]),
         ({"classes": [1, 2, 3, 0]}, {"agriculture": [1]}, [1, 0, 0, NAN]),
         ({"tagged": [1, 2, 0, 9]}, {"agriculture": [1], "nodata": 9}, [1, 0, 0, NAN]),

@@ -137,14 +137,14 @@ def test_new_farmland_is_measured_with_what_it_replaced(years, land, tmp_path, c
     assert new["change_ha"].sum() == pytest.approx(changed.changes["new"], abs=0.1)
 
     windows = []
-    for name, path in (("later", land.imagery), ("earlier", years.root.with_name("old.tif"))):
+    for name, path in (("earlier", years.root.with_name("old.tif")), ("later", land.imagery)):
         for window, bands in zip("ab", np.split(pixels_of(path), 2), strict=True):
             windows += [
                 f"--window-{window}",
                 write_raster(tmp_path / f"{name}-{window}.tif", bands),
             ]
     _, out, _ = cli("-C", years.root, "change", *windows, "--out", tmp_path / "back.gpkg")
-    assert f"{changed.changes['new']} ha lost" in out
+    assert f"{changed.changes['new']} ha new" in out
     assert "supports no deforestation-free claim" in out
 
 

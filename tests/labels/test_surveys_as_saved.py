@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from alearn import AlearnError
-from tests.helpers import CRS, ground, labels_of, pixel_bounds, write_layer, write_raster
+from tests.helpers import CRS, ground, labels_of, noise, pixel_bounds, write_layer, write_raster
 from tests.models import painted
 
 FIELDS = [ground(4, 4, 16, 20), ground(16, 4, 28, 20), ground(36, 4, 48, 20), ground(48, 4, 60, 20)]
@@ -108,3 +108,37 @@ def test_a_local_crs_is_named(waiting, tmp_path):
         waiting.import_(
             write_layer(tmp_path / "s.gpkg", FIELDS, 'LOCAL_CS["Farm",UNIT["metre",1]]')
         )
+
+
+def test_closed_paths_in_another_layer_are_fields_and_its_points_are_named(
+    waiting, tmp_path, caplog
+):
+    layers = {
+        "talhoes": FIELDS[:2],
+        "caminhos": [shapely.LineString(field.exterior) for field in FIELDS[2:]],
+        "pontos": [ground(0, 28, 2, 30).centroid],
+    }
+    for name, shapes in layers.items():
+        gpd.GeoDataFrame(geometry=shapes, crs=CRS).to_file(tmp_path / "s.gpkg", layer=name)
+    assert imported(waiting, tmp_path / "s.gpkg") == pixel_bounds(FIELDS)
+    assert "points or open lines outside its polygons (1," in caplog.text
+
+
+def test_slivers_inside_a_field_do_not_make_it_a_farm(waiting, tmp_path):
+    slivers = [ground(x, 8, x + 0.1, 8.1) for x in (6, 9)]
+    path = write_layer(tmp_path / "s.gpkg", FIELDS + slivers)
+    assert set(pixel_bounds(FIELDS)) <= set(imported(waiting, path))
+
+
+@pytest.mark.parametrize(
+    ("years", "cause"),
+    [
+        ([2024, 2024, 2015, 2018], "year of planting"),
+        (["2023/24", "2023/2024", "2018/19", "2018-19"], "another year than 2024 to 2 fields"),
+        ([2018, 2018, 2019, 2019], "says 2019, and the imagery is of 2024"),
+    ],
+)
+def test_a_column_of_years_drops_no_field_in_silence(empty, tmp_path, years, cause):
+    imagery = write_raster(tmp_path / "s.tif", noise(8, 32, 64))
+    with pytest.raises(AlearnError, match=cause):
+        empty.add(imagery, fields=write_layer(tmp_path / "s.gpkg", FIELDS, year=years), year=2024)

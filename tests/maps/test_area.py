@@ -150,7 +150,10 @@ def test_a_client_reads_their_hectares_off_the_first_screen(by_zone, browser, wi
     page.on("pageerror", errors.append)
     page.goto(by_zone.view.as_uri())
     west, east, speck = by_zone.zones
-    assert page.inner_text("h1") == f"farm: {by_zone.hectares:,.0f} ha in {by_zone.fields} fields"
+    assert (
+        page.inner_text("h1")
+        == f"farm: {by_zone.hectares:,.0f} ha mapped in {by_zone.fields} fields"
+    )
     assert f"in {by_zone.filters[0].fields} field" in page.inner_text(".left-out")
     row = page.locator("#zones tr", has_text="East")
     cells = [cell.split("\n") for cell in row.locator("td").all_inner_texts()]

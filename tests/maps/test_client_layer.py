@@ -65,6 +65,27 @@ def test_two_places_get_two_names(tmp_path, columns, names):
     assert Zones.read(path).names == names
 
 
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [
+        ({"NM_MUN": ["Bom Jesus"] * 2, "CD_MUN": [22, 43]}, ["Bom Jesus (22)", "Bom Jesus (43)"]),
+        ({"NOMBDIST": ["ROSA"] * 2, "UBIGEO": ["01", "02"]}, ["ROSA (01)", "ROSA (02)"]),
+        ({"zone": [7, 8], "owner": ["Acme"] * 2}, ["7", "8"]),
+        (
+            {"NOM_DPTO": ["META"] * 2, "MPIO_CNMBR": ["GRANADA", "CUBARRAL"]},
+            ["GRANADA", "CUBARRAL"],
+        ),
+        ({"NM_UF": ["Piauí", "Bahia"], "NM_MUN": ["Corrente", "Cocos"]}, ["Corrente", "Cocos"]),
+        ({"Name": ["", None], "NM_MUN": ["Corrente", "Cocos"]}, ["Corrente", "Cocos"]),
+        ({"CD_MUN": [22, 43]}, ["22", "43"]),
+        ({"id": [5, 6]}, ["zone 1", "zone 2"]),
+    ],
+)
+def test_the_column_that_names_the_zones(tmp_path, columns, names):
+    path = write_layer(tmp_path / "z.gpkg", [ground(0, 0, 1, 1), ground(1, 0, 2, 1)], **columns)
+    assert Zones.read(path).names == names
+
+
 def test_zones_without_a_plain_column_of_names_are_refused(tmp_path):
     path = write_layer(tmp_path / "z.gpkg", [ground(0, 0, 1, 1)] * 2, a=["x", "x"], b=["y", "z"])
     with pytest.raises(AlearnError, match="Rename the right column to `zone`"):

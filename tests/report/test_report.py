@@ -47,7 +47,7 @@ def test_the_first_screen_answers_with_the_figures_of_the_json(
     assert page.inner_text("h1") == f"The model in use, {figures['in_use']}, finds {found} fields."
     first = page.inner_text(".answer")
     assert f"{layer['right_farmland']:.0%} of the farmland lies in right fields" in first
-    assert f"{layer['checked']:.0%} is checked by people" in first
+    assert f"{layer['checked']:.0%} that is checked by people" in first
     assert f"--hours {forecast['gains'][0]['hours']:g}" in first
     assert str(reported.status().forecast) in first
     assert (

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 MIN_OVERLAP = 0.3
 """Neighbours may overlap by less than this share of the smaller one."""
+SLIVER_SHARE = 0.02  # of the median polygon
 SAME_IOU = 0.9
 MAX_OVERLAPPING_SHARE = 0.1
 MIN_OVERLAPPING = 3
@@ -45,6 +46,7 @@ def _require_no_overlaps(layer: Layer) -> None:
     shared = shapely.area(shapes[inner] & shapes[outer])
     is_copy = shared > SAME_IOU * (areas[inner] + areas[outer] - shared)
     overlaps = ~is_copy & (shared > MIN_OVERLAP * np.minimum(areas[inner], areas[outer]))
+    overlaps &= shared > SLIVER_SHARE * np.median(areas if len(areas) else 0)
     held = np.bincount(outer[overlaps & (shared > 0.8 * areas[inner])], minlength=len(shapes))
     if (around := np.flatnonzero(held > 1)).size:
         raise LabelError(
@@ -57,9 +59,16 @@ def _require_no_overlaps(layer: Layer) -> None:
         raise LabelError(
             f"In {layer.path}, {len(involved):,} of {len(shapes):,} polygons overlap or lie inside "
             f"another, the first at {_place(shapes[involved[0]])}. If they are of several years, "
-            "put "
-            "the year in a column `year` and give --year. Otherwise delete those that are no "
+            "put the year in a column `year` and give --year. Otherwise delete those that are no "
             "fields."
+        )
+    if (around := np.flatnonzero(held)).size:
+        log.warning(
+            "%s has %s with another inside, the first at %s. Both are taken for fields. If the "
+            "outer one is a farm, delete it and import the file again with --done.",
+            layer.path,
+            counted(len(around), "polygon"),
+            _place(shapes[around[0]]),
         )
 
 

@@ -42,7 +42,7 @@ def from_survey(
         )
     year = _year_of(store, chips, survey, options)
     if year in survey.years:
-        survey = survey.of_year(year)
+        survey = survey.of_year(year, options.complete or options.year is not None)
     require_only_fields(survey, options.complete)
     finished = done and done.finished(store, chips, survey, year, options.complete)
     if finished:

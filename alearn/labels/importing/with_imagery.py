@@ -107,10 +107,10 @@ def _of_survey(
             "they have all been checked, add --complete."
         )
     if years & survey.years:
-        survey = survey.of_year(min(years))
-    elif years and len(survey.years) == 1:
+        survey = survey.of_year(min(years), is_complete)
+    elif years and survey.years:
         raise LabelError(
-            f"The column `year` of {path} says {min(survey.years)}, and the imagery is of "
+            f"The column `year` of {path} says {max(survey.years)}, and the imagery is of "
             f"{min(years)}. Give that year's fields or, if the column means something else, "
             "rename it."
         )

@@ -47,9 +47,13 @@ function mark({ latlng, originalEvent }) {
 }
 
 function undo() {
-  marks.at(-1)?.pop();
-  isUnfinished = tool === "area" && marks.at(-1)?.length > 0;
-  if (marks.at(-1)?.length === 0) marks.pop();
+  // It takes back one corner of the area that is being drawn, and otherwise a whole mark.
+  if (isUnfinished && marks.at(-1).length > 1) {
+    marks.at(-1).pop();
+  } else {
+    marks.pop();
+    isUnfinished = false;
+  }
   drawMarks();
 }
 
@@ -69,6 +73,7 @@ function save() {
   const features = marks.map((corners, index) => ({ type: "Feature", properties: { mark: index + 1 }, geometry: geometryOf(corners) }));
   const file = new Blob([JSON.stringify({ type: "FeatureCollection", features })], { type: "application/geo+json" });
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: "marks.geojson" }).click();
+  document.getElementById("hint").textContent = "The marks are in your downloads, as marks.geojson.";
 }
 
 map.on("click", (event) => (tool ? mark(event) : describeFieldAt(event.latlng)));
