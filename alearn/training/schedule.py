@@ -26,6 +26,10 @@ FROM_SCRATCH = Defaults(passes=32, crop_passes=120, learning_rate=1.5e-3)
 FROM_TRAINED = Defaults(passes=20, crop_passes=50, learning_rate=3e-4)
 MIN_EPOCHS = 20
 
+MANY_CHIPS = 100
+MIN_PASSES = 8
+"""Above `MANY_CHIPS`, four times the chips get half the passes, but no fewer than this."""
+
 FITTED_EPOCHS = 10
 """A run on crops or with --minutes has at most this many epochs, since validating each is slow."""
 
@@ -54,7 +58,9 @@ class Schedule:
         # Above eight samples, the rate grows with the square root of the batch size.
         rate = settings.learning_rate or defaults.learning_rate * max(batches.size / 8, 1) ** 0.5
         per_epoch = max(batches.per_pass, MIN_BATCHES)
-        epochs = max(math.ceil(defaults.passes * batches.per_pass / per_epoch), MIN_EPOCHS)
+        passes = defaults.passes * min(math.sqrt(MANY_CHIPS / len(batches.region)), 1)
+        steps = max(max(passes, MIN_PASSES) * batches.per_pass, MIN_EPOCHS * MIN_BATCHES)
+        epochs = math.ceil(steps / per_epoch)
         schedule = cls(settings.epochs or epochs, per_epoch, rate, frozen_statistics=from_trained)
         if settings.epochs or not settings.crop:
             return schedule
