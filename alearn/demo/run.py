@@ -36,11 +36,11 @@ MARKER = "SYNTHETIC.txt"
 NOTE = "The data is synthetic and the annotator simulated. Nothing here measures a real model."
 
 
-def run_demo(folder: Path, epochs: int = 10) -> tuple[Finetuned, Mapped]:
+def run_demo(folder: Path, epochs: int = 10, chips_across: int = 16) -> tuple[Finetuned, Mapped]:
     """Run the demo in `folder`, which must be new, empty, or made by an earlier demo."""
     _clear(folder)
-    old = generate(folder / "data" / "plains", PLAINS, 10 * CHIP_SIZE, seed=1)
-    new = generate(folder / "data" / "valley", VALLEY, 16 * CHIP_SIZE, seed=2)
+    old = generate(folder / "data" / "plains", PLAINS, chips_across * 5 // 8 * CHIP_SIZE, seed=1)
+    new = generate(folder / "data" / "valley", VALLEY, chips_across * CHIP_SIZE, seed=2)
     add_gap_and_cloud(new)
     log.info("Training a base model on synthetic plains, to stand in for a published one.")
     with tempfile.TemporaryDirectory() as scratch:

@@ -119,7 +119,8 @@ def by_zone(drawn, tmp_path_factory):
 def test_each_zone_has_an_interval_or_a_reason_in_the_result_and_the_csv(by_zone, wide):
     west, east, speck = by_zone.zones
     truth = gpd.read_file(wide.fields).clip(ground(0, 0, 256, 768)).area.sum() / 1e4
-    assert 0.8 * truth < west.farmland.interval[0] < truth < west.farmland.interval[1] < 1.2 * truth
+    low, high = west.farmland.interval
+    assert 0.85 * truth < low < west.farmland.hectares < high < 1.15 * truth
     assert (west.fields + east.fields, west.hectares + east.hectares) == pytest.approx(
         (by_zone.fields, by_zone.hectares), abs=0.2
     )

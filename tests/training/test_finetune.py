@@ -190,7 +190,7 @@ def test_retain_chips_are_replayed_validated_and_measured(workspace, land, tmp_p
     }
     assert used == {"train": 6, "val": 2, "retain_train": 3, "retain_val": 3}
     assert [row.chips for row in result.evaluation.rows if row.set == "retain"] == [3] * 3
-    assert "of the base&#39;s IoU there" in result.report.read_text("utf-8")
+    assert "on 3 chips of the old region" in result.report.read_text("utf-8")
 
 
 def test_unlabelled_imagery_is_replayed_with_the_bases_predictions_except_where_held_out(

@@ -113,7 +113,7 @@ def test_four_times_the_labels_train_for_twice_as_long():
     assert steps(16, crop=96) == 120 * 14  # a million pixels are 14 batches of crops
     assert steps(64, crop=96) == pytest.approx(2 * steps(16, crop=96), rel=0.03)
     assert steps(16, crop=96, epochs=3) == 3 * 14
-    assert [steps(count) for count in (16, 400, 6400)] == [20 * 20, 16 * 50, 8 * 800]
+    assert [steps(count) for count in (96, 400, 6400)] == [32 * 12, 16 * 50, 8 * 800]
 
 
 @pytest.mark.parametrize(

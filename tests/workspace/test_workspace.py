@@ -148,7 +148,7 @@ def test_no_workspace_and_bad_usage(tmp_path, cli):
 
 
 def test_the_demo_says_that_it_is_synthetic_and_spares_other_folders(tmp_path):
-    result, plots = run_demo(tmp_path / "demo", epochs=1)
+    result, plots = run_demo(tmp_path / "demo", epochs=1, chips_across=8)
     assert (result.round, [farm.checked for farm in plots.farms]) == (2, [1] * 30)
     assert "The data is synthetic" in result.report.read_text("utf-8")
     with pytest.raises(AlearnError, match="is not an empty folder"):
